@@ -60,7 +60,7 @@ def measure(jobs, folder):
 
 def main():
     # So that the first size does not pay for the imports of both.
-    for module in ("distributed", "onnxruntime", "feint.analysis.verification"):
+    for module in ("distributed", "onnxruntime", "feint.analysis.verify"):
         import_module(module)
     runs = []
     for jobs in SIZES:

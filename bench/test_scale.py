@@ -8,7 +8,7 @@ import pytest
 
 import feint
 from bench.cases import attack_case
-from feint.watch import resident_memory
+from feint.support.limits import resident_memory
 
 
 def measure(case):

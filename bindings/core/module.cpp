@@ -3,7 +3,7 @@
 namespace {
 
 void raise(const char* name, const char* message) {
-  py::set_error(py::module_::import("feint.errors").attr(name), message);
+  py::set_error(py::module_::import("feint.support.errors").attr(name), message);
 }
 
 void translate(std::exception_ptr failure) {  // NOLINT(performance-unnecessary-value-param)

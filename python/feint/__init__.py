@@ -11,7 +11,7 @@ Names are imported on first use, so that `import feint` costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from feint.errors import (
+from feint.support.errors import (
     FeintError,
     FileError,
     LimitError,
@@ -23,37 +23,37 @@ from feint.errors import (
 )
 
 if TYPE_CHECKING:
-    from feint.analysis.attack import Attack
-    from feint.analysis.building import BuiltModel, build
-    from feint.analysis.cache import Cache
-    from feint.analysis.checking import check
-    from feint.analysis.impact_table import impact
-    from feint.analysis.inspection import inspect
-    from feint.analysis.radius_search import radius
-    from feint.analysis.replaying import replay
+    from feint.analysis.build import BuiltModel, build
+    from feint.analysis.check import check
+    from feint.analysis.impact import impact
+    from feint.analysis.inspect import inspect
+    from feint.analysis.radius import radius
+    from feint.analysis.replay import replay
     from feint.analysis.results import Result
-    from feint.analysis.threats import FGSM, Threat, Timed
-    from feint.analysis.verification import verify
-    from feint.language.model import Model
+    from feint.analysis.verify import verify
+    from feint.explore.cache import Cache
+    from feint.languages.model import Model
     from feint.policies.policy import Policy
+    from feint.threats.attack import Attack
+    from feint.threats.threat import FGSM, Threat, Timed
 
 _HOMES = {
-    "Attack": "analysis.attack",
-    "BuiltModel": "analysis.building",
-    "Cache": "analysis.cache",
-    "FGSM": "analysis.threats",
-    "Model": "language.model",
+    "Attack": "threats.attack",
+    "BuiltModel": "analysis.build",
+    "Cache": "explore.cache",
+    "FGSM": "threats.threat",
+    "Model": "languages.model",
     "Policy": "policies.policy",
     "Result": "analysis.results",
-    "Threat": "analysis.threats",
-    "Timed": "analysis.threats",
-    "build": "analysis.building",
-    "check": "analysis.checking",
-    "impact": "analysis.impact_table",
-    "inspect": "analysis.inspection",
-    "radius": "analysis.radius_search",
-    "replay": "analysis.replaying",
-    "verify": "analysis.verification",
+    "Threat": "threats.threat",
+    "Timed": "threats.threat",
+    "build": "analysis.build",
+    "check": "analysis.check",
+    "impact": "analysis.impact",
+    "inspect": "analysis.inspect",
+    "radius": "analysis.radius",
+    "replay": "analysis.replay",
+    "verify": "analysis.verify",
 }
 
 __all__ = [

@@ -11,7 +11,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import feint
-from feint.analysis import bracketing
+from feint.analysis.engine import bracketing
 from feint.analysis.options import SHORTCUTS
 from tests import generators, reference
 from tests.analysis.support import near

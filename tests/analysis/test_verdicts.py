@@ -212,7 +212,7 @@ def test_a_fixed_attack_and_an_impact_table_do_not_overlook_stalling():
 
 
 def test_a_negative_cycle_that_no_view_forces_does_not_count(monkeypatch):
-    monkeypatch.setattr("feint.analysis.bracketing.WIDE_FROM", 0)
+    monkeypatch.setattr("feint.analysis.engine.bracketing.WIDE_FROM", 0)
     loop = model("""mdp module m x : [0..1]; [go] x=0 -> (x'=1); [stay] x=0 -> true;
         endmodule rewards [stay] true : -1; endrewards""")
     policy = table_policy(lambda x: "go", ["x"], ["go", "stay"])

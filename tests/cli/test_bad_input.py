@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from feint import extras
 from feint.cli.job import Job
+from feint.support import extras
 from tests.cli.bridge import MODEL, write_policy
 
 THREAT = "--features wind --epsilon 1"

@@ -13,7 +13,7 @@ import numpy as np
 
 import feint
 from feint import _core
-from feint.analysis import bracketing
+from feint.analysis.engine import bracketing
 from feint.solver import _kernels
 from tests.analysis.support import LEDGE, model, walker
 from tests.fuzz import driver

@@ -8,9 +8,9 @@ Each input must give a FeintError or a well-formed program. A failure is shrunk 
 import re
 from pathlib import Path
 
-from feint.errors import FeintError
-from feint.language.model import Model
-from feint.language.program import Op, Type
+from feint.languages.model import Model
+from feint.model.program import Op, Type
+from feint.support.errors import FeintError
 from tests.fuzz import driver
 
 SAMPLES = Path(__file__).resolve().parents[1] / "language" / "samples"

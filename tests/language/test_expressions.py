@@ -2,9 +2,9 @@ from fractions import Fraction
 
 import pytest
 
-from feint.errors import ModelError
-from feint.language.model import Model
-from feint.language.program import MAX_DEPTH, Op, Type
+from feint.languages.model import Model
+from feint.model.program import MAX_DEPTH, Op, Type
+from feint.support.errors import ModelError
 from tests.language.evaluation import node_values
 
 TEXT = "module m x : [0..9]; y : [0..9]; b : bool; endmodule\n"

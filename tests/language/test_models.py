@@ -6,8 +6,8 @@ from fractions import Fraction
 import pytest
 from hypothesis import given, settings
 
-from feint.errors import FileError, ModelError, UsageError
-from feint.language.model import Model, parse_constants
+from feint.languages.model import Model, parse_constants
+from feint.support.errors import FileError, ModelError, UsageError
 from tests import generators
 from tests.fuzz import parsers
 from tests.language.evaluation import node_values

@@ -2,10 +2,9 @@ from fractions import Fraction
 
 import pytest
 
-from feint.errors import FileError, ModelError
-from feint.language.model import Model
-from feint.language.program import Op
-from feint.language.query import (
+from feint.languages.model import Model
+from feint.model.program import Op
+from feint.model.query import (
     And,
     Atom,
     CumulativeReward,
@@ -17,6 +16,7 @@ from feint.language.query import (
     Threshold,
     Until,
 )
+from feint.support.errors import FileError, ModelError
 from tests.fuzz.parsers import CONSTANTS, SAMPLES
 
 # The labels make each atom a node of the model's own program, with the same index in every query.

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from feint.language.model import Model
+from feint.languages.model import Model
 
 GRID = """
 mdp

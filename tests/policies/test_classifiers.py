@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from feint.errors import PolicyError
 from feint.policies.policy import Policy
+from feint.support.errors import PolicyError
 
 ACTIONS = ["right", "left", "flip", "up"]
 LEARNERS = {

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.distributions import Categorical
 
-from feint.errors import PolicyError
 from feint.policies.export import write_policy
 from feint.policies.policy import Policy
+from feint.support.errors import PolicyError
 from tests.policies.exports import Around, export, mlp
 
 ONE = torch.ones(1, 3)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from feint.errors import FeintError, PolicyError
 from feint.policies.policy import Policy
+from feint.support.errors import FeintError, PolicyError
 from tests.policies.exports import mlp
 
 # Each entry, with the same function in torch. b is 0 or 1 there.

@@ -12,9 +12,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feint.errors import FeintError, FileError, PolicyError, UsageError
 from feint.policies.export import write_match, write_policy
 from feint.policies.policy import Policy
+from feint.support.errors import FeintError, FileError, PolicyError, UsageError
 from tests.policies.exports import Around, export, mlp
 
 

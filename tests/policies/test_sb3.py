@@ -9,8 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from feint.errors import PolicyError
 from feint.policies.policy import Policy
+from feint.support.errors import PolicyError
 from tests.policies.exports import Around, Stub, agent, export
 
 BOX = spaces.Box(0, 5, (3,))

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 import feint
-from feint import extras
 from feint.analysis.results import Effect, FeatureImpact, Result, Run, SampledDrop, Step, Values
 from feint.report import figures, notebook, write_report
 from feint.report.impact_map import grid_positions
+from feint.support import extras
 
 NAME = r"<script>$\oops{$ & </td>"
 EXACT, OPEN = Effect(Values(max=0.5), 0.5), Effect(Values(bounds={"max": (0, 1)}), None, (0, 1))

@@ -4,7 +4,6 @@ import pytest
 import torch
 from PIL import Image
 
-from feint.errors import FileError, UsageError
 from feint.simulation import EnchantingAttack, attack, train_predictor
 from feint.simulation.observations import Spaces
 from feint.simulation.planning import cross_entropy
@@ -12,6 +11,7 @@ from feint.simulation.predictor import load_predictor
 from feint.simulation.simulator import Simulator
 from feint.simulation.targets import load_target
 from feint.simulation.trials import success_rates
+from feint.support.errors import FileError, UsageError
 from tests.simulation.rail import ENV, Rail, picture
 
 LURE = {"tactic": "enchant", "epsilon": 1, "samples": 40, "rounds": 2}

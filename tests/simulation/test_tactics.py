@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 
-from feint.errors import PolicyError, UsageError
 from feint.simulation import AttackResult, NoiseAttack, TimedAttack, UniformAttack, attack
 from feint.simulation.results import Episode
+from feint.support.errors import PolicyError, UsageError
 from tests.simulation.rail import ENV, SPOT, STEPS
 
 STRONG = {"epsilon": 0.4, "episodes": 4}

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from hypothesis import strategies as st
 
-from feint.language.query import (
+from feint.model.query import (
     And,
     Atom,
     CumulativeReward,

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import linprog
 
-from feint.language.query import Atom, CumulativeReward, Not, ReachReward
+from feint.model.query import Atom, CumulativeReward, Not, ReachReward
 
 
 def holds(model, formula):

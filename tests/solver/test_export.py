@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import stormpy
 
-from feint.errors import FileError, UsageError
-from feint.language.program import Type, Variable
-from feint.solver.export import to_stormpy, write_model
+from feint.model.program import Type, Variable
+from feint.solver.storm.export import to_stormpy, write_model
+from feint.support.errors import FileError, UsageError
 from tests.solver.models import choice, make
 
 GAMBLE = choice({1: "1/3", 2: "2/3"})

@@ -7,10 +7,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from feint.errors import LimitError
-from feint.language.query import And, Atom, Nested, Next, Not, Or, Probability, Threshold, Until
+from feint.model.query import And, Atom, Nested, Next, Not, Or, Probability, Threshold, Until
 from feint.solver.ltl.automaton import ACCEPT, REJECT, START, leaves, translate
-from feint.watch import Watch
+from feint.support.errors import LimitError
+from feint.support.limits import Watch
 
 A, B, C, TRUE = Atom(0), Atom(1), Atom(2), Atom(-1)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import stormpy
 
-from feint.language.query import And, Atom, Next, Not, Or, Probability, Until
-from feint.solver.export import to_stormpy
+from feint.model.query import And, Atom, Next, Not, Or, Probability, Until
 from feint.solver.solve import solve
+from feint.solver.storm.export import to_stormpy
 from tests.solver.models import choice, make
 from tests.solver.test_ltl import A, B, finally_, globally, random_formula
 

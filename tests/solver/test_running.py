@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feint.errors import LimitError
-from feint.language.query import CumulativeReward, Probability
+from feint.model.query import CumulativeReward, Probability
 from feint.solver.problem import SparseModel
 from feint.solver.solve import solve
-from feint.watch import Watch
+from feint.support.errors import LimitError
+from feint.support.limits import Watch
 from tests.solver.models import DIRECTIONS, B, always, choice, eventually, make, slow_chain
 
 REACH_B = Probability(eventually(B))
@@ -65,10 +65,10 @@ def test_the_core_obeys_the_watch():
 
 _ENDLESS = """
 import signal, threading
-from feint.errors import LimitError
-from feint.solver import storm
+from feint.support.errors import LimitError
+from feint.solver.storm import handover as storm
 from feint.solver.solve import solve
-from feint.watch import Watch
+from feint.support.limits import Watch
 from tests.solver.models import *
 
 def attempt(in_core):
@@ -91,10 +91,10 @@ for in_core in (True, False):
 
 _ENDS_DURING_SHUTDOWN = """
 import time
-from feint.errors import LimitError
-from feint.solver import storm
+from feint.support.errors import LimitError
+from feint.solver.storm import handover as storm
 from feint.solver.solve import solve
-from feint.watch import Watch
+from feint.support.limits import Watch
 from tests.solver.models import *
 
 class SlowToGo:

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from feint.errors import LimitError, UndecidedError, UsageError
-from feint.language.query import (
+from feint.model.query import (
     And,
     Atom,
     CumulativeReward,
@@ -16,8 +15,9 @@ from feint.language.query import (
     ReachReward,
     Threshold,
 )
-from feint.solver import system
 from feint.solver.solve import NeedsExactError, solve
+from feint.solver.unbounded import system
+from feint.support.errors import LimitError, UndecidedError, UsageError
 from tests.solver import reference
 from tests.solver.models import (
     BOUNDED,

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 
-from feint.errors import UndecidedError, UsageError
-from feint.language.query import And, CumulativeReward, Next, Probability, ReachReward
-from feint.solver.follow import Run, Step, follow, likeliest_run
+from feint.model.query import And, CumulativeReward, Next, Probability, ReachReward
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import solve
-from feint.solver.strategy import optimal_rules
+from feint.solver.strategy.evaluation import Run, Step, follow, likeliest_run
+from feint.solver.strategy.optimal import optimal_rules
+from feint.support.errors import UndecidedError, UsageError
 from tests.solver import reference
 from tests.solver.models import (
     DIRECTIONS,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
-    from feint.analysis.cache import Cache
+    from feint.explore.cache import Cache
 
 SHORTCUTS = {
     "early-stop": "do not expand a state in which the property is decided, or past its step bound",

@@ -8,13 +8,13 @@ from fractions import Fraction
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from feint.analysis.threats import Threat
-from feint.errors import UsageError
+from feint.support.errors import UsageError
+from feint.threats.threat import Threat
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from feint.analysis.attack import Attack
+    from feint.threats.attack import Attack
 
 Verdict = Literal["robust", "not robust", "undecided"]
 Bounds = tuple[float, float]

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import feint
 from feint.cli.job import Job, print_json, print_text, warn
 from feint.cli.main import NOT_ROBUST, UNDECIDED
-from feint.errors import FeintError, UndecidedError
+from feint.support.errors import FeintError, UndecidedError
 
 if TYPE_CHECKING:
     from feint.analysis.results import Result, Run
-    from feint.language.query import Query
+    from feint.model.query import Query
 
 _PHASES = ("parse", "explore", "policy", "solve")
 
@@ -58,7 +58,7 @@ class Answers:
         try:
             result = self.compute(getattr(feint, analysis), model, policy, query, **kwargs)
         except UndecidedError as error:
-            from feint.analysis.judging import parse_alpha
+            from feint.analysis.engine.verdict import parse_alpha
 
             alpha = parse_alpha(kwargs.get("alpha"))
             result = feint.Result(

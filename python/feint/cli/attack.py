@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from feint.cli.progress import ProgressLine
-from feint.errors import UsageError
-from feint.extras import require
-from feint.files import check_output, replacing
+from feint.support.errors import UsageError
+from feint.support.extras import require
+from feint.support.files import check_output, replacing
 
 _FIGURE_FORMATS = (".png", ".svg", ".pdf")
 

@@ -12,8 +12,8 @@ import feint
 from feint.cli import options
 from feint.cli.answers import answering
 from feint.cli.job import Job, print_json, print_text
-from feint.errors import UsageError
-from feint.files import check_output, replacing
+from feint.support.errors import UsageError
+from feint.support.files import check_output, replacing
 
 
 @click.command("build")

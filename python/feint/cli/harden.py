@@ -18,8 +18,8 @@ from feint.cli.options import (
     threat_options,
 )
 from feint.cli.train import chosen, episode_options, out_option, progress_bar
-from feint.errors import UsageError
-from feint.files import check_output
+from feint.support.errors import UsageError
+from feint.support.files import check_output
 
 if TYPE_CHECKING:
     from feint.training.results import HardenResult

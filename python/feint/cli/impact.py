@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from feint.analysis.threats import MAX_EPSILON, whole_number
 from feint.cli import options, reporting
 from feint.cli.answers import answering
 from feint.cli.job import Job
+from feint.threats.threat import MAX_EPSILON, whole_number
 
 
 @click.command("impact")

@@ -11,10 +11,10 @@ from feint.cli import options
 from feint.cli.answers import answering
 from feint.cli.job import Job, print_json
 from feint.cli.main import UNDECIDED
-from feint.files import check_output
+from feint.support.files import check_output
 
 if TYPE_CHECKING:
-    from feint.analysis.inspection import DisabledCount, Inspection
+    from feint.analysis.inspect import DisabledCount, Inspection
 
 
 @click.command("inspect")

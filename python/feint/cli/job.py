@@ -14,11 +14,11 @@ import click
 
 import feint
 from feint.cli.progress import ProgressLine
-from feint.errors import LimitError
+from feint.support.errors import LimitError
 
 if TYPE_CHECKING:
     from feint.analysis.options import Options, Progress
-    from feint.language.query import Query
+    from feint.model.query import Query
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -97,7 +97,7 @@ class Job:
 
     def load_model(self, path: str) -> feint.Model:
         def read() -> feint.Model:
-            from feint.language.model import parse_constants
+            from feint.languages.model import parse_constants
 
             return feint.Model(path, parse_constants(self.constants))
 

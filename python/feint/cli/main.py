@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import click
 
-from feint.errors import FeintError, UndecidedError
+from feint.support.errors import FeintError, UndecidedError
 
 NOT_ROBUST, BAD_INPUT, UNDECIDED, INTERRUPTED = 1, 2, 3, 130
 

@@ -24,9 +24,9 @@ import click
 from click.core import ParameterSource
 
 from feint.analysis.options import SHORTCUTS, Options
-from feint.analysis.threats import MAX_EPSILON, whole_number
 from feint.cli.job import Job
-from feint.errors import UsageError, suggestion
+from feint.support.errors import UsageError, suggestion
+from feint.threats.threat import MAX_EPSILON, whole_number
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

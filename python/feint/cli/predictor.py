@@ -9,7 +9,7 @@ import click
 
 from feint.cli.attack import limit_torch
 from feint.cli.progress import ProgressLine
-from feint.files import check_output
+from feint.support.files import check_output
 
 
 @click.command("predictor")

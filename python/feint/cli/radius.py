@@ -9,7 +9,7 @@ import click
 from feint.cli import options, reporting
 from feint.cli.answers import answering
 from feint.cli.job import Job
-from feint.errors import UsageError
+from feint.support.errors import UsageError
 
 
 @click.command("radius")

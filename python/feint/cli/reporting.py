@@ -12,12 +12,12 @@ import feint
 from feint.cli.answers import Answers
 from feint.cli.job import warn
 from feint.cli.options import refuse, stacked
-from feint.errors import FeintError
-from feint.files import check_output
+from feint.support.errors import FeintError
+from feint.support.files import check_output
 
 if TYPE_CHECKING:
     from feint.analysis.results import Result
-    from feint.language.query import Query
+    from feint.model.query import Query
 
 _BUDGET = 5
 _MAP_COLUMNS = 4

@@ -11,8 +11,8 @@ from feint.cli.job import print_json, print_text
 from feint.cli.main import NOT_ROBUST, UNDECIDED
 from feint.cli.options import json_option, refuse
 from feint.cli.progress import ProgressLine
-from feint.errors import UsageError
-from feint.files import check_output
+from feint.support.errors import UsageError
+from feint.support.files import check_output
 
 if TYPE_CHECKING:
     from feint.sweep import Progress, Results

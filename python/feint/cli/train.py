@@ -68,7 +68,7 @@ def command(
 
     Without --reward, --cost or --imitate, it maximises the model's first reward structure.
     """
-    from feint.language.model import Model, parse_constants
+    from feint.languages.model import Model, parse_constants
 
     model = Model(model_path, parse_constants(constants))
     from feint.training import train

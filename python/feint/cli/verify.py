@@ -10,8 +10,8 @@ import feint
 from feint.cli import options, reporting
 from feint.cli.answers import Answers, answering
 from feint.cli.job import Job
-from feint.errors import UndecidedError, UsageError
-from feint.files import check_output
+from feint.support.errors import UndecidedError, UsageError
+from feint.support.files import check_output
 
 
 @click.command("verify")

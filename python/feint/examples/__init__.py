@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from feint.errors import FileError, UsageError, suggestion
-from feint.files import PathLike, read_bytes, replacing
+from feint.support.errors import FileError, UsageError, suggestion
+from feint.support.files import PathLike, read_bytes, replacing
 
 __all__ = ["EXAMPLES", "Example", "copy"]
 

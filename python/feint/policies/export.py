@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feint.errors import PolicyError, UsageError
-from feint.extras import require
-from feint.files import PathLike, check_output, replacing
 from feint.policies.network import agree
-from feint.policies.onnx_file import parse_onnx
-from feint.policies.onnx_network import OnnxNetwork
-from feint.policies.schema import ModelProto
+from feint.policies.onnx.file import parse_onnx
+from feint.policies.onnx.network import OnnxNetwork
+from feint.policies.onnx.schema import ModelProto
 from feint.policies.settings import NORMALISING, PREFIX, to_metadata
+from feint.support.errors import PolicyError, UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike, check_output, replacing
 
 if TYPE_CHECKING:
     import torch
@@ -35,8 +35,8 @@ def write_policy(
     require("torch", "Writing a policy", "torch")
     import torch
 
-    from feint.policies.torch_export import export_module
-    from feint.policies.torch_network import Normalised
+    from feint.policies.torch.export import export_module
+    from feint.policies.torch.network import Normalised
 
     check_output(path)
     if any(isinstance(part, Normalised) for part in module.modules()):

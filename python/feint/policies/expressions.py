@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from feint.errors import PolicyError
-from feint.language.program import Node, Op, Type
+from feint.model.program import Node, Op, Type
 from feint.policies.network import Array
+from feint.support.errors import PolicyError
 
 _LARGEST_EXACT = 2.0**53
 _SMOOTH = {Op.NEG, Op.ADD, Op.MUL, Op.DIV, Op.MIN, Op.MAX, Op.POW, Op.MOD, Op.LOG, Op.TO_REAL}

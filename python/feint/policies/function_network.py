@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feint.errors import PolicyError
 from feint.policies.network import Array, Network, agree
+from feint.support.errors import PolicyError
 
 if TYPE_CHECKING:
     import torch

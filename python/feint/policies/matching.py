@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feint.errors import PolicyError, UsageError, suggestion
-from feint.language.program import Node, Op, Program, Type
+from feint.model.program import Node, Op, Program, Type
 from feint.policies.expressions import Expressions
 from feint.policies.network import Array, Network
 from feint.policies.wiring import wire
+from feint.support.errors import PolicyError, UsageError, suggestion
 
 if TYPE_CHECKING:
     import torch
 
-    from feint.language.model import Model
+    from feint.languages.model import Model
     from feint.policies.policy import Policy
 
 _GRADIENT_ROWS = 1024
@@ -120,7 +120,7 @@ class MatchedPolicy:
     def gradient(self, views: ArrayLike, actions: ArrayLike) -> Array:
         """For each view, the derivative of the score of its action by each variable."""
         module = self._torch_module()
-        from feint.policies.torch_network import input_gradient
+        from feint.policies.torch.network import input_gradient
 
         views, chosen = self._checked(views), np.asarray(actions)
         encoded = self.encode(views)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from feint.errors import PolicyError
+from feint.support.errors import PolicyError
 
 if TYPE_CHECKING:
     import torch

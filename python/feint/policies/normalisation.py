@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from feint.errors import PolicyError
 from feint.policies.network import Array
+from feint.support.errors import PolicyError
 
 _EPSILON = 1e-8  # Stable-Baselines3 and Gymnasium both add this to the variance
 

@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feint.errors import FeintError, PolicyError, UsageError
-from feint.extras import require
-from feint.files import PathLike, read_bytes
 from feint.policies.function_network import FunctionNetwork
 from feint.policies.matching import MatchedPolicy
 from feint.policies.network import Array, Network, first_line
 from feint.policies.normalisation import Normalisation
 from feint.policies.settings import NORMALISING, OnDisabled, resolve
+from feint.support.errors import FeintError, PolicyError, UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike, read_bytes
 
 if TYPE_CHECKING:
     import torch
 
-    from feint.language.model import Model
+    from feint.languages.model import Model
 
 _MAX_THREADS = 1024
 
@@ -114,7 +114,7 @@ class Policy:
         module = self.network.to_torch()
         if self.normalisation is None:
             return module
-        from feint.policies.torch_network import Normalised
+        from feint.policies.torch.network import Normalised
 
         return Normalised(module, self.normalisation).eval()
 
@@ -131,14 +131,14 @@ def _check_threads(threads: int | None) -> None:
 
 
 def _from_file(path: Path, provider: str | None, threads: int | None) -> Network:
-    from feint.policies.onnx_file import parse_onnx
-    from feint.policies.onnx_network import OnnxNetwork
+    from feint.policies.onnx.file import parse_onnx
+    from feint.policies.onnx.network import OnnxNetwork
 
     content = read_bytes(path, "policy")
     try:
         if content.startswith(b"PK"):
             require("torch", "Reading a Stable-Baselines3 .zip", "torch")
-            from feint.policies.sb3 import load_sb3
+            from feint.policies.formats.sb3 import load_sb3
 
             return load_sb3(content, path, provider, threads)
         return OnnxNetwork(parse_onnx(content, path), provider=provider, threads=threads)
@@ -152,7 +152,7 @@ def _from_file(path: Path, provider: str | None, threads: int | None) -> Network
 
 def _from_code(source: Any) -> Network:
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
-        from feint.policies.torch_network import TorchNetwork
+        from feint.policies.torch.network import TorchNetwork
 
         return TorchNetwork(source)
     if not callable(source):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from feint.errors import PolicyError, UsageError, suggestion
+from feint.support.errors import PolicyError, UsageError, suggestion
 
 OnDisabled = Literal["mask", "first", "error"]
 ORDERS = ("declared", "sorted")

@@ -7,9 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from feint.errors import PolicyError, suggestion
-from feint.language.program import Program, Type
+from feint.model.program import Program, Type
 from feint.policies.network import Network
+from feint.support.errors import PolicyError, suggestion
 
 MAX_ONE_HOT = 10_000
 

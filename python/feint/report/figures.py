@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from feint.analysis.results import Bounds, Result, Values
-from feint.analysis.threats import whole_number
-from feint.extras import require
 from feint.report.numbers import amount, directions, number, outward
 from feint.report.tables import attacked_label
+from feint.support.extras import require
+from feint.threats.threat import whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from feint.analysis.results import Result, Run
-from feint.errors import FeintError, UsageError
-from feint.extras import require
-from feint.files import PathLike, check_output, replacing
 from feint.report import figures, runs, tables, verdicts
 from feint.report.numbers import amount
+from feint.support.errors import FeintError, UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike, check_output, replacing
 
 RunFinder = Callable[[Result], Run | None]
 

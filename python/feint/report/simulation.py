@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from feint.errors import UsageError
-from feint.extras import require
 from feint.report.tables import Table
+from feint.support.errors import UsageError
+from feint.support.extras import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from feint.errors import UsageError
-from feint.extras import require
-from feint.files import PathLike, replacing
+from feint.support.errors import UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -6,8 +6,8 @@ import re
 from typing import Literal, NamedTuple
 
 from feint.analysis.results import Result
-from feint.analysis.threats import ALL, Threat
 from feint.report.numbers import amount, counted, number
+from feint.threats.threat import ALL, Threat
 
 Tone = Literal["good", "bad", "open", "plain"]
 

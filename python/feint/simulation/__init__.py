@@ -1,6 +1,6 @@
 """Attacks on agents in a simulator: uniform, strategically timed and enchanting."""
 
-from feint.extras import require
+from feint.support.extras import require
 
 require("atari", "Attacking an agent in a simulator", "gymnasium", "torch", "scipy")
 

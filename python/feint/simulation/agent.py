@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from feint.errors import PolicyError
-from feint.files import PathLike
 from feint.policies.policy import Policy
 from feint.simulation import limits
 from feint.simulation.observations import Array, Spaces
+from feint.support.errors import PolicyError
+from feint.support.files import PathLike
 
 AgentSource = Policy | PathLike | torch.nn.Module | Callable[[Array], Any]
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from feint.errors import UsageError
-from feint.files import PathLike
 from feint.simulation import limits, tactics
 from feint.simulation.agent import Agent, AgentSource
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
@@ -19,6 +17,8 @@ from feint.simulation.results import AttackResult, CurveResult, Json, Moment
 from feint.simulation.simulator import EnvSource, Simulator, simulators
 from feint.simulation.targets import load_target
 from feint.simulation.trials import EnchantResult, Trial
+from feint.support.errors import UsageError
+from feint.support.files import PathLike
 
 _OPTIONS = {
     "none": "",

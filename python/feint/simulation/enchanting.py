@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feint.errors import UsageError
 from feint.simulation.agent import Agent
 from feint.simulation.crafting import Crafter
 from feint.simulation.episodes import play_episodes, play_step, summary
@@ -19,6 +18,7 @@ from feint.simulation.results import Moment
 from feint.simulation.simulator import Simulator, Snapshot
 from feint.simulation.tactics import Strike, Tactic, Tally, no_attack, targeted
 from feint.simulation.trials import Trial
+from feint.support.errors import UsageError
 
 HORIZONS = (1, 5, 10, 20, 40, 60, 80, 100, 120)
 MAX_HORIZON = 1000

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import TypeVar, cast
 
-from feint.errors import UsageError, suggestion
+from feint.support.errors import UsageError, suggestion
 
 T = TypeVar("T")
 

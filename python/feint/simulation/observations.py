@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.errors import UsageError
+from feint.support.errors import UsageError
 
 Array = NDArray[Any]
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from feint.files import PathLike
 from feint.simulation import limits
 from feint.simulation.agent import best_device
 from feint.simulation.observations import Array, Spaces
 from feint.simulation.predictor import load_predictor
 from feint.simulation.simulator import Simulator
+from feint.support.files import PathLike
 
 # From action sequences [n, horizon] to how far from the target each ends.
 Cost = Callable[[Array], Array]

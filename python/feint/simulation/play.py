@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from feint.errors import FileError
-from feint.files import read_bytes, replacing
 from feint.simulation.observations import Array
 from feint.simulation.simulator import Simulator
+from feint.support.errors import FileError
+from feint.support.files import read_bytes, replacing
 
 if TYPE_CHECKING:
     from feint.simulation.agent import Agent

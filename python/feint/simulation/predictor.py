@@ -15,9 +15,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from feint.errors import FileError, UsageError
-from feint.files import PathLike, read_bytes, replacing
 from feint.simulation.observations import Spaces
+from feint.support.errors import FileError, UsageError
+from feint.support.files import PathLike, read_bytes, replacing
 
 FORMAT, VERSION = "feint.predictor", 1
 

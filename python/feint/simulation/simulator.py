@@ -12,9 +12,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from feint.errors import UsageError
-from feint.extras import require
 from feint.simulation.observations import Array, Spaces
+from feint.support.errors import UsageError
+from feint.support.extras import require
 
 EnvSource = str | Callable[[], gym.Env[Any, Any]]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.errors import FileError, UsageError
-from feint.extras import require
-from feint.files import PathLike, read_bytes
 from feint.simulation.observations import Array, Spaces
+from feint.support.errors import FileError, UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike, read_bytes
 
 _ATARI_SCREEN, _ATARI_FRAME = (210, 160), (84, 84)
 

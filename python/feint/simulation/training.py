@@ -6,8 +6,6 @@ import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from feint.errors import UsageError
-from feint.files import PathLike, check_output
 from feint.simulation import limits
 from feint.simulation.agent import Agent, AgentSource, best_device, path_of
 from feint.simulation.learning import Learner, new_predictor
@@ -16,6 +14,8 @@ from feint.simulation.predictor import Layout, load_predictor
 from feint.simulation.progress import Progress, silent
 from feint.simulation.results import JSON_VERSION, Json
 from feint.simulation.simulator import EnvSource, simulators
+from feint.support.errors import UsageError
+from feint.support.files import PathLike, check_output
 
 _SIDE_BY_SIDE = 8
 _SAVE_EVERY = 500

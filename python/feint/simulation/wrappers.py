@@ -8,7 +8,6 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from feint.files import PathLike
 from feint.simulation import limits, tactics
 from feint.simulation.agent import Agent, AgentSource
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
@@ -17,6 +16,7 @@ from feint.simulation.observations import Array, Spaces
 from feint.simulation.planning import LearntModel, cross_entropy
 from feint.simulation.tactics import ANY_OTHER_ACTION, Tactic, Tally
 from feint.simulation.targets import load_target
+from feint.support.files import PathLike
 
 Env = gym.Env[Any, Any]
 Info = dict[str, Any]

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.errors import LimitError, UsageError
-from feint.language.query import And, Atom, Formula, Not, Or
+from feint.model.query import And, Atom, Formula, Not, Or
 from feint.solver import _kernels
 from feint.solver.graph import Graph
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
-from feint.watch import Watch
+from feint.support.errors import LimitError, UsageError
+from feint.support.limits import Watch
 
 if TYPE_CHECKING:
     from feint.solver._kernels import _Unfolding

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from feint.solver import _kernels
 from feint.solver.numbers import Bools, Floats, Numbers, States, simplest_fractions
-from feint.watch import Watch
+from feint.support.limits import Watch
 
 
 @dataclass(frozen=True, eq=False)

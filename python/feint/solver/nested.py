@@ -9,8 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from feint.errors import LimitError, UndecidedError
-from feint.language.query import (
+from feint.model.query import (
     And,
     Atom,
     CumulativeReward,
@@ -37,7 +36,8 @@ from feint.solver.numbers import (
     simplest_fractions,
 )
 from feint.solver.problem import NeedsExactError, SparseModel
-from feint.watch import Watch
+from feint.support.errors import LimitError, UndecidedError
+from feint.support.limits import Watch
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

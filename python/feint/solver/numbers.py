@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.language.query import Direction
+from feint.model.query import Direction
 from feint.solver.problem import Fractions
 
 Bools: TypeAlias = NDArray[np.bool_]

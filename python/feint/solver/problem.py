@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.errors import UndecidedError
+from feint.support.errors import UndecidedError
 
 UNCONTROLLED = -1
 """The decision of a choice that no policy controls."""

@@ -7,14 +7,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from feint.language.query import Direction, Objective, Probability, ReachReward
+from feint.model.query import Direction, Objective, Probability, ReachReward
 from feint.solver.arena import Arena, check_budget
-from feint.solver.bounded import Horizon
+from feint.solver.bounded.induction import Horizon
 from feint.solver.nested import HiddenByFrontierError, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
 from feint.solver.problem import NeedsExactError, Solution, SparseModel
-from feint.solver.unbounded import Reachability, RewardUntil
-from feint.watch import Watch
+from feint.solver.unbounded.objectives import Reachability, RewardUntil
+from feint.support.limits import Watch
 
 __all__ = ["NeedsExactError", "solve"]
 

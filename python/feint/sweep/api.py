@@ -7,14 +7,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from feint.analysis.threats import whole_number
-from feint.errors import UsageError
-from feint.extras import require
-from feint.files import PathLike, check_output
+from feint.support.errors import UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike, check_output
 from feint.sweep.jobs import Job
 from feint.sweep.results import Progress, Results
 from feint.sweep.store import open_store
 from feint.sweep.study import Study
+from feint.threats.threat import whole_number
 
 MAX_WORKERS = 512
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from feint.errors import suggestion
+from feint.support.errors import suggestion
 from feint.sweep.document import Entry
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import Job, Json

@@ -11,8 +11,8 @@ import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
-from feint.analysis.resources import memory_limit
-from feint.errors import UsageError
+from feint.support.errors import UsageError
+from feint.support.resources import memory_limit
 from feint.sweep.jobs import feint_version
 
 _LOOPBACK = "127.0.0.1"

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from feint.errors import FeintError, UndecidedError, UsageError
+from feint.support.errors import FeintError, UndecidedError, UsageError
 from feint.sweep import worker as remote
 from feint.sweep.backlog import Backlog
 from feint.sweep.jobs import Job, Outcome, feint_version

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from feint.errors import FeintError, FileError, UsageError, suggestion
-from feint.files import read_bytes
+from feint.support.errors import FeintError, FileError, UsageError, suggestion
+from feint.support.files import read_bytes
 
 MAX_BYTES = 1_000_000
 _KINDS = {str: "text in quotes", bool: "true or false", dict: "a table"}

@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from feint.analysis.threats import MAX_EPSILON, Threat, parse_features, whole_number
-from feint.errors import UsageError, suggestion
-from feint.language.constants import normalise
+from feint.languages.prism.constants import normalise
+from feint.support.errors import UsageError, suggestion
 from feint.sweep.document import Entry
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import File, Job, Json
 from feint.sweep.rehearsal import Rehearsal
+from feint.threats.threat import MAX_EPSILON, Threat, parse_features, whole_number
 
 if TYPE_CHECKING:
-    from feint.language.model import Model
-    from feint.language.query import Query
+    from feint.languages.model import Model
+    from feint.model.query import Query
 
 AXES = {
     "check": (),
@@ -159,7 +159,7 @@ def _as_table(constants: Entry) -> Entry:
 
 def _arguments(entries: dict[str, Entry]) -> tuple[Json, Json]:
     """The arguments in one form however they were written, and their labels."""
-    from feint.analysis.verification import MAX_BUDGET
+    from feint.analysis.verify import MAX_BUDGET
 
     def read(key: str, parse: Callable[[Any], Any], default: Any = None) -> Any:
         if key not in entries:

@@ -6,12 +6,12 @@ import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from feint.files import read_bytes
+from feint.support.files import read_bytes
 from feint.sweep.document import Entry
 from feint.sweep.jobs import File, canonical
 
 if TYPE_CHECKING:
-    from feint.language.model import Model
+    from feint.languages.model import Model
     from feint.policies.policy import Policy
 
 _POLICY_KEYS = (
@@ -29,7 +29,7 @@ class Inputs:
         self._by_name: dict[str, str] = {}
 
     def model(self, entry: Entry) -> tuple[File, Model]:
-        from feint.language.model import Model
+        from feint.languages.model import Model
 
         with entry.blamed():
             model = Model(entry.path())
@@ -59,7 +59,7 @@ class Inputs:
         return File(digest, entry.value)
 
     def _load_policy(self, entry: Entry) -> tuple[File, Policy]:
-        from feint.policies.onnx_network import OnnxNetwork
+        from feint.policies.onnx.network import OnnxNetwork
         from feint.policies.policy import Policy
 
         table = entry.table(_POLICY_KEYS) if isinstance(entry.value, dict) else {"path": entry}

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from feint.errors import FeintError, ModelError, UndecidedError
+from feint.support.errors import FeintError, ModelError, UndecidedError
 from feint.sweep.calls import analyse
 from feint.sweep.document import Entry
 from feint.sweep.jobs import Job, Json
 
 if TYPE_CHECKING:
     from feint import Model, Policy
-    from feint.language.query import Query
+    from feint.model.query import Query
 
 
 class _Started(Exception):
@@ -29,7 +29,7 @@ class Rehearsal:
     def on_model(
         self, job: Job, entries: dict[str, Entry], model: Model, policy: Policy | None, query: Query
     ) -> None:
-        from feint.analysis.worst_case import refuse_unverifiable
+        from feint.analysis.engine.worst_case import refuse_unverifiable
 
         if job.analysis == "verify":
             with entries["property"].blamed():

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from feint.extras import require
-from feint.files import PathLike, replacing
+from feint.support.extras import require
+from feint.support.files import PathLike, replacing
 from feint.sweep import columns
 from feint.sweep.jobs import Json, Status
 

@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import Any
 
 import feint
-from feint.errors import FeintError, UndecidedError
-from feint.extras import require
+from feint.support.errors import FeintError, UndecidedError
+from feint.support.extras import require
+from feint.support.limits import resident_memory
 from feint.sweep.calls import analyse
 from feint.sweep.jobs import Job, Json, Outcome
-from feint.watch import resident_memory
 
 _IDLE_SECONDS = 300  # after which a runner whose client was killed gives its memory back
 

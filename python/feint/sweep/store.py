@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from feint.errors import FileError
+from feint.support.errors import FileError
 from feint.sweep.jobs import Job, Outcome, canonical, feint_version
 from feint.sweep.results import Row
 

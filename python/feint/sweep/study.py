@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from feint.analysis.resources import memory_limit
-from feint.analysis.threats import whole_number
-from feint.files import PathLike
+from feint.support.files import PathLike
+from feint.support.resources import memory_limit
 from feint.sweep import attacks, grids
 from feint.sweep.document import Entry, read_document
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import MAX_JOBS, Job, Json, canonical
 from feint.sweep.rehearsal import Rehearsal
+from feint.threats.threat import whole_number
 
 VERSION = 1
 _LIMITS = ("timeout", "max_states", "max_memory")

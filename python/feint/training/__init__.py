@@ -1,6 +1,6 @@
 """PRISM models as Gymnasium environments, and training and hardening policies on them."""
 
-from feint.extras import require
+from feint.support.extras import require
 
 require("train", "Training", "torch", "gymnasium", "stable_baselines3", "scipy")
 

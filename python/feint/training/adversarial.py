@@ -7,10 +7,10 @@ from itertools import count
 
 import feint
 from feint.analysis.results import Result
-from feint.analysis.threats import FGSM
-from feint.errors import UsageError
-from feint.language.query import Query
+from feint.model.query import Query
 from feint.policies.policy import Policy
+from feint.support.errors import UsageError
+from feint.threats.threat import FGSM
 from feint.training.attacks import GradientAttack, radii
 from feint.training.cures import Case
 from feint.training.goal import Goal

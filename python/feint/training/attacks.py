@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from feint.analysis.threats import ALL, Threat
-from feint.errors import UsageError, suggestion
-from feint.language.program import Program
+from feint.model.program import Program
 from feint.policies.matching import MatchedPolicy
+from feint.support.errors import UsageError, suggestion
+from feint.threats.threat import ALL, Threat
 from feint.training.world import Ints, World, competing, top_actions
 
 

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from torch import nn
 
 from feint.analysis.results import Values
-from feint.errors import LimitError
-from feint.files import replacing
 from feint.policies.export import write_policy
 from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
+from feint.support.errors import LimitError
+from feint.support.files import replacing
 
 
 @contextmanager

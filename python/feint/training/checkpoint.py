@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from feint.errors import FileError
-from feint.files import read_bytes, replacing
+from feint.support.errors import FileError
+from feint.support.files import read_bytes, replacing
 
 VERSION = 1
 

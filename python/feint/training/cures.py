@@ -13,11 +13,11 @@ import feint
 from feint import _core
 from feint.analysis.options import Options
 from feint.analysis.results import Result
-from feint.analysis.threats import Threat
-from feint.errors import LimitError
-from feint.language.model import Model
-from feint.language.query import Query
+from feint.languages.model import Model
+from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
+from feint.support.errors import LimitError
+from feint.threats.threat import Threat
 from feint.training.attacks import as_row, box, radii
 from feint.training.game import MAX_PAIRS, Game
 from feint.training.goal import Goal

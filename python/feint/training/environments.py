@@ -11,13 +11,13 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from feint.analysis.attack import Attack, Episode
-from feint.analysis.threats import FGSM
-from feint.errors import UsageError
-from feint.files import PathLike
-from feint.language.model import Model
-from feint.language.program import Type
+from feint.languages.model import Model
+from feint.model.program import Type
 from feint.policies.policy import Policy
+from feint.support.errors import UsageError
+from feint.support.files import PathLike
+from feint.threats.attack import Attack, Episode
+from feint.threats.threat import FGSM
 from feint.training.attacks import GradientAttack, as_row, radii
 from feint.training.world import Flags, Floats, Ints, Names, Task, World, wiring
 

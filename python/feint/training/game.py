@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feint.errors import LimitError
+from feint.support.errors import LimitError
 from feint.training.goal import Goal
 from feint.training.whole import WholeModel
 from feint.training.world import Flags, Floats, Ints

@@ -9,10 +9,8 @@ from functools import reduce
 import numpy as np
 
 from feint import _core
-from feint.errors import UsageError
-from feint.files import PathLike
-from feint.language.model import Model
-from feint.language.query import (
+from feint.languages.model import Model
+from feint.model.query import (
     And,
     Atom,
     CumulativeReward,
@@ -23,6 +21,8 @@ from feint.language.query import (
     ReachReward,
     Until,
 )
+from feint.support.errors import UsageError
+from feint.support.files import PathLike
 from feint.training.world import Flags, Floats, Ints
 
 Condition = Callable[[Ints], Flags]

@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from feint.analysis.options import Options
-from feint.analysis.resources import available_cores
-from feint.analysis.threats import Threat, whole_number
-from feint.errors import LimitError, UsageError
-from feint.files import PathLike, check_output
-from feint.language.model import Model
-from feint.language.query import Query
+from feint.languages.model import Model
+from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
+from feint.support.errors import LimitError, UsageError
+from feint.support.files import PathLike, check_output
+from feint.support.limits import Watch
+from feint.support.resources import available_cores
+from feint.threats.threat import Threat, whole_number
 from feint.training.adversarial import TrainUnderAttack
 from feint.training.cures import Case
 from feint.training.goal import one_query
@@ -26,7 +27,6 @@ from feint.training.networks import borrowed_torch
 from feint.training.results import HardenResult, Listener
 from feint.training.rounds import Rounds
 from feint.training.world import Task
-from feint.watch import Watch
 
 _TRAINING_SHARE = 0.8
 """Of a time limit. The rest is for verifying each feature."""

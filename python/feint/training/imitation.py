@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 import feint
-from feint.files import PathLike
-from feint.language.model import Model
-from feint.language.query import Query
+from feint.languages.model import Model
+from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import TOLERANCE, solve
-from feint.solver.strategy import optimal_rules
+from feint.solver.strategy.optimal import optimal_rules
+from feint.support.files import PathLike
 from feint.training.candidates import exported, keep, value_of
 from feint.training.goal import Goal, one_query
 from feint.training.lessons import Lessons, Student

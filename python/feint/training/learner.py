@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from feint.errors import UsageError
+from feint.support.errors import UsageError
 from feint.training.agents import MaskedDQN, WorldEnv, make_dqn, make_ppo
 from feint.training.networks import perceptron, reseed, scores_of
 from feint.training.settings import ROUND, Settings

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from feint.errors import PolicyError
+from feint.support.errors import PolicyError
 from feint.training.networks import scores_of
 from feint.training.world import Flags, Floats, Ints
 

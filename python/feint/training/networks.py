@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from feint.analysis.threats import whole_number
+from feint.threats.threat import whole_number
 from feint.training.world import Floats
 
 _SCORED_ROWS = 1024

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import feint
 from feint.analysis.results import Result
-from feint.analysis.threats import Threat
-from feint.errors import LimitError, UndecidedError
-from feint.language.query import Probability, Query
+from feint.model.query import Probability, Query
 from feint.policies.policy import Policy
 from feint.solver.solve import TOLERANCE
+from feint.support.errors import LimitError, UndecidedError
+from feint.threats.threat import Threat
 from feint.training.adversarial import TrainUnderAttack
 from feint.training.attacks import radii
 from feint.training.candidates import exported, keep, value_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from feint.analysis.threats import whole_number
-from feint.errors import UsageError, suggestion
+from feint.support.errors import UsageError, suggestion
+from feint.threats.threat import whole_number
 
 ROUND = 500
 """Steps of each environment between two evaluations. A run resumes from the end of a round."""

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from feint.errors import FileError, UsageError
-from feint.files import PathLike, check_output
-from feint.language.model import Model
+from feint.languages.model import Model
 from feint.policies.export import write_policy
+from feint.support.errors import FileError, UsageError
+from feint.support.files import PathLike, check_output
 from feint.training import checkpoint
 from feint.training.learner import Learner
 from feint.training.networks import borrowed_torch

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from feint import _core
-from feint.errors import LimitError
-from feint.language.query import Atom, Query
+from feint.model.query import Atom, Query
 from feint.policies.matching import MatchedPolicy
 from feint.solver.problem import UNCONTROLLED, SparseModel
+from feint.support.errors import LimitError
 from feint.training.world import Flags, Ints, competing, controlled_actions, first_enabled
 
 MAX_STATES = 1_000_000

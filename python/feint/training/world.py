@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.analysis.threats import whole_number
-from feint.errors import UsageError, suggestion
-from feint.language.model import Model
-from feint.language.program import Program, Type
+from feint.languages.model import Model
+from feint.model.program import Program, Type
 from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
 from feint.policies.settings import resolve
+from feint.support.errors import UsageError, suggestion
+from feint.threats.threat import whole_number
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]

@@ -19,13 +19,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.language.query import Formula
+from feint.model.query import Formula
 from feint.solver.ltl.effort import MAX_STATES, MAX_TRANSITIONS, Effort, refuse
 from feint.solver.ltl.guesses import promises
 from feint.solver.ltl.progression import ALWAYS, NEVER, Progression, Remainder
 from feint.solver.ltl.syntax import leaves, to_term
 from feint.solver.ltl.terms import Terms
-from feint.watch import Watch
+from feint.support.limits import Watch
 
 __all__ = ["ACCEPT", "REJECT", "START", "Automaton", "leaves", "translate"]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from feint.errors import LimitError
-from feint.watch import Watch
+from feint.support.errors import LimitError
+from feint.support.limits import Watch
 
 MAX_STATES = 50_000
 MAX_TRANSITIONS = 20_000_000

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.language.query import (
+from feint.model.query import (
     And,
     Atom,
     Formula,

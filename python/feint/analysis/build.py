@@ -1,0 +1,130 @@
+"""The explored model itself, for other tools."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint import _core
+from feint.analysis.engine.context import Context
+from feint.analysis.options import Options
+from feint.explore import controllers as steering
+from feint.explore.explorer import Explored, explore
+from feint.explore.scope import Focus
+from feint.languages.model import Model
+from feint.model.program import Program
+from feint.policies.policy import Policy
+from feint.support.errors import LimitError, UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike
+from feint.threats.perturbations import Reach
+from feint.threats.threat import Threat
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltModel:
+    """Every reachable state, numbered breadth first, with its choices as rows of a matrix."""
+
+    states: int
+    choices: int
+    transitions: int
+    variables: tuple[str, ...]
+    actions: tuple[str, ...]
+    initial: NDArray[np.uint32] = field(repr=False)
+    first_choice: NDArray[np.int64] = field(repr=False)
+    """The choices of state s are first_choice[s] to first_choice[s + 1] - 1."""
+    choice_action: NDArray[np.int32] = field(repr=False)
+    """An index into `actions`, or -1 for no label and for a stochastic policy's mixture."""
+    labels: Mapping[str, NDArray[np.bool_]] = field(repr=False)
+    """By state. It includes "deadlock"."""
+    rewards: Mapping[str, NDArray[np.float64]] = field(repr=False)
+    """By choice: the state's reward plus the action's."""
+    _explored: Explored = field(repr=False)
+    _dynamics: _core.Dynamics = field(repr=False)
+    _program: Program = field(repr=False)
+
+    @cached_property
+    def valuations(self) -> NDArray[np.int64]:
+        """A row for each state and a column for each variable, booleans as 0 and 1."""
+        return self._dynamics.unpack(self._explored.keys)
+
+    def to_scipy(self) -> Any:
+        """The probabilities as a `scipy.sparse.csr_array`, choices by states."""
+        require("scipy", "A sparse matrix", "scipy")
+        from scipy.sparse import csr_array
+
+        sparse = self._explored.sparse
+        arrays = sparse.probability, sparse.target, sparse.first_branch
+        return csr_array(arrays, shape=(self.choices, self.states), copy=True)
+
+    def to_stormpy(self) -> Any:
+        """A stormpy model with labels, rewards, choice labels and state valuations."""
+        from feint.solver.storm.export import to_stormpy
+
+        return to_stormpy(self._explored.sparse, **self._annotations())
+
+    def save(self, path: PathLike) -> None:
+        """Write a .umb or a .drn file."""
+        from feint.solver.storm.export import write_model
+
+        write_model(path, self._explored.sparse, **self._annotations())
+
+    def _annotations(self) -> dict[str, Any]:
+        return {
+            "labels": self.labels,
+            "rewards": self.rewards,
+            "actions": self.actions,
+            "choice_action": self.choice_action,
+            "variables": self._program.variables,
+            "valuations": self.valuations,
+        }
+
+
+def build(
+    model: Model,
+    policy: Policy | None = None,
+    threat: Threat | None = None,
+    **options: Unpack[Options],
+) -> BuiltModel:
+    """The whole model, the part that a policy reaches, or its permissive model under a threat."""
+    context = Context(model, policy, options)
+    if not isinstance(threat, Threat | None):
+        raise UsageError('A threat is a feint.Threat, such as feint.Threat(["fuel"], epsilon=1).')
+    if context.exact:
+        raise UsageError("A built model holds doubles: leave out `exact`.")
+    names = [*model.program.labels, "deadlock"]
+    program, (deadlock,) = model.expressions(['"deadlock"'])
+    nodes = (*program.labels.values(), deadlock)
+    context.load(program)
+    steered = None
+    if policy is not None or threat is not None:
+        context.connect(threat.epsilon if threat else 0)
+        steered = steering.permissive(context, Reach(context, threat))
+    explored = explore(context, Focus(nodes, tuple(range(len(program.rewards)))), steered)
+    sparse = explored.sparse
+    if sparse.frontier.any():
+        raise LimitError(f"The model is unfinished. {' '.join(context.notes)}")
+    rewards: dict[str, NDArray[np.float64]] = {}
+    for index, values in (sparse.other_rewards or {}).items():
+        name = program.rewards[index].name
+        rewards[f"reward{index + 1}" if name in rewards else name] = values
+    return BuiltModel(
+        sparse.states,
+        len(sparse.decision),
+        len(sparse.target),
+        tuple(variable.name for variable in program.variables),
+        program.actions,
+        sparse.initial,
+        sparse.first_choice,
+        explored.label,
+        {name: sparse.atoms[node] for name, node in zip(names, nodes, strict=True)},
+        rewards,
+        explored,
+        context.dynamics,
+        program,
+    )

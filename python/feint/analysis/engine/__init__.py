@@ -1,0 +1,1 @@
+"""What the analyses share: setting a run up, solving, and judging."""

@@ -1,0 +1,142 @@
+"""From values to an impact and a verdict. Every verdict rests on proved bounds."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.analysis.engine.solving import Measured
+from feint.analysis.results import Effect, Verdict
+from feint.model.query import Direction, Query, ReachReward
+from feint.solver.problem import Solution
+from feint.support.errors import UsageError
+
+Number = Fraction | float
+
+STALLING = (
+    "Such a run counts as infinite reward, so the least value overlooks it and proves nothing. "
+    "Ask about the reward within k steps instead, with C<=k."
+)
+_RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPPOSITE: dict[Direction, Direction] = {"min": "max", "max": "min"}
+
+
+@dataclass(frozen=True)
+class Impact:
+    value: float
+    lower: Number
+    upper: Number
+    direction: Direction
+    complete: bool = True
+
+    def effect(self, attacked: Measured, directions: Iterable[Direction]) -> Effect:
+        values, miss = attacked.values(directions), miss_probability(attacked)
+        if self.complete:
+            return Effect(values, self.value, None, miss)
+        return Effect(values, None, (float(self.lower), float(self.upper)), miss)
+
+
+def parse_alpha(alpha: float | str | Fraction | None) -> Fraction | None:
+    """The decimal that was written, not the double nearest to it."""
+    if alpha is None:
+        return None
+    try:
+        # The float comes first, as an exponent of nine digits would keep Fraction busy for hours.
+        if "/" in str(alpha) or float(alpha) == 0 or 1e-300 < float(alpha) < 1e300:
+            value = Fraction(str(alpha)) if "/" in str(alpha) or float(alpha) else Fraction(0)
+            if value >= 0:
+                return value
+    except (TypeError, ValueError, ArithmeticError):
+        pass
+    raise UsageError(f"α must be a number that is not negative, such as 0.05, not {alpha!r}.")
+
+
+def impact_of(
+    clean: Measured, attacked: Measured, directions: Iterable[Direction], *, is_fixed: bool
+) -> Impact:
+    """The greatest over directions and initial states. A fixed attack's counts either way."""
+    directions = sorted(directions)  # "max" first, to win a draw
+    if attacked.is_untouched:
+        return Impact(0.0, 0.0, 0.0, directions[0])
+    parts = []
+    for direction in directions:
+        # Another machine may break the clean run's ties the other way.
+        both = (direction, _OPPOSITE[direction]) if clean.has_ties else (direction,)
+        for before in (clean.solutions[each] for each in both):
+            after = attacked.solutions[direction]
+            if is_fixed or direction == "max":
+                parts.append(_excess(after, before, direction))
+            if is_fixed or direction == "min":
+                parts.append(_excess(before, after, direction))
+    greatest = max(parts, key=lambda part: part.value if part.complete else part.lower)
+    return Impact(
+        greatest.value,
+        max(part.lower for part in parts),
+        max(part.upper for part in parts),
+        greatest.direction,
+        all(part.complete for part in parts),
+    )
+
+
+def _excess(high: Solution, low: Solution, direction: Direction) -> Impact:
+    """By how much `high` exceeds `low` at most, over the initial states, and at least 0."""
+    if high.exact is not None and low.exact is not None:
+        pairs = zip(high.exact[-1], low.exact[-1], strict=True)
+        exact = max((a - b for a, b in pairs if a > b), default=Fraction(0))
+        return Impact(float(exact), exact, exact, direction)
+    return Impact(
+        _greatest_difference(high.value[-1], low.value[-1], None),
+        _greatest_difference(high.lower[-1], low.upper[-1], -math.inf),
+        _greatest_difference(high.upper[-1], low.lower[-1], math.inf),
+        direction,
+        high.complete and low.complete,
+    )
+
+
+def _greatest_difference(
+    high: NDArray[np.float64], low: NDArray[np.float64], round_towards: float | None
+) -> float:
+    exceeds = high > low  # Equal infinities differ by 0.
+    high, low = high[exceeds], low[exceeds]
+    difference = high - low
+    if round_towards is not None:
+        is_exact = (high == 0) | (low == 0) | np.isinf(difference)
+        difference = np.where(is_exact, difference, np.nextafter(difference, round_towards))
+    return float(difference.max(initial=0.0))
+
+
+def verdict_of(
+    query: Query, measured: Measured, impact: Impact | None, alpha: Fraction | None
+) -> Verdict | None:
+    """Whether the impact is at most α and the values meet the property's threshold."""
+    outcomes = []
+    if alpha is not None and impact is not None:
+        outcomes.append({impact.lower <= alpha, impact.upper <= alpha})
+    if query.threshold is not None:
+        meets = _RELATIONS[query.threshold.relation]
+        for direction in query.directions:
+            exact = measured.values([direction]).exact.get(direction)
+            ends = measured.bounds(direction)[-1] if exact is None else (exact,)
+            outcomes.append({meets(end, query.threshold.value) for end in ends})
+    if not outcomes:
+        return None
+    if {False} in outcomes:
+        return "not robust"
+    return "robust" if all(outcome == {True} for outcome in outcomes) else "undecided"
+
+
+def miss_probability(measured: Measured) -> float | None:
+    misses = [s.miss[-1].max() for s in measured.solutions.values() if s.miss is not None]
+    return float(max(misses)) if misses else None
+
+
+def may_stall(query: Query, attacked: Measured) -> bool:
+    if not isinstance(query.objective, ReachReward) or "min" not in query.directions:
+        return False
+    return miss_probability(attacked) is not None or not attacked.solutions["min"].complete

@@ -1,0 +1,164 @@
+"""What a model declares, what a network takes and gives, and how the two fit."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Unpack
+
+from feint.analysis.options import Options
+from feint.support.errors import LimitError, PolicyError, UsageError
+from feint.support.files import PathLike
+
+if TYPE_CHECKING:
+    from feint.languages.model import Model
+    from feint.policies.matching import MatchedPolicy
+    from feint.policies.policy import Policy
+
+_ROWS = 1 << 14
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    inputs: dict[str, tuple[int, ...]]
+    """Each input's shape without the batch axis, as far as the network states them."""
+    scores: int | None
+
+
+@dataclass(frozen=True)
+class DisabledCount:
+    """Over the states that the policy reaches when nobody attacks it."""
+
+    states: int
+    decisions: int
+    """The states in which some action of the policy is enabled."""
+    disabled: int
+    """The decisions in which the action with the top score is not."""
+    by_action: dict[str, int]
+    """`disabled`, by that top action."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What does not apply, or can't be known yet, is None or empty; `notes` says why."""
+
+    type: str
+    variables: dict[str, str]
+    """Each one's range, as text."""
+    actions: tuple[str, ...]
+    labels: tuple[str, ...]
+    rewards: tuple[str, ...]
+    constants: dict[str, str]
+    """The values that were given."""
+    open_constants: dict[str, str]
+    """The constants that still need a value, with their types."""
+    network: NetworkShape | None = None
+    match: dict[str, Any] | None = None
+    """The policy's settings, with its inputs and actions in order."""
+    candidates: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """For "observe" and "actions", if not given: the "declared" and the "sorted" order."""
+    top_action: DisabledCount | None = None
+    complete: bool = True
+    """False if a limit stopped the count of disabled actions."""
+    notes: tuple[str, ...] = ()
+    _matched: MatchedPolicy | None = field(default=None, repr=False, compare=False)
+
+    def write(self, path: PathLike) -> None:
+        """Write a copy of the policy's ONNX file that carries the match in its metadata."""
+        from feint.policies.export import write_match
+
+        if self._matched is None:
+            raise UsageError(
+                f"There is no match to write to {path}. {' '.join(self.notes)}".strip()
+            )
+        write_match(self._matched, path)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = asdict(replace(self, _matched=None))
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+def inspect(model: Model, policy: Policy | None = None, **options: Unpack[Options]) -> Inspection:
+    """Describe a model and a policy. Constants may be open, and the policy may lack its orders."""
+    if not model.open_constants:
+        model.check_constants_used()
+    found = Inspection(
+        **vars(model.outline()), constants=model.constants, open_constants=model.open_constants
+    )
+    if policy is None:
+        return found
+    found = replace(found, network=_shape(policy), notes=tuple(policy.network.notes))
+    if model.open_constants:
+        names = ", ".join(model.open_constants)
+        return _unmatched(found, policy, f"To match the policy, give values to {names} (--const).")
+    try:
+        matched = policy.match(model, threads=options.get("threads"))
+    except PolicyError as error:
+        if "never guessed" not in str(error):
+            raise
+        note = "The order of the inputs and scores is never guessed. Give --observe and --actions."
+        return _unmatched(found, policy, note)
+
+    notes = list(policy.network.notes)
+    if policy.on_disabled == "error":
+        notes.append("The count goes on with the best enabled action where a run would stop.")
+    try:
+        count = _count_disabled(model, policy, matched, options)
+    except LimitError as error:
+        count = None
+        notes.append(f"The disabled top actions were not counted. {error}")
+    return replace(
+        found,
+        match=matched.settings(),
+        top_action=count,
+        complete=count is not None,
+        notes=tuple(notes),
+        _matched=matched,
+    )
+
+
+def _shape(policy: Policy) -> NetworkShape:
+    network = policy.network
+    inputs = {entry.name: entry.shape for entry in network.inputs}
+    if not inputs and network.input_shape is not None:
+        inputs = {"observation": network.input_shape}
+    return NetworkShape(inputs, network.action_count)
+
+
+def _unmatched(found: Inspection, policy: Policy, note: str) -> Inspection:
+    settings = policy.settings()
+    candidates = {
+        key: {"declared": list(names), "sorted": sorted(names)}
+        for key, names in (("observe", found.variables), ("actions", found.actions))
+        if key not in settings
+    }
+    return replace(found, candidates=candidates, notes=(*found.notes, note))
+
+
+def _count_disabled(
+    model: Model, policy: Policy, matched: MatchedPolicy, options: Options
+) -> DisabledCount:
+    # A model alone is described without loading numpy, the core or Storm.
+    import numpy as np
+
+    from feint import _core
+    from feint.analysis.build import build
+    from feint.support.limits import Watch
+
+    watch = Watch(options.get("timeout"))
+    if policy.on_disabled == "error":
+        policy = copy.copy(policy)
+        policy.on_disabled = "mask"
+    states = build(model, policy, **options).valuations
+    controlled = [model.program.actions.index(action) for action in matched.actions]
+    simulator = _core.Simulator(_core.Dynamics(model.program), controlled)
+    decisions, disabled = 0, np.zeros(len(controlled), np.int64)
+    for start in range(0, len(states), _ROWS):
+        watch.check()
+        enabled = simulator.inspect(states[start : start + _ROWS])[0]
+        deciding = np.flatnonzero(enabled.any(axis=1))
+        top = matched.scores(states[start + deciding][:, matched.variables]).argmax(axis=1)
+        decisions += len(deciding)
+        disabled += np.bincount(top[~enabled[deciding, top]], minlength=len(controlled))
+    by_action = {name: int(n) for name, n in zip(matched.actions, disabled, strict=True) if n}
+    return DisabledCount(len(states), decisions, int(disabled.sum()), by_action)

@@ -1,0 +1,1 @@
+"""The readers of modelling languages. Each makes a Program, and knows nothing of the others."""

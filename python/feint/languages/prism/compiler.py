@@ -1,0 +1,225 @@
+"""Compiling a parsed model to a Program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from feint.languages.prism import modules, operators, syntax
+from feint.languages.prism.arithmetic import INT_MAX, INT_MIN
+from feint.languages.prism.expressions import Compiler, Scope, missing_constants
+from feint.languages.prism.graph import Graph
+from feint.languages.prism.modules import Instance
+from feint.languages.prism.source import Fault, Source
+from feint.languages.prism.syntax import Term
+from feint.model.program import (
+    Branch,
+    Command,
+    Node,
+    Op,
+    Program,
+    RewardItem,
+    Rewards,
+    Type,
+    Variable,
+)
+from feint.support.errors import suggestion
+
+
+class Compiled(NamedTuple):
+    """A program, and what it takes to compile further expressions over it. Never changed."""
+
+    program: Program
+    graph: Graph
+    values: Mapping[str, int]
+    kinds: Mapping[str, str]
+
+
+def compile_model(
+    source: Source, model: syntax.ModelFile, instances: list[Instance], given: Mapping[str, str]
+) -> Compiled:
+    with source.locating():
+        if missing := open_constants(model, given):
+            raise missing_constants(missing, missing[0].name.at)
+        return _ModelCompiler(source, model, instances, given).run()
+
+
+def open_constants(model: syntax.ModelFile, given: Mapping[str, str]) -> list[syntax.Definition]:
+    return [d for d in model.definitions if d.body is None and d.name.text not in given]
+
+
+class _Slot(NamedTuple):
+    number: int
+    type: Type
+    owner: Term | None
+
+
+class _ModelCompiler(Compiler):
+    def __init__(
+        self,
+        source: Source,
+        model: syntax.ModelFile,
+        instances: list[Instance],
+        given: Mapping[str, str],
+    ) -> None:
+        super().__init__(Graph(), given)
+        self._source = source
+        self._model = model
+        self._instances = instances
+        self._actions = {name: index for index, name in enumerate(modules.actions(instances))}
+        self._slots: dict[str, _Slot] = {}
+        self._global_writers: dict[tuple[str, str], Term | None] = {}
+
+    def run(self) -> Compiled:
+        model = self._model
+        self._declare_variables()
+        self.define(d for d in model.definitions if d.kind != "label")
+        for definition in model.definitions:
+            if definition.kind != "label":
+                self.value(definition.name)
+
+        variables: list[Variable] = []
+        commands: list[Command] = []
+        module = 0
+        for instance in self._instances:
+            scope = self._scope(instance)
+            variables += (self._variable(each, instance, scope) for each in instance.variables)
+            commands += (self._command(each, module, instance, scope) for each in instance.commands)
+            module += instance.name is not None
+
+        rewards = self._rewards()
+        initial = self.condition(model.initial.condition) if model.initial else None
+        labels = {}
+        for definition in model.definitions:
+            if definition.kind == "label" and definition.body:
+                self.declare(definition.name, "label")
+                labels[definition.name.text] = self.condition(definition.body)
+        program = Program(
+            source=self._source.name,
+            is_dtmc=model.is_dtmc,
+            nodes=tuple(self.graph.nodes),
+            variables=tuple(variables),
+            actions=tuple(self._actions),
+            commands=tuple(commands),
+            labels={name[1:-1]: node for name, node in labels.items()},
+            rewards=rewards,
+            initial_condition=initial,
+            initial_line=self._source.line(model.initial.at) if model.initial else 0,
+        )
+        return Compiled(program, self.graph, self.top.values | labels, self.kinds)
+
+    def _declare_variables(self) -> None:
+        for instance in self._instances:
+            for variable in instance.variables:
+                name, index = instance.renamed(variable.name), len(self._slots)
+                self.declare(name, "variable")
+                self._slots[name.text] = _Slot(index, variable.type, instance.name)
+                node = Node(Op.VARIABLE, variable.type, (), index)
+                self.top.values[name.text] = self.graph.leaf(node)
+
+    def _scope(self, instance: Instance) -> Scope:
+        if not instance.renaming:
+            return self.top
+        scope = Scope({old: new.text for old, new in instance.renaming.items()})
+        for old, new in instance.renaming.items():
+            is_formula = self.kinds.get(old) == "formula"
+            if is_formula and self.value(Term("NAME", old, new.at), scope) != self.value(new):
+                raise Fault(
+                    new.at,
+                    f"The formula {old} is expanded before renaming, so it can't become "
+                    f"{new.text}. Rename the variables and constants in it instead.",
+                )
+        return scope
+
+    def _variable(self, variable: syntax.Variable, instance: Instance, scope: Scope) -> Variable:
+        name = instance.renamed(variable.name)
+
+        def whole(term: Term, what: str) -> int:
+            value = self.value(term, scope)
+            return int(self.constant(term, value, variable.type, f"{what} of {name.text}").value)
+
+        low, high = (0, 1) if variable.type == Type.BOOL else (INT_MIN, INT_MAX)
+        initial = 0
+        if bounds := variable.range:
+            low, high = whole(bounds.low, "The lower bound"), whole(bounds.high, "The upper bound")
+            if low > high:
+                raise Fault(bounds.start, f"The range of {name.text}, [{low}..{high}], is empty.")
+            initial = low
+        if variable.initial:
+            if self._model.initial:
+                raise Fault(
+                    variable.initial.at,
+                    f"{name.text} can't have an initial value, as the model has init … endinit.",
+                )
+            initial = whole(variable.initial, "The initial value")
+            if not low <= initial <= high:
+                raise Fault(
+                    variable.initial.at,
+                    f"The initial value of {name.text}, {initial}, lies outside [{low}..{high}].",
+                )
+        return Variable(name.text, variable.type, low, high, initial, self._source.line(name.at))
+
+    def _command(
+        self, command: syntax.Command, module: int, instance: Instance, scope: Scope
+    ) -> Command:
+        action = instance.renamed(command.action).text
+        guard = self.condition(command.guard, scope)
+        branches = []
+        for probability, update in command.branches:
+            weight = self.real(probability, scope)
+            assignments: dict[int, int] = {}
+            for target, term in update:
+                slot = self._target(target, action, instance)
+                if slot.number in assignments:
+                    raise Fault(target.at, f"This update assigns {target.text} twice.")
+                assignments[slot.number] = operators.require(
+                    self.graph, term, self.value(term, scope), boolean=slot.type == Type.BOOL
+                )
+            branches.append(Branch(weight, tuple(assignments.items())))
+        line = self._source.line(command.action.at)
+        return Command(module, self._actions.get(action, -1), guard, tuple(branches), line)
+
+    def _target(self, target: Term, action: str, instance: Instance) -> _Slot:
+        name = instance.renamed(target).text
+        slot = self._slots.get(name)
+        if slot is None:
+            if name in self.kinds:
+                raise Fault(target.at, f"{name} is a {self.kinds[name]}, and can't be updated.")
+            raise Fault(target.at, f"Unknown variable '{name}'.{suggestion(name, self._slots)}")
+        if slot.owner is None:
+            writer = self._global_writers.setdefault((action, name), instance.name)
+            if action and writer and writer is not instance.name:
+                raise Fault(
+                    target.at,
+                    f"The module {writer.text} also updates the global variable {name} on "
+                    f"[{action}]. Only one of the modules that synchronise may do so.",
+                )
+        elif slot.owner is not instance.name:
+            raise Fault(
+                target.at,
+                f"Only the module {slot.owner.text} may update its variable {name}. "
+                "To share it, declare it global.",
+            )
+        return slot
+
+    def _rewards(self) -> tuple[Rewards, ...]:
+        structures, names = [], set()
+        for name, items in self._model.rewards:
+            if name:
+                if name.text in names:
+                    raise Fault(name.at, f"There is already a reward structure {name.text}.")
+                names.add(name.text)
+            compiled = tuple(self._reward(item) for item in items)
+            structures.append(Rewards(name.text[1:-1] if name else "", compiled))
+        return tuple(structures)
+
+    def _reward(self, item: syntax.Reward) -> RewardItem:
+        action = None
+        if item.action:
+            name = item.action.text
+            if name and name not in self._actions:
+                hint = suggestion(name, self._actions)
+                raise Fault(item.action.at, f"No command has the action '{name}'.{hint}")
+            action = self._actions.get(name, -1)
+        line = self._source.line((item.action or item.guard).at)
+        return RewardItem(action, self.condition(item.guard), self.real(item.value), line)

@@ -1,0 +1,197 @@
+"""What each rule of prism.lark builds. A method gets the rule's children, punctuation included."""
+
+from __future__ import annotations
+
+from operator import itemgetter
+from typing import Any
+
+from feint.languages.prism import syntax
+from feint.languages.prism.precedence import Chain, Prefixed, tree
+from feint.languages.prism.source import Fault
+from feint.languages.prism.syntax import Term
+from feint.languages.prism.tokens import FUNCTIONS
+from feint.model.program import Type
+from feint.support.errors import suggestion
+
+Children = list[Any]
+
+_TYPES = {
+    "bool": Type.BOOL,
+    "int": Type.INT,
+    **dict.fromkeys(("double", "rate", "prob"), Type.REAL),
+}
+
+
+class Rules:
+    def model(self, items: Children) -> syntax.ModelFile:
+        model = syntax.ModelFile()
+        has_type = False
+        for item in items:
+            match item:
+                case syntax.Definition():
+                    model.definitions.append(item)
+                case syntax.Variable() | syntax.Module() | syntax.RenamedModule():
+                    model.parts.append(item)
+                case syntax.Rewards():
+                    model.rewards.append(item)
+                case syntax.Initial() if model.initial is None:
+                    model.initial = item
+                case syntax.System() if model.system is None:
+                    model.system = item
+                case Term() if not has_type:
+                    model.is_dtmc, has_type = item.text in ("dtmc", "probabilistic"), True
+                case _:
+                    raise Fault(item.at, "A model can have only one of these. Remove the second.")
+        return model
+
+    def definition(self, children: Children) -> syntax.Definition:
+        first = children[0]
+        words = {child.type: child for child in children if isinstance(child, Term)}
+        body = next((tree(child) for child in children if isinstance(child, list)), None)
+        if first.text in ("formula", "label"):
+            return syntax.Definition(first.text, children[1], None, body, first.at)
+        type_word = words.get("TYPE") or words.get("RATE")
+        type = _TYPES[type_word.text] if type_word else Type.INT
+        return syntax.Definition("constant", words["NAME"], type, body, first.at)
+
+    global_variable = staticmethod(itemgetter(1))
+
+    def variable(self, children: Children) -> syntax.Variable:
+        name, _, kind = children[:3]
+        initial = tree(children[-2]) if isinstance(children[-2], list) else None
+        if kind.text == "[":
+            bounds = syntax.Range(tree(children[3]), tree(children[5]), kind.at, children[6].at + 1)
+            return syntax.Variable(name, Type.INT, bounds, initial)
+        if kind.text == "double":
+            raise Fault(kind.at, "A variable can't be a double. Use bool, int or [low..high].")
+        return syntax.Variable(name, _TYPES[kind.text], None, initial)
+
+    def module(self, children: Children) -> syntax.Module:
+        return syntax.Module(
+            children[1],
+            _only(syntax.Variable, children),
+            _only(syntax.Command, children),
+            children[-1].at - children[0].at,
+        )
+
+    def renamed_module(self, children: Children) -> syntax.RenamedModule:
+        name, base, *names = (child for child in children if child.type == "NAME")
+        return syntax.RenamedModule(name, base, list(zip(names[::2], names[1::2], strict=True)))
+
+    def command(self, children: Children) -> syntax.Command:
+        action, guard, arrow, effect, _ = children
+        if not (effect and isinstance(effect[0][1], list)):
+            effect = [(Term("LITERAL", "1", arrow.at), effect)]
+        return syntax.Command(action, tree(guard), effect)
+
+    def first_branch(self, children: Children) -> list[syntax.Branch]:
+        return [(tree(children[0]), children[2])]
+
+    def next_branch(self, children: Children) -> Any:
+        children[0].append((tree(children[2]), children[4]))
+        return children[0]
+
+    def no_update(self, _: Children) -> list[syntax.Assignment]:
+        return []
+
+    def first_assignment(self, children: Children) -> list[syntax.Assignment]:
+        return [(children[0], tree(children[1]))]
+
+    def next_assignment(self, children: Children) -> Any:
+        children[0].append((children[2], tree(children[3])))
+        return children[0]
+
+    def rewards(self, children: Children) -> syntax.Rewards:
+        is_named = isinstance(children[1], Term) and children[1].type == "QUOTED"
+        return syntax.Rewards(children[1] if is_named else None, _only(syntax.Reward, children))
+
+    def reward(self, children: Children) -> syntax.Reward:
+        action = children[0] if len(children) == 5 else None
+        return syntax.Reward(action, tree(children[-4]), tree(children[-2]))
+
+    def initial(self, children: Children) -> syntax.Initial:
+        return syntax.Initial(children[0].at, tree(children[1]))
+
+    def system(self, children: Children) -> syntax.System:
+        modules = [child for child in children if child.type == "NAME"]
+        return syntax.System(children[0].at, modules, any(c.text == "|||" for c in children))
+
+    def properties(self, items: Children) -> syntax.PropertiesFile:
+        return syntax.PropertiesFile(_only(syntax.Definition, items), _only(syntax.Property, items))
+
+    def property(self, children: Children) -> syntax.Property:
+        name = children[0] if len(children) > 1 else None
+        return syntax.Property(name, children[-1], children[0].at)
+
+    def operator(self, children: Children) -> syntax.Operator:
+        word, *head, _, path, closing = children
+        operands = []
+        result = syntax.Operator("OPERATOR", word.text[0], word.at)
+        result.reward_name, result.is_numbered = None, False
+        if head[0].text == "{":
+            if result.text == "P":
+                raise Fault(head[0].at, "Only R takes a reward structure.")
+            reward, head = tree(head[1]), head[3:]
+            if reward.type == "QUOTED":
+                result.reward_name = reward
+            else:
+                result.is_numbered = True
+                operands.append(reward)
+        result.direction = word.text[1:] or None
+        if head[0].type == "DIRECTION":
+            if result.direction:
+                raise Fault(head[0].at, "The direction is given twice.")
+            result.direction, head = head[0].text, head[1:]
+        result.relation = None
+        if head[0].type == "COMPARISON":
+            result.relation = head[0].text
+            operands.append(tree(head[1]))
+        result.is_cumulative = len(path) == 2
+        result.operands = [*operands, tree(path[-1])]
+        result.end = closing.at + 1
+        return result
+
+    def temporal(self, children: Children) -> syntax.Temporal:
+        word, bound = children[0], children[1] if len(children) > 1 else []
+        result = syntax.Temporal(word.type, word.text, word.at, [tree(c) for c in bound[1::2]])
+        result.relation = bound[0].text if bound else ""
+        if bound and word.text == "X":
+            raise Fault(bound[0].at, "X takes no step bound. For step k, write F=k.")
+        return result
+
+    def first_operand(self, children: Children) -> Children:
+        return children
+
+    path = bound = first_operand
+    single = staticmethod(itemgetter(0))
+
+    def expression(self, children: Children) -> Term:
+        return tree(children[0])
+
+    def next_operand(self, children: Children) -> Chain:
+        chain: Chain = children[0]
+        chain += children[1:]
+        return chain
+
+    def condition(self, children: Children) -> Term:
+        return Term("QMARK", "?", children[0].at, [tree(children[1])])
+
+    def parenthesised(self, children: Children) -> Term:
+        return tree(children[1])
+
+    def prefixed(self, children: Children) -> Prefixed:
+        return Prefixed(*children)
+
+    def call(self, children: Children) -> Term:
+        name, operands = children[0], [tree(chain) for chain in children[2::2]]
+        if name.text == "func":
+            name, *operands = operands
+            if name.type != "NAME" or name.text not in FUNCTIONS:
+                raise Fault(name.at, f"Unknown function.{suggestion(name.text, FUNCTIONS)}")
+            if not operands:
+                raise Fault(name.at, f"{name.text} needs arguments.")
+        return Term("FUNCTION", name.text, name.at, operands)
+
+
+def _only(kind: type, children: Children) -> Children:
+    return [child for child in children if isinstance(child, kind)]

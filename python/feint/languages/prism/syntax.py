@@ -1,0 +1,138 @@
+"""Models and properties as they were written. Each `at`, `start` and `end` is a text offset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from feint.model.program import Type
+
+
+class Term:
+    """A token, which is also a leaf of an expression; or an operator with its operands."""
+
+    __slots__ = ("at", "operands", "text", "type")
+
+    # Lark copies these from the last token to its end marker.
+    start_pos = end_pos = line = end_line = column = end_column = None
+
+    def __init__(self, type: str, text: str, at: int, operands: Sequence[Term] = ()) -> None:
+        self.type = type
+        self.text = text
+        self.at = at
+        self.operands = operands
+
+
+class Temporal(Term):
+    """X, F, G, U, W or R. The expressions of its step bound are among its operands."""
+
+    __slots__ = ("relation",)
+
+    relation: str
+    """"" without a bound, "[" for an interval, else the comparison."""
+
+
+class Operator(Term):
+    """P or R. Its operands are the reward's number and the threshold, if any, and the path."""
+
+    __slots__ = ("direction", "end", "is_cumulative", "is_numbered", "relation", "reward_name")
+
+    reward_name: Term | None
+    is_numbered: bool
+    direction: str | None
+    relation: str | None
+    is_cumulative: bool
+    end: int
+
+
+class Definition(NamedTuple):
+    """A constant, a formula, or a label, whose name keeps its quotes."""
+
+    kind: str
+    name: Term
+    type: Type | None
+    body: Term | None
+    start: int
+
+
+class Range(NamedTuple):
+    low: Term
+    high: Term
+    start: int
+    end: int
+
+
+class Variable(NamedTuple):
+    name: Term
+    type: Type
+    range: Range | None
+    initial: Term | None
+
+
+Assignment = tuple[Term, Term]
+Branch = tuple[Term, list[Assignment]]
+
+
+class Command(NamedTuple):
+    action: Term
+    guard: Term
+    branches: list[Branch]
+
+
+class Module(NamedTuple):
+    name: Term
+    variables: list[Variable]
+    commands: list[Command]
+    length: int
+
+
+class RenamedModule(NamedTuple):
+    name: Term
+    base: Term
+    pairs: list[tuple[Term, Term]]
+
+
+class Reward(NamedTuple):
+    action: Term | None
+    guard: Term
+    value: Term
+
+
+class Rewards(NamedTuple):
+    name: Term | None
+    items: list[Reward]
+
+
+class Initial(NamedTuple):
+    at: int
+    condition: Term
+
+
+class System(NamedTuple):
+    at: int
+    modules: list[Term]
+    interleaves: bool
+
+
+@dataclass
+class ModelFile:
+    is_dtmc: bool = False
+    definitions: list[Definition] = field(default_factory=list)
+    parts: list[Variable | Module | RenamedModule] = field(default_factory=list)
+    """Global variables and modules, in the order of the file."""
+    rewards: list[Rewards] = field(default_factory=list)
+    initial: Initial | None = None
+    system: System | None = None
+
+
+class Property(NamedTuple):
+    name: Term | None
+    operator: Operator
+    start: int
+
+
+@dataclass
+class PropertiesFile:
+    definitions: list[Definition]
+    properties: list[Property]

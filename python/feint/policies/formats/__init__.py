@@ -1,0 +1,1 @@
+"""Policy files in other formats than ONNX."""

@@ -1,0 +1,1 @@
+"""Policies in ONNX files: reading, rewriting and running their graphs."""

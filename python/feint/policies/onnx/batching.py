@@ -1,0 +1,159 @@
+"""Running a graph on many observations at once without changing what it gives for each.
+
+A policy means what its file computes for one observation. A batch is used only where each node
+is seen to keep the rows apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from feint.policies.network import Array, agree
+from feint.policies.onnx.graph import RESHAPES, Graph
+from feint.policies.onnx.inputs import Layout
+from feint.policies.onnx.runtime import open_probe
+from feint.policies.onnx.schema import Message, attributes, set_attribute
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_SMOOTH = _names(
+    "Abs Add Celu Clip Constant Cos Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu "
+    "Log Max Min Mish Mul Neg Pow PRelu Reciprocal Relu Selu Sigmoid Sin Softplus Softsign Sqrt "
+    "Sub Tanh"
+)
+_LAYERS = _names("AveragePool Conv Gemm GlobalAveragePool GlobalMaxPool MatMul MaxPool")
+_REDUCTIONS = _names(
+    "ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
+    "ReduceSumSquare"
+)
+# These can only mix rows by moving or resizing the batch axis, which their shapes show.
+_SEEN_IN_SHAPES = (_SMOOTH | _LAYERS | _REDUCTIONS | RESHAPES) | _names(
+    "And ArgMax ArgMin Cast CastLike Ceil Concat Dropout Equal Expand Floor Greater GreaterOrEqual "
+    "InstanceNormalization Less LessOrEqual LinearClassifier LinearRegressor Mod Normalizer Not "
+    "OneHot Or Round Scaler Sign Split Sum Tile Transpose TreeEnsemble TreeEnsembleClassifier "
+    "TreeEnsembleRegressor Where"
+)
+_MADE_ROW_WISE = "feint: reduced over all axes"
+_ALONG_AN_AXIS = _names("LayerNormalization LogSoftmax LpNormalization RMSNormalization Softmax")
+
+
+def is_plain(graph: Graph, layout: Layout) -> bool:
+    """Whether the graph is a chain of layers with fixed weights, which can't mix rows."""
+    if layout.rows != 1 or len(layout.inputs) > 1 or not layout.inputs[0].shape:
+        return False
+    varying = graph.varying()
+
+    def is_layer(node: Message) -> bool:
+        operands = [name for name in node.input if name in varying]
+        if node.domain or len(operands) > 1:
+            return False
+        if node.op_type == "Flatten":
+            return bool(attributes(node).get("axis", 1) == 1)
+        if node.op_type in _LAYERS:
+            return operands == node.input[:1] and not attributes(node).get("transA")
+        return node.op_type in _SMOOTH
+
+    return layout.inputs[0].dtype.kind == "f" and all(map(is_layer, graph.nodes))
+
+
+def free_batch_axis(graph: Graph, layout: Layout) -> Graph:
+    """A copy that takes any number of rows. Whether it is right remains to be checked."""
+    freed = graph.cut([graph.outputs[0].name])
+    for value, entry in zip(freed.inputs, layout.inputs, strict=True):
+        shape = value.type.tensor_type.shape
+        shape.Clear()
+        shape.dim.add(dim_param="batch")
+        for length in entry.shape:
+            shape.dim.add(**({"dim_value": length} if length > 0 else {}))
+    varying = freed.varying()
+    for node in freed.nodes:
+        if node.op_type == "Reshape" and node.input[0] in varying:
+            target = freed.constant(node.input[1])
+            if target is not None and target.size and target[0] == layout.rows:
+                node.input[1] = freed.add_integers([0, *target[1:]])  # 0 keeps the input's length
+                if "allowzero" in attributes(node):
+                    set_attribute(node, "allowzero", 0)
+        elif _reduces_everything(freed, node) and node.input[0] in varying:
+            _reduce_each_row(freed, node)
+        elif node.op_type == "Squeeze" and len(node.input) == 1 and not node.attribute:
+            source = freed.producers.get(node.input[0])
+            if source is not None and source.doc_string == _MADE_ROW_WISE:
+                node.op_type = "Identity"  # what was a scalar has to stay a column
+    return freed
+
+
+def reduces_whole_batch(graph: Graph) -> bool:
+    varying = graph.varying()
+    return any(_reduces_everything(graph, n) and n.input[0] in varying for n in graph.nodes)
+
+
+def _reduces_everything(graph: Graph, node: Message) -> bool:
+    """One exporter writes this without axes, the other with both axes of a matrix."""
+    if node.op_type not in _REDUCTIONS:
+        return False
+    found = attributes(node)
+    axes = graph.constant(node.input[1]) if any(node.input[1:]) else np.array(found.get("axes", []))
+    if axes is None:
+        return False
+    return sorted(axes % 2) == [0, 1] if axes.size else not found.get("noop_with_empty_axes")
+
+
+def _reduce_each_row(graph: Graph, node: Message) -> None:
+    """Turn `x.mean()` into `x.mean(-1, keepdim=True)`, which is the same for x of shape [1, k]."""
+    node.doc_string = _MADE_ROW_WISE
+    set_attribute(node, "keepdims", 1)
+    if graph.opset >= (13 if node.op_type == "ReduceSum" else 18):
+        node.input[1:] = [graph.add_integers([-1])]
+    else:
+        set_attribute(node, "axes", [-1])
+
+
+def keeps_rows_apart(freed: Graph, layout: Layout, sample: Array, alone: Array) -> bool:
+    """Whether no node mixes rows, and the batch `sample` gives the scores `alone`."""
+    varying = freed.varying()
+    tensors = [name for node in freed.nodes for name in node.output if name in varying]
+    names = list(dict.fromkeys([freed.outputs[0].name, *tensors]))
+    try:
+        session = open_probe(freed.cut(names))
+        few, many = (
+            (feed := layout.feed(batch)) | dict(zip(names, session.run(names, feed), strict=True))
+            for batch in (sample[:2], sample)
+        )
+    except Exception:  # a batch size is built in somewhere else
+        return False
+    for name, values in many.items():
+        row = values.shape[1:]
+        if values.shape != (len(sample), *row) or few[name].shape != (2, *row):
+            return False
+    ranks = {name: values.ndim for name, values in many.items()}
+    nodes = [node for node in freed.nodes if not varying.isdisjoint(node.output)]
+    return all(_is_row_wise(freed, node, ranks) for node in nodes) and agree(
+        alone, many[names[0]].reshape(len(sample), -1)
+    )
+
+
+def _is_row_wise(graph: Graph, node: Message, ranks: Mapping[str, int]) -> bool:
+    """For a node whose varying tensors, those in `ranks`, all have the batch axis first."""
+    if node.domain not in ("", "ai.onnx", "ai.onnx.ml"):
+        return False
+    found = attributes(node)
+    rank = ranks.get(node.input[0])
+    if node.doc_string == _MADE_ROW_WISE:
+        return rank == 2
+    if node.op_type in _SEEN_IN_SHAPES:
+        return True
+    if node.op_type == "BatchNormalization":
+        return not found.get("training_mode") and len(node.output) == 1
+    if node.op_type == "Gather":
+        return rank is None or found.get("axis", 0) % rank != 0
+    if node.op_type in _ALONG_AN_AXIS and rank:
+        return bool(found.get("axis", -1) % rank != 0)
+    if node.op_type == "Slice" and rank and len(node.input) > 3:
+        axes = graph.constant(node.input[3])
+        return axes is not None and bool(np.all(axes % rank != 0))
+    return False

@@ -1,0 +1,1 @@
+"""Policies as torch modules, for gradients and training."""

@@ -1,0 +1,232 @@
+"""ONNX's operators in torch, for those that feed-forward policies use.
+
+Each takes the node's attributes and then its operands. Shapes and axes that the file fixes come
+as lists, so that a module made of these can be exported again.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feint.policies.onnx.schema import DTYPES
+
+Attributes = dict[str, Any]
+Operator = Callable[..., Any]
+
+LIST_OPERANDS = {
+    "ConstantOfShape": (0,),
+    "Slice": (1, 2, 3, 4),
+    **dict.fromkeys(("Expand", "OneHot", "Pad", "Reshape", "Split", "Squeeze", "Unsqueeze"), (1,)),
+    **{f"Reduce{name}": (1,) for name in ("L2", "LogSumExp", "Max", "Mean", "Min", "Sum")},
+}
+
+
+def _plain(function: Operator) -> Operator:
+    return lambda _, *operands: function(*operands)
+
+
+def _folded(function: Operator) -> Operator:
+    return lambda _, *operands: functools.reduce(function, operands)
+
+
+def _reduction(function: Operator) -> Operator:
+    def reduce(a: Attributes, x: Tensor, axes: list[int] | None = None) -> Any:
+        axes = axes or a.get("axes")
+        if not axes and a.get("noop_with_empty_axes"):
+            return x
+        return function(x, dim=tuple(axes or range(x.dim())), keepdim=bool(a.get("keepdims", 1)))
+
+    return reduce
+
+
+def _gemm(a: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    x, weight = x.T if a.get("transA") else x, weight.t() if a.get("transB") else weight
+    if bias is None:
+        return x @ weight * float(a.get("alpha", 1))
+    return torch.addmm(bias, x, weight, alpha=a.get("alpha", 1), beta=a.get("beta", 1))
+
+
+def _pad(x: Tensor, pads: list[int], value: float = 0.0) -> Tensor:
+    """ONNX lists all starts and then all ends; torch lists pairs, from the last axis."""
+    half = len(pads) // 2
+    pairs = [pads[side + axis] for axis in reversed(range(half)) for side in (0, half)]
+    return functional.pad(x, pairs, value=value) if any(pads) else x
+
+
+def _window_pads(a: Attributes, x: Tensor, kernel: list[int]) -> list[int]:
+    mode = a.get("auto_pad", b"NOTSET")
+    if not mode.startswith(b"SAME"):
+        return list(a.get("pads", [0] * 2 * len(kernel)))
+    ones = [1] * len(kernel)
+    axes = zip(x.shape[2:], kernel, a.get("strides", ones), a.get("dilations", ones), strict=True)
+    totals = [
+        max(0, (math.ceil(int(n) / s) - 1) * s + (k - 1) * d + 1 - int(n)) for n, k, s, d in axes
+    ]
+    starts = [total // 2 if mode == b"SAME_UPPER" else total - total // 2 for total in totals]
+    return starts + [total - start for total, start in zip(totals, starts, strict=True)]
+
+
+def _conv(a: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    x = _pad(x, _window_pads(a, x, [int(length) for length in weight.shape[2:]]))
+    convolve = getattr(functional, f"conv{x.dim() - 2}d")
+    return convolve(
+        x, weight, bias, a.get("strides", 1), 0, a.get("dilations", 1), a.get("group", 1)
+    )
+
+
+def _max_pool(a: Attributes, x: Tensor) -> Any:
+    kernel = a["kernel_shape"]
+    x = _pad(x, _window_pads(a, x, kernel), -math.inf)
+    pool = getattr(functional, f"max_pool{len(kernel)}d")
+    return pool(x, kernel, a.get("strides", 1), 0, a.get("dilations", 1), bool(a.get("ceil_mode")))
+
+
+def _average_pool(a: Attributes, x: Tensor) -> Any:
+    kernel = a["kernel_shape"]
+    pads = _window_pads(a, x, kernel)[: len(kernel)]
+    pool = getattr(functional, f"avg_pool{len(kernel)}d")
+    flags = bool(a.get("ceil_mode")), bool(a.get("count_include_pad"))
+    return pool(x, kernel, a.get("strides", 1), pads, *flags)
+
+
+def _layer_norm(a: Attributes, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
+    shape = [int(length) for length in x.shape[a.get("axis", -1) :]]
+    return functional.layer_norm(x, shape, scale, bias, a.get("epsilon", 1e-5))
+
+
+def _reshape(a: Attributes, x: Tensor, shape: list[int]) -> Tensor:
+    def is_kept(length: int) -> bool:
+        return isinstance(length, int) and length == 0 and not a.get("allowzero")
+
+    return x.reshape([x.shape[i] if is_kept(length) else length for i, length in enumerate(shape)])
+
+
+def _flatten(a: Attributes, x: Tensor) -> Tensor:
+    axis = a.get("axis", 1)
+    return x.reshape(-1, math.prod(int(length) for length in x.shape[axis:]))
+
+
+def _squeeze(a: Attributes, x: Tensor, axes: list[int] | None = None) -> Tensor:
+    if not (axes := axes or a.get("axes")):
+        return x.squeeze()
+    return functools.reduce(torch.squeeze, sorted((i % x.dim() for i in axes), reverse=True), x)
+
+
+def _unsqueeze(a: Attributes, x: Tensor, axes: list[int] | None = None) -> Tensor:
+    axes = axes or a["axes"]
+    return functools.reduce(torch.unsqueeze, sorted(i % (x.dim() + len(axes)) for i in axes), x)
+
+
+def _slice(_: Attributes, x: Tensor, starts: list[int], ends: list[int], *rest: Any) -> Tensor:
+    axes, steps = (*rest, None, None)[:2]
+    index = [slice(None)] * x.dim()
+    for i, axis in enumerate(axes or range(len(starts))):
+        index[axis] = slice(starts[i], ends[i], steps[i] if steps else 1)
+    return x[tuple(index)]
+
+
+def _split(a: Attributes, x: Tensor, sizes: list[int] | None = None) -> Any:
+    if sizes := sizes or a.get("split"):
+        return torch.split(x, sizes, a.get("axis", 0))
+    return x.chunk(a["outputs"], a.get("axis", 0))
+
+
+def _gather(a: Attributes, x: Tensor, indices: Tensor) -> Tensor:
+    return x[(slice(None),) * (a.get("axis", 0) % x.dim()) + (indices.long(),)]
+
+
+def _one_hot(a: Attributes, indices: Tensor, depth: list[int], values: Tensor) -> Tensor:
+    hot = indices.long().unsqueeze(-1) == torch.arange(int(depth[0]), device=indices.device)
+    code = torch.where(hot, values[1], values[0])
+    return code if a.get("axis", -1) == -1 else code.movedim(-1, a["axis"])
+
+
+def _divide(x: Tensor, y: Tensor) -> Tensor:
+    return x / y if x.is_floating_point() else torch.div(x, y, rounding_mode="trunc")
+
+
+def _shape(a: Attributes, x: Tensor) -> Tensor:
+    lengths = x.shape[a.get("start", 0) : a.get("end")]
+    # While a module is traced for export, lengths are tensors, and must stay so.
+    return torch.stack([n if torch.is_tensor(n) else torch.tensor(n) for n in lengths]).to(x.device)
+
+
+def _filled(a: Attributes, shape: list[int]) -> Tensor:
+    value = torch.tensor(a.get("value", 0.0))
+    return value.to(a["device"]).expand(shape)
+
+
+_SAME_NAME = (
+    "Abs Add Ceil Cos Erf Exp Floor Greater Less Log MatMul Mul Neg Pow Reciprocal Relu Round Selu "
+    "Sigmoid Sign Sin Sqrt Sub Tanh Where"
+)
+
+OPERATORS: dict[str, Operator] = {
+    **{name: _plain(getattr(torch, name.lower())) for name in _SAME_NAME.split()},
+    "And": _plain(torch.logical_and),
+    "ArgMax": lambda a, x: x.argmax(a.get("axis", 0), bool(a.get("keepdims", 1))),
+    "AveragePool": _average_pool,
+    "BatchNormalization": lambda a, x, scale, bias, mean, variance: functional.batch_norm(
+        x, mean, variance, scale, bias, eps=a.get("epsilon", 1e-5)
+    ),
+    "Cast": lambda a, x: x.to(getattr(torch, DTYPES[a["to"]].name)),
+    "CastLike": lambda _, x, like: x.to(like.dtype),
+    "Celu": lambda a, x: functional.celu(x, a.get("alpha", 1.0)),
+    "Clip": lambda a, x, low=None, high=None: torch.clamp(x, a.get("min", low), a.get("max", high)),
+    "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
+    "ConstantOfShape": _filled,
+    "Conv": _conv,
+    "Div": _plain(_divide),
+    "Dropout": lambda _, x, *unused: x,
+    "Elu": lambda a, x: functional.elu(x, a.get("alpha", 1.0)),
+    "Equal": _plain(torch.eq),
+    "Expand": lambda _, x, shape: x * x.new_ones(shape),
+    "Flatten": _flatten,
+    "Gather": _gather,
+    "Gelu": lambda a, x: functional.gelu(x, approximate=a.get("approximate", b"none").decode()),
+    "Gemm": _gemm,
+    "GlobalAveragePool": lambda _, x: x.mean(tuple(range(2, x.dim())), keepdim=True),
+    "GlobalMaxPool": lambda _, x: x.amax(tuple(range(2, x.dim())), keepdim=True),
+    "GreaterOrEqual": _plain(torch.ge),
+    "HardSigmoid": lambda a, x: (a.get("alpha", 0.2) * x + a.get("beta", 0.5)).clamp(0, 1),
+    "HardSwish": _plain(functional.hardswish),
+    "Identity": lambda _, x: x,
+    "LayerNormalization": _layer_norm,
+    "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
+    "LessOrEqual": _plain(torch.le),
+    "LogSoftmax": lambda a, x: x.log_softmax(a.get("axis", -1)),
+    "Max": _folded(torch.maximum),
+    "MaxPool": _max_pool,
+    "Min": _folded(torch.minimum),
+    "Mish": _plain(functional.mish),
+    "Mod": lambda a, x, y: torch.fmod(x, y) if a.get("fmod") else torch.remainder(x, y),
+    "Not": _plain(torch.logical_not),
+    "OneHot": _one_hot,
+    "Or": _plain(torch.logical_or),
+    "Pad": lambda _, x, pads, value=None: _pad(x, pads, 0.0 if value is None else float(value)),
+    "PRelu": lambda _, x, slope: torch.where(x > 0, x, x * slope),
+    "ReduceL2": _reduction(torch.linalg.vector_norm),
+    "ReduceLogSumExp": _reduction(torch.logsumexp),
+    "ReduceMax": _reduction(torch.amax),
+    "ReduceMean": _reduction(torch.mean),
+    "ReduceMin": _reduction(torch.amin),
+    "ReduceSum": _reduction(torch.sum),
+    "Reshape": _reshape,
+    "Shape": _shape,
+    "Slice": _slice,
+    "Softmax": lambda a, x: x.softmax(a.get("axis", -1)),
+    "Softplus": _plain(functional.softplus),
+    "Softsign": _plain(functional.softsign),
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Sum": _folded(torch.add),
+    "Transpose": lambda a, x: x.permute(a.get("perm") or list(reversed(range(x.dim())))),
+    "Unsqueeze": _unsqueeze,
+}

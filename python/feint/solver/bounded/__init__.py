@@ -1,0 +1,1 @@
+"""Objectives with a step bound, solved by backward induction."""

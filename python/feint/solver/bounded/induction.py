@@ -1,0 +1,210 @@
+"""Step-bounded objectives, by backward induction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.model.query import CumulativeReward, Direction, Objective, Probability
+from feint.solver import _kernels
+from feint.solver.arena import Arena
+from feint.solver.numbers import (
+    LOWER,
+    ROUNDOFF,
+    UPPER,
+    Bools,
+    Floats,
+    Values,
+    certain,
+    complemented,
+    negated,
+    opposite,
+    widened,
+)
+from feint.solver.problem import Rules
+from feint.solver.unbounded.objectives import between, plain_until
+from feint.solver.unbounded.reachability import reach
+from feint.solver.unbounded.rewards import reach_reward
+
+_SMALLEST = 1e-150
+"""The kernel raises smaller numbers to this."""
+_NOTICEABLE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """The steps begin..end-1, in which a run ends at the first `won` or `lost` node."""
+
+    begin: int
+    end: int
+    won: Bools
+    lost: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Horizon:
+    """The sum of rewards over its phases, or else the probability of winning, which a run that
+    lasts through all phases does if it ends in a `final` node."""
+
+    arena: Arena
+    direction: Direction
+    phases: tuple[Phase, ...]
+    final: Bools
+    sums_rewards: bool
+    negated: bool = False
+    """Winning is the failure of an until."""
+
+    @staticmethod
+    def of(arena: Arena, objective: Objective, direction: Direction) -> Horizon | None:
+        nowhere = np.zeros(arena.graph.states, np.bool_)
+        if isinstance(objective, CumulativeReward):
+            phase = Phase(0, min(objective.steps, Rules.FOREVER), nowhere, nowhere)
+            return Horizon(arena, direction, (phase,), nowhere, sums_rewards=True)
+        found = plain_until(objective.path) if isinstance(objective, Probability) else None
+        if found is None or found[0].last is None:
+            return None
+        until, negated = found
+        last = min(found[0].last, Rules.FOREVER)
+        first = min(until.first, last)
+        left, right = arena.holds(until.left), arena.holds(until.right)
+        phases = [Phase(0, first, nowhere, ~left)] if first else []
+        phases.append(Phase(first, last, right, ~left & ~right))
+        if negated:
+            phases = [replace(phase, won=phase.lost, lost=phase.won) for phase in phases]
+        return Horizon(arena, direction, tuple(phases), right ^ negated, False, negated)
+
+    @property
+    def steps(self) -> int:
+        return self.phases[-1].end
+
+    def values(self, schedule: _kernels.Schedule | None = None, threads: int = 1) -> Values:
+        values = self._induct(False, schedule, None, threads)[0]
+        if self.arena.frontier.any():
+            values = between(values, self._induct(True, schedule, None, threads)[0], self.direction)
+        return values
+
+    def plans(self, reluctance: NDArray[np.uint8]) -> list[NDArray[np.int64]]:
+        """An optimal attacker's orders for each phase, with the frontier in its favour."""
+        return self._induct(self.direction == "max", self.arena.schedule(), reluctance, 1)[1]
+
+    def _induct(
+        self,
+        high: bool,
+        schedule: _kernels.Schedule | None,
+        reluctance: NDArray[np.uint8] | None,
+        threads: int,
+    ) -> tuple[Values, list[NDArray[np.int64]]]:
+        arena, graph = self.arena, self.arena.graph
+        if not self.sums_rewards:
+            unseen = float(high)
+        else:
+            unseen = np.inf if high else 0.0 if arena.nonnegative_rewards else -np.inf
+        value = self.final.astype(np.float64)
+        plans: list[NDArray[np.int64]] = []
+        sweeps, widest = 0, 0
+        for phase in reversed(self.phases):
+            ends = phase.won | phase.lost
+            value, more_sweeps, width, magnitude, plan = graph.kernel.induct(
+                np.arange(graph.states, dtype=np.uint32) if phase.begin else arena.roots,
+                phase.begin,
+                phase.end,
+                self.direction == "max",
+                value,
+                ends | arena.frontier,
+                np.where(ends, phase.won, unseen),
+                arena.reward if self.sums_rewards else None,
+                schedule,
+                reluctance,
+                threads,
+            )
+            sweeps, widest = sweeps + more_sweeps, max(widest, width)
+            plans.insert(0, plan)
+        values = self.with_rounding(value, self.steps, widest, magnitude)
+        settled_early = sweeps < self.steps and schedule is None and len(self.phases) == 1
+        if settled_early and _rounding(self.steps, widest) > _NOTICEABLE:
+            values = self._within_limit(
+                values, self.with_rounding(value, sweeps, widest, magnitude)
+            )
+        return values, plans
+
+    def with_rounding(self, value: Floats, steps: int, widest: int, magnitude: float) -> Values:
+        """Bounds after that many steps, given the widest choice and the greatest value met."""
+        relative = _rounding(steps, widest)
+        low, high = self._reward_range() if self.sums_rewards else (0.0, 1.0)
+        finite = np.where(np.isfinite(value), abs(value), 0)
+        if low < 0 < high:
+            return widened(certain(value), relative * (magnitude + max(-low, high)))
+        # Without cancellation, errors are relative.
+        error = relative * finite + steps * widest * _SMALLEST * max(1.0, magnitude) * (finite > 0)
+        if self.sums_rewards:
+            return widened(certain(value), error)
+        return np.clip(widened(certain(value), error * (value < 1)), 0, 1)
+
+    def _reward_range(self) -> tuple[float, float]:
+        assert self.arena.reward is not None
+        return float(self.arena.reward.min()), float(self.arena.reward.max())
+
+    def _within_limit(self, values: Values, so_far: Values) -> Values:
+        """Doubles stopped changing long before a huge bound, but true values may creep on. They
+        lie between those `so_far` and those with no bound at all."""
+        arena, graph, (phase,) = self.arena, self.arena.graph, self.phases
+        low, high = self._reward_range() if self.sums_rewards else (0.0, 1.0)
+        if arena.frontier.any() or low < 0 < high:
+            return values
+        falls = self.negated or low < 0
+        direction = opposite(self.direction) if falls else self.direction
+        if self.sums_rewards:
+            assert arena.reward is not None
+            everywhere = np.ones(graph.choices, np.bool_)
+            over = ~graph.kernel.may_reach(graph.has_any(arena.reward != 0), everywhere)
+            outcome = reach_reward(
+                graph, arena.roots, over, phase.won, abs(arena.reward), direction
+            )
+            limit = negated(outcome.values) if falls else outcome.values
+        elif falls:
+            limit = complemented(reach(graph, arena.roots, phase.lost, phase.won, direction).values)
+        else:
+            limit = reach(graph, arena.roots, phase.won, phase.lost, direction).values
+        below, above = (limit, so_far) if falls else (so_far, limit)
+        lower = np.maximum(values[LOWER], below[LOWER])
+        upper = np.minimum(values[UPPER], above[UPPER])
+        return np.clip(values, lower, upper)
+
+    def values_by_storm(self) -> Values:
+        """For one phase and no frontier. Exact if the arena is."""
+        from feint.solver.storm.handover import StormModel
+
+        arena, graph, (phase,) = self.arena, self.arena.graph, self.phases
+        lengths = np.diff(graph.first_branch)
+        order = np.lexsort((graph.target, np.repeat(np.arange(graph.choices), lengths)))
+        weights = graph.weights()[order]
+        graph = replace(
+            graph,
+            target=graph.target[order],
+            probability=weights.astype(np.float64),
+            fractions=weights if graph.exact else None,
+        )
+        if self.sums_rewards:
+            model = StormModel(graph, {}, arena.reward)
+            query = f"R{self.direction}=? [ C<={self.steps} ]"
+        else:
+            goal = phase.lost if self.negated else phase.won
+            model = StormModel(graph, {"on": ~phase.won & ~phase.lost, "goal": goal}, None)
+            direction = opposite(self.direction) if self.negated else self.direction
+            query = f'P{direction}=? [ "on" U<={self.steps} "goal" ]'
+        if graph.exact:
+            values = certain(model.fractions(query)[arena.roots])
+        else:
+            value = model.values(query)[arena.roots]
+            scale = self.steps * max(map(abs, self._reward_range())) if self.sums_rewards else 1
+            values = widened(certain(value), _rounding(self.steps, int(lengths.max())) * scale)
+            values = values if self.sums_rewards else np.clip(values, 0, 1)
+        return complemented(values) if self.negated else values
+
+
+def _rounding(steps: int, widest: int) -> float:
+    """The relative error of that many steps: each scales, multiplies and sums a choice's weights,
+    which came rounded."""
+    return float(np.expm1(min(steps * (2 * widest + 8) * ROUNDOFF, 100)))

@@ -1,0 +1,1 @@
+"""The hand-over to Storm. No other package imports stormpy."""

@@ -1,0 +1,193 @@
+"""A built model for other tools: as a stormpy object, or as a UMB or DRN file.
+
+All three start from UMB, a tar of flat little-endian arrays described by `index.json`. It is
+Storm's only way to take state valuations in bulk.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import tarfile
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import stormpy
+from numpy.typing import NDArray
+
+import feint.solver.storm.handover  # noqa: F401  (keeps Storm's log off stdout)
+from feint.model.program import Type, Variable
+from feint.solver.problem import SparseModel
+from feint.support.errors import FileError, UsageError
+from feint.support.files import PathLike, check_output, replacing
+
+_BOOL = {"type": "bool", "size": 1}
+_DOUBLE = {"type": "double", "size": 64}
+_DIGITS_OF_A_DOUBLE = 17
+
+
+def to_stormpy(
+    model: SparseModel,
+    *,
+    labels: Mapping[str, NDArray[np.bool_]],
+    rewards: Mapping[str, NDArray[np.float64]],
+    actions: Sequence[str],
+    choice_action: NDArray[np.int32],
+    variables: Sequence[Variable],
+    valuations: NDArray[np.int64],
+) -> Any:
+    """A stormpy MDP, or a DTMC if no state has more than one choice.
+
+    `labels` and `valuations` are by state. `rewards` and `choice_action`, an index into `actions`
+    or -1, are by choice.
+    """
+    return _Umb(model, labels, rewards, actions, choice_action, variables, valuations).load()
+
+
+def write_model(
+    path: PathLike,
+    model: SparseModel,
+    *,
+    labels: Mapping[str, NDArray[np.bool_]],
+    rewards: Mapping[str, NDArray[np.float64]],
+    actions: Sequence[str],
+    choice_action: NDArray[np.int32],
+    variables: Sequence[Variable],
+    valuations: NDArray[np.int64],
+) -> None:
+    """Write the same model as `to_stormpy` gives, whole or not at all."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".umb", ".drn"):
+        raise UsageError(f"Can't tell which format to write {path} in. End it in .umb or .drn.")
+    check_output(path)
+    umb = _Umb(model, labels, rewards, actions, choice_action, variables, valuations)
+    with replacing(path) as scratch:
+        if suffix == ".umb":
+            umb.write(scratch)
+        else:
+            options = stormpy.io.DirectEncodingExporterOptions()
+            options.output_precision = _DIGITS_OF_A_DOUBLE
+            stormpy.io.export_to_drn(umb.load(), scratch, options=options)
+
+
+class _Umb:
+    def __init__(
+        self,
+        model: SparseModel,
+        labels: Mapping[str, NDArray[np.bool_]],
+        rewards: Mapping[str, NDArray[np.float64]],
+        actions: Sequence[str],
+        choice_action: NDArray[np.int32],
+        variables: Sequence[Variable],
+        valuations: NDArray[np.int64],
+    ) -> None:
+        self._index: dict[str, Any] = {
+            "format-version": 1,
+            "format-revision": 0,
+            "file-data": {"tool": "feint"},
+        }
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._add_transitions(model)
+        self._add_actions(actions, choice_action)
+        # The initial states have an array of their own, which Storm reads as the label "init".
+        bits = {name: _bits(states) for name, states in labels.items() if name != "init"}
+        self._annotate("aps", "states", _BOOL, bits)
+        doubles = {name: np.asarray(values, "<f8") for name, values in rewards.items()}
+        self._annotate("rewards", "choices", _DOUBLE, doubles)
+        if variables:
+            self._add_valuations(variables, valuations)
+
+    def write(self, path: Path) -> None:
+        index = np.frombuffer(json.dumps(self._index).encode(), np.uint8)
+        files = {"index.json": index} | {f"{name}.bin": a for name, a in self._arrays.items()}
+        with tarfile.open(path, "w") as archive:
+            for name, array in files.items():
+                entry = tarfile.TarInfo(name)
+                entry.size = array.nbytes
+                archive.addfile(entry, io.BytesIO(array.tobytes()))
+
+    def load(self) -> Any:
+        options = stormpy.io.UmbImportOptions()
+        options.build_choice_labeling = True
+        options.build_state_valuations = "valuations" in self._index
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                self.write(path := Path(folder) / "model.umb")
+                return stormpy.build_model_from_umb(path, options=options)
+        except OSError as error:
+            raise FileError(
+                f"Can't hand the model to Storm through a temporary file: {error}. "
+                "Set TMPDIR to a folder with room for it."
+            ) from None
+
+    def _add_transitions(self, model: SparseModel) -> None:
+        choices = len(model.first_branch) - 1
+        initial = np.zeros(model.states, np.bool_)
+        initial[model.initial] = True
+        self._index["transition-system"] = {
+            "time": "discrete",
+            "#players": int(choices > model.states),
+            "#states": model.states,
+            "#initial-states": int(initial.sum()),
+            "#choices": choices,
+            "#choice-actions": 0,
+            "#branches": len(model.target),
+            "#branch-actions": 0,
+            "#observations": 0,
+            "branch-probability-type": _DOUBLE,
+        }
+        self._arrays |= {
+            "state-to-choices": np.asarray(model.first_choice, "<i8"),
+            "state-is-initial": _bits(initial),
+            "choice-to-branches": np.asarray(model.first_branch, "<i8"),
+            "branch-to-target": np.asarray(model.target, "<i8"),
+            "branch-to-probability": np.asarray(model.probability, "<f8"),
+        }
+
+    def _add_actions(self, actions: Sequence[str], choice_action: NDArray[np.int32]) -> None:
+        names = [name.encode() for name in ("", *actions)]  # the empty name stands for no label
+        self._index["transition-system"]["#choice-actions"] = len(names)
+        self._arrays |= {
+            "actions/choices/values": np.asarray(choice_action + 1, "<u4"),
+            "actions/choices/string-mapping": np.cumsum([0, *map(len, names)], dtype="<i8"),
+            "actions/choices/strings": np.frombuffer(b"".join(names), np.uint8),
+        }
+
+    def _annotate(
+        self, group: str, entity: str, kind: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
+    ) -> None:
+        # A key becomes a folder's name and has few legal characters; the alias may be anything.
+        for number, (name, array) in enumerate(arrays.items()):
+            key = f"{group}_{number}"
+            entries = self._index.setdefault("annotations", {}).setdefault(group, {})
+            entries[key] = {"alias": name, "applies-to": [entity], "type": kind}
+            self._arrays[f"annotations/{group}/{key}/{entity}/values"] = array
+
+    def _add_valuations(self, variables: Sequence[Variable], values: NDArray[np.int64]) -> None:
+        """One record a state, in which each variable takes whole bytes."""
+        layout: list[dict[str, Any]] = []
+        fields = []
+        for variable in variables:
+            magnitude = max(-variable.low - 1, variable.high)
+            size = next(size for size in (8, 16, 32, 64) if magnitude < 2 ** (size - 1))
+            fields.append((variable.name, f"<i{size // 8}"))
+            if variable.type is Type.BOOL:
+                layout += [{"name": variable.name, "type": _BOOL}, {"padding": 7}]
+            else:
+                layout.append({"name": variable.name, "type": {"type": "int", "size": size}})
+        records = np.empty(len(values), fields)
+        for variable, column in zip(variables, values.T, strict=True):
+            records[variable.name] = column
+        self._index["valuations"] = {
+            "states": {"unique": False, "classes": [{"variables": layout}]}
+        }
+        self._arrays["valuations/states/valuations"] = records
+
+
+def _bits(flags: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """A bit vector, padded to whole 64-bit words."""
+    packed = np.packbits(flags, bitorder="little")
+    return np.pad(packed, (0, -len(packed) % 8))

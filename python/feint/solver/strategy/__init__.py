@@ -1,0 +1,1 @@
+"""The attacker's strategies: finding an optimal one, and evaluating a given one."""

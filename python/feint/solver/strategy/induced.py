@@ -1,0 +1,113 @@
+"""What is left of a model when the attacker follows given rules, which are not trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.solver import _kernels
+from feint.solver.arena import Arena, check_budget
+from feint.solver.numbers import Bools, Indices, ranges
+from feint.solver.problem import UNCONTROLLED, Rules
+from feint.support.errors import UsageError
+
+
+@dataclass(frozen=True, eq=False)
+class Obeyed:
+    arena: Arena
+    schedule: _kernels.Schedule | None
+    """If the rules depend on the step: which of the arena's choices are open when."""
+    rule: Indices
+    """A row of the rules or -1, by order of the schedule, or without one by node."""
+
+    def rules_along(self, nodes: Indices) -> Indices:
+        """The row that applies at each step of a run."""
+        if self.schedule is None:
+            return self.rule[nodes]
+        orders = self.schedule.find(nodes.astype(np.uint32), np.arange(len(nodes)))
+        return np.append(self.rule, -1)[orders]
+
+
+def obeying(arena: Arena, rules: Rules, budget: int | None) -> Obeyed:
+    """Raises UsageError if the rules don't fit the model or the budget, or each other."""
+    _check_rows(rules, arena.graph.states)
+    decision, costly = _decisions(arena, rules)
+    if budget is not None:
+        check_budget(budget)
+        _refuse(costly & (rules.spent >= budget), f"attacks past the budget of {budget}")
+    # Spending n takes n rows, so no run meets the others.
+    rows = np.flatnonzero(rules.spent <= (0 if budget is None else len(decision)))
+    if (rules.first_step == 0).all() and (rules.last_step >= Rules.FOREVER).all():
+        return _stationary(arena, rules, decision, rows, budget is not None)
+    _refuse((rules.mode != 0) | (rules.next_mode != 0), "has a mode, though steps are counted")
+    if budget is not None:
+        arena = arena.with_budget(min(budget, int(rules.spent[rows].max(initial=0)) + 1))
+    return _timed(arena, rules, decision, rows)
+
+
+def _stationary(
+    arena: Arena, rules: Rules, decision: Indices, rows: Indices, counts: bool
+) -> Obeyed:
+    modes = np.unique(np.concatenate([[0], rules.mode, rules.next_mode]))
+    stride = len(decision) + 2
+    memory, next_memory = (
+        np.searchsorted(modes, [rules.mode, rules.next_mode]) * stride + rules.spent
+    )
+    rows = rows[np.lexsort((memory[rows], rules.state[rows]))]
+    schedule = arena.schedule(np.column_stack([rules.state, memory, memory, decision])[rows])
+    product, memory, state = arena.unfolded(
+        lambda limit: arena.graph.kernel.unfold_orders(
+            arena.roots, schedule, next_memory[rows], counts, limit
+        )
+    )
+    rule = np.append(rows, -1)[schedule.find(state, memory)]
+    return Obeyed(replace(product, costly=np.zeros_like(product.costly)), None, rule)
+
+
+def _timed(arena: Arena, rules: Rules, decision: Indices, rows: Indices) -> Obeyed:
+    stride = len(decision) + 2
+    keys = arena.state_of(np.arange(arena.graph.states)).astype(np.int64) * stride + arena.spent
+    by_key = np.argsort(keys)
+    wanted = rules.state[rows] * stride + rules.spent[rows]
+    node = by_key[np.minimum(np.searchsorted(keys[by_key], wanted), len(keys) - 1)]
+    last = np.minimum(rules.last_step[rows], Rules.FOREVER)
+    orders = np.column_stack([node, rules.first_step[rows], last, decision[rows]])
+    exists = np.flatnonzero(keys[node] == wanted)
+    exists = exists[np.lexsort((orders[exists, 1], node[exists]))]
+    return Obeyed(arena, arena.schedule(orders[exists]), rows[exists])
+
+
+def _check_rows(rules: Rules, states: int) -> None:
+    _refuse((rules.state < 0) | (rules.state >= states), "names no state of the model")
+    counters = [rules.mode, rules.next_mode, rules.spent, rules.first_step]
+    _refuse(np.minimum.reduce(counters) < 0, "has a negative mode, budget or step")
+    _refuse(rules.first_step > np.minimum(rules.last_step, Rules.FOREVER), "ends before it begins")
+    order = np.lexsort((rules.first_step, rules.spent, rules.mode, rules.state))
+    situation = np.column_stack([rules.state, rules.mode, rules.spent])[order]
+    overlaps = np.zeros(len(order), np.bool_)
+    overlaps[order[1:]] = (situation[1:] == situation[:-1]).all(axis=1) & (
+        rules.first_step[order[1:]] <= rules.last_step[order[:-1]]
+    )
+    _refuse(overlaps, "applies where another rule does")
+
+
+def _decisions(arena: Arena, rules: Rules) -> tuple[NDArray[np.int64], Bools]:
+    """By row, what is forced and whether that costs. Nothing is, where no policy is asked."""
+    first, choices = ranges(arena.graph.first_choice, rules.state)
+
+    def any_choice(flags: Bools) -> Bools:
+        return np.logical_or.reduceat(flags, first[:-1])
+
+    offered = arena.decision[choices]
+    forces = (rules.decision != Rules.CLEAN) & any_choice(offered != UNCONTROLLED)
+    matches = offered == np.repeat(rules.decision, np.diff(first))
+    _refuse(forces & ~any_choice(matches), "forces a decision that its state does not have")
+    costly = forces & any_choice(matches & arena.costly[choices])
+    return np.where(forces, rules.decision, Rules.CLEAN), costly
+
+
+def _refuse(faulty: Bools, fault: str) -> None:
+    if faulty.any():
+        raise UsageError(f"Rule {int(faulty.argmax()) + 1} of the attack {fault}.")

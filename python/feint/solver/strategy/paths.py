@@ -1,0 +1,98 @@
+"""The likeliest path that shows an objective going the attacker's way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.solver import _kernels
+from feint.solver.arena import Arena
+from feint.solver.bounded.induction import Horizon
+from feint.solver.numbers import Bools, Indices
+from feint.solver.unbounded.objectives import Reachability, RewardUntil
+
+_WINS, _LOSES = 1, 2
+_MAX_DEPTH = 10_000
+_MAX_TRAILS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    nodes: Indices
+    choices: Indices
+    loop: int | None = None
+    unfinished: bool = False
+
+
+def timed_path(horizon: Horizon, schedule: _kernels.Schedule, limit: int) -> Path | None:
+    arena, maximise = horizon.arena, horizon.direction == "max"
+
+    def fates(won: Bools, lost: Bools) -> NDArray[np.uint8]:
+        wanted, unwanted = (won, lost) if maximise else (lost, won)
+        return np.where(wanted, _WINS, (unwanted | arena.frontier) * _LOSES).astype(np.uint8)
+
+    early, late = (
+        fates(phase.won, phase.lost) for phase in (horizon.phases[0], horizon.phases[-1])
+    )
+    turn = horizon.phases[-1].begin
+    depth = min(horizon.steps, max(limit, _MAX_DEPTH))
+    # Lasting to the end is what counts for rewards, for G at its most, and for F at its least.
+    must_last = horizon.sums_rewards or maximise == horizon.negated
+    if depth < horizon.steps:
+        then = late if depth >= turn else early
+        final = np.where(then, then, must_last * _WINS).astype(np.uint8)
+    elif horizon.sums_rewards:
+        final = np.full(arena.graph.states, _WINS, np.uint8)
+    else:
+        final = np.where(horizon.final == maximise, _WINS, _LOSES).astype(np.uint8)
+    found = arena.graph.kernel.likeliest_timed_path(
+        arena.roots, schedule, early, turn, late, depth, final, _MAX_TRAILS // (depth + 1) + 1
+    )
+    if found is None:
+        return None
+    nodes, choices = (np.array(part, np.int64) for part in found)
+    return Path(nodes, choices, unfinished=len(choices) == depth < horizon.steps)
+
+
+def unbounded_path(task: Reachability | RewardUntil) -> Path | None:
+    """In terms of the arena that the task was made from."""
+    arena, graph = task.arena, task.arena.graph
+    moving = graph.spread(~task.decided & ~arena.frontier)
+    leader, inside = graph.kernel.end_components(moving)
+    circling, nowhere = leader >= 0, np.zeros(graph.states, np.bool_)
+    if isinstance(task, RewardUntil):
+        wishes = [(task.decided, nowhere), (nowhere, circling)]
+        if task.direction == "max":
+            wishes.reverse()
+    elif task.recurrent is not None:
+        wishes = [(task.goal & task.decided, task.recurrent & circling)]
+    elif task.direction == "max":
+        wishes = [(task.goal, nowhere)]
+    else:
+        wishes = [(task.blocked, circling)]
+    for ends, anchors in wishes:
+        if stem := graph.kernel.likeliest_path(arena.roots, ends | anchors, moving):
+            return _completed(arena, *stem, anchors, inside)
+    return None
+
+
+def _completed(
+    arena: Arena, nodes: list[int], choices: list[int], anchors: Bools, inside: Bools
+) -> Path:
+    """With the likeliest cycle through the last node, if that is an anchor."""
+    graph, loop = arena.graph, None
+    if anchors[nodes[-1]]:
+        anchor = np.arange(graph.states) == nodes[-1]
+        cycle = graph.kernel.likeliest_path(np.array(nodes[-1:], np.uint32), anchor, inside, True)
+        assert cycle is not None
+        loop, nodes, choices = len(choices), nodes + cycle[0][1:], choices + cycle[1]
+    elif arena.state is not None:
+        # The automaton's last move only read the state that decides the property.
+        nodes, choices = nodes[:-1], choices[:-1]
+    return Path(
+        arena.state_of(np.array(nodes, np.int64)),
+        arena.choice_of(np.array(choices, np.int64)),
+        loop,
+    )

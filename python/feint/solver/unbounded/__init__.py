@@ -1,0 +1,1 @@
+"""Objectives with no step bound, solved by graph analysis and Bellman equations."""

@@ -1,0 +1,189 @@
+"""Objectives with no last step, as questions of reaching a set of nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.model.query import And, Direction, Formula, Next, Not, Or, ReachReward, Until
+from feint.solver.arena import Arena
+from feint.solver.numbers import (
+    LOWER,
+    UPPER,
+    VALUE,
+    Bools,
+    Floats,
+    Values,
+    complemented,
+    opposite,
+)
+from feint.solver.unbounded.reachability import Outcome, reach
+from feint.solver.unbounded.rewards import reach_reward
+
+_MAX_LEAVES_WITH_FRONTIER = 10
+
+
+def is_temporal(formula: Formula) -> bool:
+    if isinstance(formula, Not):
+        return is_temporal(formula.operand)
+    if isinstance(formula, And | Or):
+        return any(map(is_temporal, formula.operands))
+    return isinstance(formula, Next | Until)
+
+
+def plain_until(path: Formula) -> tuple[Until, bool] | None:
+    """If `path` is one U over state formulas: that, and whether it is negated."""
+    negated = False
+    while isinstance(path, Not):
+        path, negated = path.operand, not negated
+    if isinstance(path, Until) and not (is_temporal(path.left) or is_temporal(path.right)):
+        return path, negated
+    return None
+
+
+def between(low: Values, high: Values, direction: Direction) -> Values:
+    """From the values with the worst and the best frontier. The value is what `direction` has
+    been shown to attain."""
+    return np.stack([low[LOWER], (low if direction == "max" else high)[VALUE], high[UPPER]])
+
+
+@dataclass(frozen=True, eq=False)
+class Reachability:
+    """A probability, or its complement, as that of reaching `goal` before a `blocked` node."""
+
+    arena: Arena
+    direction: Direction
+    complement: bool
+    goal: Bools
+    blocked: Bools
+    decided: Bools
+    """Where the attacker has nothing left to do."""
+    recurrent: Bools | None = None
+    """For an automaton: the nodes that a run must return to for ever, once in the goal."""
+
+    @staticmethod
+    def of(arena: Arena, path: Formula, direction: Direction) -> Reachability:
+        until, negated = plain_until(path) or (None, False)
+        if until is None or until.first > 0 or until.last is not None:
+            return _with_automaton(arena, path, direction)
+        goal = arena.holds(until.right)
+        blocked = ~goal & ~arena.holds(until.left)
+        arena = replace(arena, frontier=arena.frontier & ~goal & ~blocked)
+        direction = opposite(direction) if negated else direction
+        return Reachability(arena, direction, negated, goal, blocked, goal | blocked)
+
+    def values(self) -> Values:
+        values = self._reach(high=False).values
+        if self.arena.frontier.any():
+            values = between(values, self._reach(high=True).values, self.direction)
+        return complemented(values) if self.complement else values
+
+    def advised(self) -> Outcome:
+        """With the frontier in the attacker's favour."""
+        outcome = self._reach(high=self.direction == "max", advise=True)
+        return replace(outcome, values=complemented(outcome.values)) if self.complement else outcome
+
+    def _reach(self, high: bool, advise: bool = False) -> Outcome:
+        arena = self.arena
+        won, lost = arena.frontier & high, arena.frontier & (not high)
+        return reach(
+            arena.graph,
+            arena.roots,
+            self.goal | won,
+            self.blocked | lost,
+            self.direction,
+            advise=advise,
+            recurrent=None if self.recurrent is None else self.recurrent | won,
+        )
+
+
+def _with_automaton(arena: Arena, path: Formula, direction: Direction) -> Reachability:
+    """Only a maximiser can be trusted with the automaton's jumps, so a minimiser negates."""
+    from feint.solver.ltl.automaton import ACCEPT, REJECT, leaves, translate
+
+    formula = path if direction == "max" else Not(path)
+    parts = leaves(formula)
+    letters, letter = _letters([arena.holds(part) for part in parts], arena.graph.states)
+    if arena.frontier.any():
+        # The automaton draws conclusions from letters that never occur, but they may yet.
+        if len(parts) > _MAX_LEAVES_WITH_FRONTIER:
+            nowhere = np.zeros_like(arena.frontier)
+            unknown = replace(arena, frontier=~nowhere)
+            return Reachability(unknown, direction, False, nowhere, nowhere, nowhere)
+        bits = 1 << np.arange(len(parts))
+        letter = (letters @ bits).astype(np.uint32)[letter]
+        letters = (np.arange(2 ** len(parts))[:, None] & bits) > 0
+    automaton = translate(formula, parts, letters, arena.graph.watch)
+    product, mode, _ = arena.unfolded(
+        lambda limit: arena.graph.kernel.unfold_automaton(
+            arena.roots, letter, len(letters), automaton.first_option, automaton.option, limit
+        )
+    )
+    graph, decided = product.graph, (mode == ACCEPT) | (mode == REJECT)
+    frontier = product.frontier & graph.has_any(~graph.kernel.stays_in(decided))
+    leader, _ = graph.kernel.end_components(graph.spread(~frontier))
+    recurrent = (automaton.accepting[mode] | (mode == ACCEPT)) & (leader >= 0)
+    goal = np.isin(leader, leader[recurrent])
+    product = replace(product, mode=mode, frontier=frontier)
+    return Reachability(
+        product, "max", direction == "min", goal, mode == REJECT, decided, recurrent
+    )
+
+
+def _letters(truths: list[Bools], nodes: int) -> tuple[Bools, NDArray[np.uint32]]:
+    """The combinations of truth values that occur, and that of each node."""
+    letter = np.zeros(nodes, np.uint32)
+    for truth in truths:
+        split = 2 * letter + truth
+        letter = (np.cumsum(np.bincount(split) > 0, dtype=np.uint32) - np.uint32(1))[split]
+    example = np.zeros(letter.max() + 1, np.int64)
+    example[letter] = np.arange(nodes)
+    table = np.array([truth[example] for truth in truths], np.bool_)
+    return table.reshape(len(truths), len(example)).T.copy(), letter
+
+
+@dataclass(frozen=True, eq=False)
+class RewardUntil:
+    """The expected reward until a `decided` node."""
+
+    arena: Arena
+    direction: Direction
+    decided: Bools
+
+    @staticmethod
+    def of(arena: Arena, objective: ReachReward, direction: Direction) -> RewardUntil:
+        target = arena.holds(objective.target)
+        return RewardUntil(replace(arena, frontier=arena.frontier & ~target), direction, target)
+
+    def values(self) -> Values:
+        values = self._total(high=False).values
+        if self.arena.frontier.any():
+            values = between(values, self._total(high=True).values, self.direction)
+        return values
+
+    def advised(self) -> Outcome:
+        """With the frontier in the attacker's favour."""
+        return self._total(high=self.direction == "max", advise=True)
+
+    def miss(self) -> Floats | None:
+        """By root, the greatest probability of missing the target; None if that is always 0."""
+        graph, frontier = self.arena.graph, self.arena.frontier
+        values = reach(graph, self.arena.roots, self.decided, frontier, "min").values
+        can_miss = values[LOWER] < 1
+        if not can_miss.any():
+            return None
+        miss: Floats = np.maximum((1 - values[VALUE]).astype(np.float64), can_miss * 1e-300)
+        return miss
+
+    def _total(self, high: bool, advise: bool = False) -> Outcome:
+        """At its highest, the frontier never reaches the target, just as its self-loops don't."""
+        arena = self.arena
+        assert arena.reward is not None
+        ends = arena.frontier & (not high)
+        abyss = ends & (not arena.nonnegative_rewards)
+        target = self.decided | (ends & ~abyss)
+        return reach_reward(
+            arena.graph, arena.roots, target, abyss, arena.reward, self.direction, advise=advise
+        )

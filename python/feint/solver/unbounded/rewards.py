@@ -1,0 +1,174 @@
+"""Expected rewards until a target is reached."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from feint.model.query import Direction
+from feint.solver.graph import Graph
+from feint.solver.numbers import (
+    ROUNDOFF,
+    UPPER,
+    VALUE,
+    Bools,
+    Floats,
+    Numbers,
+    States,
+    Values,
+    negated,
+    opposite,
+    widened,
+)
+from feint.solver.unbounded.cycles import judge_cycles, rounding_of
+from feint.solver.unbounded.equations import Equations
+from feint.solver.unbounded.reachability import Advice, Outcome, only
+from feint.solver.unbounded.system import PRECISION
+from feint.support.errors import UndecidedError
+
+_SLACK = 0.01
+
+
+def reach_reward(
+    graph: Graph,
+    roots: States,
+    target: Bools,
+    abyss: Bools,
+    reward: Numbers,
+    direction: Direction,
+    *,
+    advise: bool = False,
+) -> Outcome:
+    """The best total reward until `target`: +∞ if runs may go on for ever, and otherwise −∞ if
+    they may end in the `abyss`."""
+    kernel, ends = graph.kernel, target | abyss
+    moving = graph.spread(~ends)
+    advice = []
+    if direction == "max":
+        astray = ~kernel.may_reach(ends, moving, unavoidably=True)
+        finite = ~kernel.may_reach(astray, moving)
+        allowed = moving & graph.spread(finite)
+        sunk = kernel.may_reach(abyss, allowed, unavoidably=True)
+        allowed &= kernel.stays_in(~sunk)
+        if advise:
+            missing = np.where(graph.spread(astray), kernel.stays_in(astray), graph.spread(~finite))
+            advice.append(Advice(only(missing), astray))
+    else:
+        finite = kernel.surely_reach(ends, moving)
+        allowed = moving & graph.spread(finite) & kernel.stays_in(finite)
+        sunk = kernel.may_reach(abyss, allowed)
+        if advise:
+            advice.append(Advice(only(allowed & graph.spread(sunk)), abyss))
+
+    unknown = finite & ~ends & ~sunk
+    if not advise:
+        unknown &= kernel.reachable(roots, allowed & graph.spread(unknown))
+    elif (reward < 0).any():
+        # A cycle that no value depends on must not cause a refusal.
+        unknown &= kernel.reachable(roots, allowed)
+    allowed &= graph.spread(unknown)
+    bias = None
+    if direction == "min" and (reward[allowed] < 0).any():
+        pits, bias = judge_cycles(graph, allowed, reward)
+        endless = kernel.may_reach(pits, allowed)
+        if advise and endless[roots].any():
+            raise UndecidedError(
+                "A cycle of negative reward can be repeated at will, so the least reward is −∞, "
+                "and no single attack attains it. Bound the steps with C<=k."
+            )
+        sunk, unknown = sunk | endless, unknown & ~endless
+        allowed &= graph.spread(unknown)
+
+    totals = _Totals(graph, unknown, allowed, advise)
+    if bias is None:
+        values, regret = totals.of(reward, direction)
+    else:
+        values, regret = totals.shaped(bias.reward, direction, bias.height, bias.noise)
+    values[:, sunk] = -np.inf
+    values[:, ~finite] = np.inf
+    if regret is not None:
+        advice.append(Advice(regret, target if direction == "min" else None))
+    return Outcome(values[:, roots], tuple(advice))
+
+
+@dataclass(frozen=True, eq=False)
+class _Totals:
+    """Best totals over the strategies that take `allowed` choices and surely leave `unknown`.
+
+    No choice of an end component has a negative reward, and a maximiser has no such component.
+    """
+
+    graph: Graph
+    unknown: Bools
+    allowed: Bools
+    advise: bool
+
+    def of(self, reward: Numbers, direction: Direction) -> tuple[Values, Floats | None]:
+        if not (reward[self.allowed] < 0).any():
+            return self._nonnegative(reward, direction)
+        if not (reward[self.allowed] > 0).any():
+            values, regret = self._nonnegative(-reward, opposite(direction))
+            return negated(values), regret
+        graph = self.graph
+        return self.shaped(reward, direction, graph.zeros(graph.states), np.zeros(graph.choices))
+
+    def shaped(
+        self, reward: Numbers, direction: Direction, offset: Numbers, noise: Floats
+    ) -> tuple[Values, Floats | None]:
+        """For rewards of both signs, which Storm gets wrong. They are off by at most `noise`.
+
+        Let debt(s) be the most that negative rewards can sum to from s. Paying each step the
+        debt that it clears makes no reward negative, and adds debt(s) to every total from s.
+        For s -(-3)-> t -(+1)-> end, debt(s) = 3 and debt(t) = 0; the rewards become 0 and 1, and
+        their total, less 3, is -2. Some slack in the debt outweighs its own rounding.
+        """
+        graph = self.graph
+        leaving = self.allowed & ~graph.kernel.end_components(self.allowed)[1]
+        loss = np.maximum(-reward, 0)
+        if not graph.exact:
+            loss += _SLACK * (
+                loss[leaving].max(initial=0) or abs(reward[self.allowed]).max(initial=1)
+            )
+        plain = _Totals(graph, self.unknown, self.allowed, advise=False)
+        debt = plain._nonnegative(np.where(leaving, loss, 0), "max")[0][VALUE]
+        rise = graph.rise(debt)
+        shaped = reward - graph.mean(rise)
+        if not graph.exact:
+            noise = noise + leaving * rounding_of(graph, reward, rise)
+        if (shaped < 2 * noise)[self.allowed].any():
+            raise UndecidedError(
+                "Runs are too long for rewards of both signs to be summed soundly in floating "
+                "point. Try --exact, or bound the steps with C<=k."
+            )
+        if graph.exact:
+            values, regret = self._nonnegative(shaped, direction)
+            return values - debt + offset, regret
+
+        precision = PRECISION / max(1.0, debt.max() / 10)
+        values, regret = self._nonnegative(shaped, direction, precision)
+        noisy = self.allowed & (noise > 0)
+        error = values[UPPER] * 2 * (noise[noisy] / shaped[noisy]).max(initial=0)
+        error += 4 * ROUNDOFF * (values[UPPER] + debt + abs(offset))
+        return widened(values - debt + offset, error * self.unknown), regret
+
+    def _nonnegative(
+        self, reward: Numbers, direction: Direction, precision: float = PRECISION
+    ) -> tuple[Values, Floats | None]:
+        graph, kernel = self.graph, self.graph.kernel
+        free = self.allowed & (reward == 0)
+        if direction == "min":
+            zero = kernel.surely_reach(~self.unknown, free)
+        else:
+            zero = ~kernel.may_reach(graph.has_any(self.allowed & ~free), self.allowed)
+        unknown = self.unknown & ~zero
+        kept = self.allowed & graph.spread(unknown)
+        idle = kept & free
+        found, regret = Equations(
+            graph, unknown, kept, idle if idle.any() else None, direction, reward=reward
+        ).solve(self.advise, precision)
+        values = graph.zeros(3, graph.states)
+        values[:, unknown] = np.maximum(found, 0)
+        if regret is not None:
+            regret[free & graph.spread(zero) & kernel.stays_in(zero)] = 0
+        return values, regret
