@@ -28,7 +28,7 @@ def test_a_timeout_while_loading_still_prints_json(cli, stuck, monkeypatch):
 
 def test_a_timeout_in_an_analysis_leaves_every_property_undecided(cli, stuck, monkeypatch):
     cli("verify BRIDGE -p FALL --features x:1")
-    monkeypatch.setattr("feint.analysis.verify.verify", stuck)
+    monkeypatch.setattr("feint.verify", stuck)
     done = cli("verify BRIDGE -p FALL -p FALL --features x:1 --alpha 1 --timeout 1 --json")
     assert done.code == 3
     assert [(r["verdict"], r["robust"]) for r in done.json["results"]] == [("undecided", None)] * 2

@@ -75,7 +75,7 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_stderr(folder):
 @pytest.mark.parametrize(
     ("model", "flags", "place"),
     [
-        (ENDLESS, ["-p", "P=? [F x<0]"], ("explore", "exploration.py")),
+        (ENDLESS, ["-p", "P=? [F x<0]"], ("explore", "explorer.py")),
         (WALK, ["-p", "Pmax=? [F x=0]"], ("<lambda>", "storm.py")),
     ],
     ids=["exploring", "in Storm"],

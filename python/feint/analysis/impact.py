@@ -19,11 +19,12 @@ from feint.explore.scope import focus_of, has_nested_operator
 from feint.languages.model import Model
 from feint.model.query import Probability, Query
 from feint.policies.policy import Policy
+from feint.support.checks import whole_number
 from feint.support.errors import LimitError, PolicyError, UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
 from feint.threats.perturbations import Reach
-from feint.threats.threat import ALL, MAX_EPSILON, Features, Threat, parse_features, whole_number
+from feint.threats.threat import ALL, MAX_EPSILON, Features, Threat, parse_features
 
 _DEFAULT_HORIZON = 100
 

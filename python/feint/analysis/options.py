@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
+
+from feint.support.progress import Progress as Progress
 
 if TYPE_CHECKING:
     from feint.explore.cache import Cache
@@ -18,17 +19,6 @@ SHORTCUTS = {
     "core-solver": "solve step-bounded properties in the core rather than in Storm",
 }
 """None of them changes a value. `exhaustive` turns off the first three."""
-
-
-@dataclass(frozen=True)
-class Progress:
-    phase: str
-    """What is under way, such as "exploring" or "solving"."""
-    states: int
-    """In the model that is being built or solved."""
-    queries: int
-    """The observations put to the network so far."""
-    seconds: float
 
 
 class Options(TypedDict, total=False):

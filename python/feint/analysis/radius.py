@@ -15,10 +15,11 @@ from feint.analysis.results import Effect, Result, Verdict
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.policy import Policy
+from feint.support.checks import whole_number
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike
 from feint.threats.perturbations import Reach
-from feint.threats.threat import MAX_EPSILON, Features, Threat, parse_features, whole_number
+from feint.threats.threat import MAX_EPSILON, Features, Threat, parse_features
 
 
 def radius(

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from feint.support import hooks
 from feint.support.errors import UsageError
 from feint.threats.threat import Threat
 
@@ -193,12 +193,11 @@ class Result:
 
     def plot(self) -> Figure:
         """The impact map, the budget curve, or the clean and the attacked values."""
-        figure: Figure = import_module("feint.report.figures").plot(self)
+        figure: Figure = hooks.plot(self)
         return figure
 
     def _repr_html_(self) -> str | None:
-        page: str | None = import_module("feint.report.notebook").to_html(self)
-        return page
+        return hooks.notebook_html(self)
 
     def __getstate__(self) -> dict[str, Any]:
         # The evidence is the explored model and the network, which stay in their process.

@@ -9,7 +9,8 @@ import click
 from feint.cli import options, reporting
 from feint.cli.answers import answering
 from feint.cli.job import Job
-from feint.threats.threat import MAX_EPSILON, whole_number
+from feint.support.checks import whole_number
+from feint.threats.threat import MAX_EPSILON
 
 
 @click.command("impact")

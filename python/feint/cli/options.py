@@ -25,8 +25,9 @@ from click.core import ParameterSource
 
 from feint.analysis.options import SHORTCUTS, Options
 from feint.cli.job import Job
+from feint.support.checks import whole_number
 from feint.support.errors import UsageError, suggestion
-from feint.threats.threat import MAX_EPSILON, whole_number
+from feint.threats.threat import MAX_EPSILON
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

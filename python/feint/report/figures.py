@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from feint.analysis.results import Bounds, Result, Values
 from feint.report.numbers import amount, directions, number, outward
 from feint.report.tables import attacked_label
+from feint.support.checks import whole_number
 from feint.support.extras import require
-from feint.threats.threat import whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

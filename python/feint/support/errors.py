@@ -4,10 +4,33 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """The causes of an error that a program may want to tell apart."""
+
+    TIME_LIMIT = "time"
+    MEMORY_LIMIT = "memory"
+    STATE_LIMIT = "states"
+    SIZE_LIMIT = "size"
+    """One of feint's own limits, such as that on the views of a state."""
+    ORDER_NOT_GIVEN = "order"
+    """The policy lacks the order of its inputs or of its actions."""
 
 
 class FeintError(Exception):
     """The base of all of feint's errors. The message names the cause and a way out."""
+
+    reason: Reason | None = None
+    argument: str | None = None
+    """The name of the argument at fault, if it is a single one."""
+
+    def __init__(
+        self, *args: object, reason: Reason | None = None, argument: str | None = None
+    ) -> None:
+        super().__init__(*args)
+        self.reason, self.argument = reason or self.reason, argument
 
     def __str__(self) -> str:
         # A path that is not valid text must not make the message unprintable.
@@ -40,6 +63,8 @@ class UndecidedError(FeintError):
 
 class LimitError(UndecidedError):
     """The run reached its limit of time, memory or states."""
+
+    reason: Reason = Reason.SIZE_LIMIT
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from feint.support.checks import whole_number
 from feint.support.errors import UsageError, suggestion
 
 MAX_EPSILON = 1_000_000
@@ -15,17 +15,6 @@ ALL = "all"
 
 Features = str | Iterable[str] | Mapping[str, int]
 """Names, "all", text such as "fuel:2, x", or a mapping from names to their own ε."""
-
-
-def whole_number(value: object, what: str, least: int, most: int) -> int:
-    """`value` as an int; `what` names it in the error if it is not one in that range."""
-    try:
-        number = float(value) if isinstance(value, str | numbers.Real) else math.nan
-    except (ValueError, OverflowError):
-        number = math.nan
-    if isinstance(value, bool) or not (number.is_integer() and least <= number <= most):
-        raise UsageError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(number)
 
 
 def parse_features(features: Features) -> dict[str, int | None]:

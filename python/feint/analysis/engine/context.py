@@ -16,11 +16,11 @@ from feint.languages.model import Model
 from feint.model.program import Program
 from feint.model.query import Query
 from feint.policies.policy import Policy
+from feint.support.checks import whole_number
 from feint.support.errors import UsageError, suggestion
 from feint.support.files import PathLike
 from feint.support.limits import Watch, resident_memory
 from feint.support.resources import available_cores, memory_limit
-from feint.threats.threat import whole_number
 
 _OFF_WHEN_EXHAUSTIVE = ("early-stop", "view-skipping", "bracketing")
 _MAX_CACHE_BYTES = 2**30

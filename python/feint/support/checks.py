@@ -1,0 +1,67 @@
+"""Checks of arguments. `what` names the argument, in the message and in `error.argument`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Real
+from typing import NoReturn, TypeVar, cast
+
+from feint.support.errors import UsageError, suggestion
+
+T = TypeVar("T")
+
+
+def whole_number(value: object, what: str, least: int, most: int = 10**9) -> int:
+    """`value` as an int. Text such as "1e6" counts, as it comes from a command line."""
+    number = _as_float(value)
+    if not (number.is_integer() and least <= number <= most):
+        _refuse(value, what, f"a whole number from {least} to {most:,}")
+    return int(number)
+
+
+def share(value: object, what: str, hint: str = "") -> float:
+    if not 0 <= (number := _as_float(value)) <= 1:
+        _refuse(value, what, "from 0 to 1", hint)
+    return number
+
+
+def positive(value: object, what: str) -> float:
+    if not 0 < (number := _as_float(value)) < math.inf:
+        _refuse(value, what, "a number above 0")
+    return number
+
+
+def non_negative(value: object, what: str) -> float:
+    if not 0 <= (number := _as_float(value)) < math.inf:
+        _refuse(value, what, "a number that is not negative")
+    return number
+
+
+def one_of(value: str, what: str, known: Collection[str]) -> str:
+    if value not in list(known):
+        message = f"There is no {what} '{value}'.{suggestion(str(value), known)}"
+        raise UsageError(message, argument=what)
+    return value
+
+
+def listed(values: T | Iterable[T], what: str) -> list[T]:
+    """One value or several, as a list without repeats."""
+    one = isinstance(values, str) or not isinstance(values, Iterable)
+    several = [cast(T, values)] if one else list(cast(Iterable[T], values))
+    if not several:
+        raise UsageError(f"Give at least one value for {what}.", argument=what)
+    return list(dict.fromkeys(several))
+
+
+def _as_float(value: object) -> float:
+    """NaN, which fails every check, for what is no number."""
+    try:
+        is_number = isinstance(value, str | Real) and not isinstance(value, bool)
+        return float(cast(float, value)) if is_number else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def _refuse(value: object, what: str, wanted: str, hint: str = "") -> NoReturn:
+    raise UsageError(f"{what} must be {wanted}, not {value!r}.{hint}", argument=what)

@@ -1,0 +1,35 @@
+"""How a long call tells its caller where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where an analysis, a training run or a sweep is. What does not apply is 0."""
+
+    phase: str
+    """What is under way, such as "exploring" or "solving"."""
+    states: int = 0
+    """In the model that is being built or solved."""
+    queries: int = 0
+    """The observations put to the network so far."""
+    seconds: float = 0.0
+    done: float = 0
+    total: float = 0
+    """With `done`, for work of a known size: its steps, episodes or jobs."""
+
+    @property
+    def share_done(self) -> float:
+        """From 0 to 1. A run that reaches its aim ends early."""
+        return self.done / self.total if self.total else 0.0
+
+    @property
+    def text(self) -> str:
+        """The same as `phase`."""
+        return self.phase
+
+
+Listener = Callable[[Progress], None] | None
