@@ -19,6 +19,9 @@ from .analysis.results import SampledDrop as SampledDrop
 from .analysis.results import Step as Step
 from .analysis.results import Values as Values
 from .analysis.verify import verify as verify
+from .defence.harden import harden as harden
+from .defence.results import HardenResult as HardenResult
+from .defence.results import Verified as Verified
 from .explore.cache import Cache as Cache
 from .languages.model import Model as Model
 from .languages.model import Outline as Outline

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -25,6 +26,21 @@ MOVED = {
     "feint.language.program": "feint.model.program",
     "feint.language.query": "feint.model.query",
 }
+MOVED_NAMES = {
+    "feint.training.HardenResult": "feint.defence.results",
+    "feint.training.harden": "feint.defence.harden",
+}
+
+
+def moved_names(module: str) -> Callable[[str], Any]:
+    """The `__getattr__` of a module that some of its names have left."""
+
+    def look_up(name: str) -> Any:
+        if (home := MOVED_NAMES.get(f"{module}.{name}")) is None:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(import_module(home), name)
+
+    return look_up
 
 
 class _Importer:

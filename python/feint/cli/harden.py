@@ -22,7 +22,7 @@ from feint.support.errors import UsageError
 from feint.support.files import check_output
 
 if TYPE_CHECKING:
-    from feint.training.results import HardenResult
+    from feint.defence.results import HardenResult
 
 
 @click.command("harden")
@@ -77,7 +77,7 @@ def command(
     if len(queries) != 1:
         raise UsageError(f"Hardening takes one property, and got {len(queries)}.")
     policy = job.load_policy(policy_path, settings)
-    from feint.training import harden
+    from feint.defence.harden import harden
 
     keywords: dict[str, Any] = {**job.options(), "progress": None, **chosen(flags)}
     with progress_bar(job.progress) as status:

@@ -1,20 +1,19 @@
-"""PRISM models as Gymnasium environments, and training and hardening policies on them."""
+"""PRISM models as Gymnasium environments, and training policies on them."""
 
+from feint._aliases import moved_names
 from feint.support.extras import require
 
 require("train", "Training", "torch", "gymnasium", "stable_baselines3", "scipy")
 
 from feint.training.environments import AttackedEnv, PrismEnv, PrismVectorEnv  # noqa: E402
-from feint.training.hardening import harden  # noqa: E402
-from feint.training.results import HardenResult, TrainResult  # noqa: E402
+from feint.training.results import TrainResult  # noqa: E402
 from feint.training.trainer import train  # noqa: E402
 
 __all__ = [
     "AttackedEnv",
-    "HardenResult",
     "PrismEnv",
     "PrismVectorEnv",
     "TrainResult",
-    "harden",
     "train",
 ]
+__getattr__ = moved_names(__name__)

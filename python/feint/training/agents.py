@@ -20,39 +20,39 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
+from feint.training.episodes import EpisodeBatch, Floats, Ints, competing, top_actions
 from feint.training.settings import ROUND, Settings
-from feint.training.world import Floats, Ints, World, competing, top_actions
 
 _MASKED = -1e30
 _REPLAY_SIZE = 200_000
 _PPO_ROLLOUT = ROUND // 4
 
-Bend = Callable[[World], Ints]
+Perturb = Callable[[EpisodeBatch], Ints]
 """An attack: the offset to each episode's view."""
 
 
-class WorldEnv(VecEnv):
+class SB3Env(VecEnv):
     """`reset` leaves the episodes as they are, so that they can go on after a checkpoint."""
 
-    def __init__(self, world: World, reward_scale: float) -> None:
-        self.world, self._reward_scale = world, reward_scale
+    def __init__(self, batch: EpisodeBatch, reward_scale: float) -> None:
+        self.batch, self._reward_scale = batch, reward_scale
         self.random = np.random.default_rng(0)
-        self.bend: Bend | None = None
+        self.perturb: Perturb | None = None
         self.episodes = 0
-        actions = len(world.matched.actions)
-        box = spaces.Box(-np.inf, np.inf, (len(world.matched.observe) + actions,))
-        super().__init__(world.size, box, spaces.Discrete(actions))
+        actions = len(batch.matched.actions)
+        box = spaces.Box(-np.inf, np.inf, (len(batch.matched.observe) + actions,))
+        super().__init__(batch.size, box, spaces.Discrete(actions))
 
     def reset(self) -> Floats:
-        world = self.world
-        shown = world.observations(self.bend(world) if self.bend else 0)
-        return np.hstack([shown, competing(world.enabled, world.matched.on_disabled)])
+        batch = self.batch
+        shown = batch.observations(self.perturb(batch) if self.perturb else 0)
+        return np.hstack([shown, competing(batch.enabled, batch.matched.on_disabled)])
 
     def step_async(self, actions: Ints) -> None:
         self._actions = actions
 
     def step_wait(self) -> Any:
-        rewards, is_over, out_of_steps = self.world.step(self._actions)
+        rewards, is_over, out_of_steps = self.batch.step(self._actions)
         observations, has_ended = self.reset(), is_over | out_of_steps
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if has_ended.any():
@@ -60,7 +60,7 @@ class WorldEnv(VecEnv):
                 infos[row]["terminal_observation"] = observations[row]
                 infos[row]["TimeLimit.truncated"] = out_of_steps[row]
             self.episodes += int(has_ended.sum())
-            self.world.restart(self.random, has_ended)
+            self.batch.restart(self.random, has_ended)
             observations = self.reset()
         return observations, (rewards * self._reward_scale).astype(np.float32), has_ended, infos
 
@@ -68,10 +68,10 @@ class WorldEnv(VecEnv):
         pass
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self.world, attr_name, None)] * self.num_envs
+        return [getattr(self.batch, attr_name, None)] * self.num_envs
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        setattr(self.world, attr_name, value)
+        setattr(self.batch, attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
         raise AttributeError(method_name)
@@ -125,8 +125,8 @@ class MaskedDQN(DQN):
         return actions, actions
 
 
-def make_dqn(network: nn.Module, env: WorldEnv, settings: Settings) -> MaskedDQN:
-    masked = _Masked(network, len(env.world.matched.observe))
+def make_dqn(network: nn.Module, env: SB3Env, settings: Settings) -> MaskedDQN:
+    masked = _Masked(network, len(env.batch.matched.observe))
     online_and_target: list[Any] = [masked, copy.deepcopy(masked)]
 
     class Given(DQNPolicy):
@@ -149,8 +149,8 @@ def make_dqn(network: nn.Module, env: WorldEnv, settings: Settings) -> MaskedDQN
     return agent
 
 
-def make_ppo(network: nn.Module, critic: nn.Module, env: WorldEnv, settings: Settings) -> PPO:
-    both: Any = _ActorAndCritic(_Masked(network, len(env.world.matched.observe)), critic)
+def make_ppo(network: nn.Module, critic: nn.Module, env: SB3Env, settings: Settings) -> PPO:
+    both: Any = _ActorAndCritic(_Masked(network, len(env.batch.matched.observe)), critic)
 
     class Given(ActorCriticPolicy):
         def _build(self, lr_schedule: Any) -> None:

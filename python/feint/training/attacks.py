@@ -1,4 +1,4 @@
-"""Attacks on what the episodes of a `World` show."""
+"""FGSM on the observations of a batch of episodes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from feint.model.program import Program
 from feint.policies.matching import MatchedPolicy
 from feint.support.errors import UsageError, suggestion
 from feint.threats.threat import ALL, Threat
-from feint.training.world import Ints, World, competing, top_actions
+from feint.training.episodes import EpisodeBatch, Ints, competing, top_actions
 
 
 def radii(threat: Threat, matched: MatchedPolicy) -> dict[str, int]:
@@ -42,10 +42,10 @@ class GradientAttack:
         matched.require_gradient(name for name, radius in by_feature.items() if radius)
         self._radii, self._clip, self._matched = as_row(by_feature, matched), threat.clip, matched
 
-    def __call__(self, world: World) -> Ints:
-        matched, views = self._matched, world.views()
-        top = top_actions(matched.scores(views), competing(world.enabled, matched.on_disabled))
+    def __call__(self, batch: EpisodeBatch) -> Ints:
+        matched, views = self._matched, batch.views()
+        top = top_actions(matched.scores(views), competing(batch.enabled, matched.on_disabled))
         shown = views - self._radii * np.sign(matched.gradient(views, top)).astype(np.int64)
         if self._clip:
-            shown = np.clip(shown, *box(world.model.program, matched))
+            shown = np.clip(shown, *box(batch.model.program, matched))
         return np.asarray(shown - views)

@@ -1,4 +1,4 @@
-"""Networks on their way to the output file."""
+"""Exports a network for verification, and copies the one that is kept to the output file."""
 
 from __future__ import annotations
 

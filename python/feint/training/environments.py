@@ -19,7 +19,7 @@ from feint.support.files import PathLike
 from feint.threats.attack import Attack, Episode
 from feint.threats.threat import FGSM
 from feint.training.attacks import GradientAttack, as_row, radii
-from feint.training.world import Flags, Floats, Ints, Names, Task, World, wiring
+from feint.training.episodes import EpisodeBatch, Flags, Floats, Ints, Names, Task, blank_policy
 
 Observation = NDArray[np.float32]
 Info = dict[str, Any]
@@ -58,31 +58,31 @@ class PrismEnv(gymnasium.Env[Observation, Any]):
         on_disabled: str = "first",
     ) -> None:
         task = Task(reward, cost, terminal, max_steps)
-        self._world = _world(model, task, observe, actions, on_disabled, 1)
-        self.observe, self.actions = self._world.matched.observe, self._world.matched.actions
-        self.observation_space = _observation_space(self._world)
+        self._batch = _episodes(model, task, observe, actions, on_disabled, 1)
+        self.observe, self.actions = self._batch.matched.observe, self._batch.matched.actions
+        self.observation_space = _observation_space(self._batch)
         self.action_space = spaces.Discrete(len(self.actions))
 
     @property
     def state(self) -> dict[str, int | bool]:
         """The true value of every variable."""
-        pairs = zip(self._world.model.program.variables, self._world.states[0], strict=True)
+        pairs = zip(self._batch.model.program.variables, self._batch.states[0], strict=True)
         return {v.name: bool(value) if v.type == Type.BOOL else int(value) for v, value in pairs}
 
     def action_masks(self) -> Flags:
         """Which actions are enabled. `info["action_mask"]` has the same as int8."""
-        return np.array(self._world.enabled[0])
+        return np.array(self._batch.enabled[0])
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
-        self._world.restart(self.np_random)
-        return self._world.observations()[0], self._info()
+        self._batch.restart(self.np_random)
+        return self._batch.observations()[0], self._info()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
-        rewards, is_over, out_of_steps = self._world.step(_checked(self._world, [action]))
-        observation = self._world.observations()[0]
+        rewards, is_over, out_of_steps = self._batch.step(_checked(self._batch, [action]))
+        observation = self._batch.observations()[0]
         return observation, float(rewards[0]), bool(is_over[0]), bool(out_of_steps[0]), self._info()
 
     def _info(self) -> Info:
@@ -111,35 +111,35 @@ class PrismVectorEnv(VectorEnv[Observation, Any, Any]):
         on_disabled: str = "first",
     ) -> None:
         task = Task(reward, cost, terminal, max_steps)
-        self._world = _world(model, task, observe, actions, on_disabled, num_envs)
-        self.num_envs = self._world.size
-        self.observe, self.actions = self._world.matched.observe, self._world.matched.actions
-        self.single_observation_space = _observation_space(self._world)
+        self._batch = _episodes(model, task, observe, actions, on_disabled, num_envs)
+        self.num_envs = self._batch.size
+        self.observe, self.actions = self._batch.matched.observe, self._batch.matched.actions
+        self.single_observation_space = _observation_space(self._batch)
         self.single_action_space = spaces.Discrete(len(self.actions))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._has_ended = np.zeros(self.num_envs, bool)
 
     def action_masks(self) -> Flags:
-        return np.array(self._world.enabled)
+        return np.array(self._batch.enabled)
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
-        self._world.restart(self.np_random)
+        self._batch.restart(self.np_random)
         self._has_ended[:] = False
-        return self._world.observations(), self._info()
+        return self._batch.observations(), self._info()
 
     def step(self, actions: Any) -> tuple[Observation, Floats, Flags, Flags, Info]:
-        world, restarts = self._world, self._has_ended
-        world.is_over = world.is_over | restarts
-        rewards, is_over, out_of_steps = world.step(_checked(world, actions))
+        batch, restarts = self._batch, self._has_ended
+        batch.is_over = batch.is_over | restarts
+        rewards, is_over, out_of_steps = batch.step(_checked(batch, actions))
         is_over, out_of_steps = is_over & ~restarts, out_of_steps & ~restarts
         if restarts.any():
-            world.restart(self.np_random, restarts)
+            batch.restart(self.np_random, restarts)
         self._has_ended = is_over | out_of_steps
-        return world.observations(), rewards, is_over, out_of_steps, self._info()
+        return batch.observations(), rewards, is_over, out_of_steps, self._info()
 
     def _info(self) -> Info:
         masks = self.action_masks().astype(np.int8)
@@ -149,7 +149,7 @@ class PrismVectorEnv(VectorEnv[Observation, Any, Any]):
 class AttackedEnv(
     gymnasium.Wrapper[Observation, Any, Observation, Any], gymnasium.utils.RecordConstructorArgs
 ):
-    """Bends the observations of a `PrismEnv`. `info["offset"]` says how, by feature.
+    """Perturbs the observations of a `PrismEnv`. `info["offset"]` says how, by feature.
 
     `attack` is `FGSM`, which needs the `policy` to take gradients of, or an `Attack` or its file.
     Apply wrappers that change observations after this one.
@@ -168,14 +168,14 @@ class AttackedEnv(
         if not isinstance(env.unwrapped, PrismEnv):
             raise UsageError(f"AttackedEnv wraps a PrismEnv, not {env.unwrapped}.")
         self._prism = env.unwrapped
-        self._world = world = self._prism._world
-        self.observation_space = spaces.Box(-_HUGE, _HUGE, (len(world.matched.observe),))
+        self._batch = batch = self._prism._batch
+        self.observation_space = spaces.Box(-_HUGE, _HUGE, (len(batch.matched.observe),))
         self._attacker: GradientAttack | Episode
         if isinstance(attack, FGSM):
             if policy is None:
                 raise UsageError("FGSM needs the policy: AttackedEnv(env, attack, policy).")
-            matched = policy.match(world.model)
-            if (matched.observe, matched.actions) != (world.matched.observe, world.matched.actions):
+            matched = policy.match(batch.model)
+            if (matched.observe, matched.actions) != (batch.matched.observe, batch.matched.actions):
                 raise UsageError(
                     "The policy is wired otherwise than the environment. Make that with "
                     f"observe={list(matched.observe)} and actions={list(matched.actions)}."
@@ -183,7 +183,7 @@ class AttackedEnv(
             self._attacker = GradientAttack(attack.threat, matched)
         else:
             saved = attack if isinstance(attack, Attack) else Attack.load(attack)
-            radii(saved.threat, world.matched)
+            radii(saved.threat, batch.matched)
             self._attacker = saved.start()
 
     def reset(
@@ -192,43 +192,43 @@ class AttackedEnv(
         _, info = self.env.reset(seed=seed, options=options)
         if isinstance(self._attacker, Episode):
             self._attacker = self._attacker.attack.start()
-        return self._bent(info)
+        return self._perturbed(info)
 
     def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
         _, reward, is_over, is_truncated, info = self.env.step(action)
-        observation, info = self._bent(info)
+        observation, info = self._perturbed(info)
         return observation, reward, is_over, is_truncated, info
 
-    def _bent(self, info: Info) -> tuple[Observation, Info]:
-        world = self._world
+    def _perturbed(self, info: Info) -> tuple[Observation, Info]:
+        batch = self._batch
         if isinstance(self._attacker, Episode):
-            row = as_row(self._attacker.step(self._prism.state), world.matched)
+            row = as_row(self._attacker.step(self._prism.state), batch.matched)
         else:
-            row = self._attacker(world)[0]
-        offset = {name: int(by) for name, by in zip(world.matched.features, row, strict=True) if by}
-        return world.observations(row)[0], info | {"offset": offset}
+            row = self._attacker(batch)[0]
+        offset = {name: int(by) for name, by in zip(batch.matched.features, row, strict=True) if by}
+        return batch.observations(row)[0], info | {"offset": offset}
 
 
-def _world(
+def _episodes(
     model: Model, task: Task, observe: Names, actions: Names, on_disabled: str, size: int
-) -> World:
+) -> EpisodeBatch:
     if on_disabled == "mask":
         raise UsageError(
             "An environment sees no scores, so it can't mask. Choose among action_masks(), and "
             "give on_disabled='first' or 'error'."
         )
-    return World(model, wiring(model, observe, actions, on_disabled), task, size)
+    return EpisodeBatch(model, blank_policy(model, observe, actions, on_disabled), task, size)
 
 
-def _observation_space(world: World) -> spaces.Space[Any]:
-    ranges = {v.name: (v.low, v.high) for v in world.model.program.variables}
-    bounds = [ranges.get(entry, (-_HUGE, _HUGE)) for entry in world.matched.observe]
+def _observation_space(batch: EpisodeBatch) -> spaces.Space[Any]:
+    ranges = {v.name: (v.low, v.high) for v in batch.model.program.variables}
+    bounds = [ranges.get(entry, (-_HUGE, _HUGE)) for entry in batch.matched.observe]
     low, high = np.array(bounds, np.float32).T
     return spaces.Box(low, high)
 
 
-def _checked(world: World, actions: ArrayLike) -> Ints:
-    chosen, count = np.asarray(actions).ravel(), len(world.matched.actions)
-    if len(chosen) != world.size or not np.isin(chosen, range(count)).all():
+def _checked(batch: EpisodeBatch, actions: ArrayLike) -> Ints:
+    chosen, count = np.asarray(actions).ravel(), len(batch.matched.actions)
+    if len(chosen) != batch.size or not np.isin(chosen, range(count)).all():
         raise UsageError(f"Each environment needs an action from 0 to {count - 1}, not {chosen}.")
     return chosen.astype(np.int64)

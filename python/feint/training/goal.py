@@ -1,4 +1,4 @@
-"""A property as a payoff for the policy, where it is simple enough to be one."""
+"""Turns a reachability or reward property into a discounted payoff for the policy."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from feint.model.query import (
 )
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
-from feint.training.world import Flags, Floats, Ints
+from feint.training.episodes import Flags, Floats, Ints
 
 Condition = Callable[[Ints], Flags]
 

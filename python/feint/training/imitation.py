@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-import feint
+from feint.analysis.check import check
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
@@ -19,13 +19,13 @@ from feint.solver.solve import TOLERANCE, solve
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.files import PathLike
 from feint.training.candidates import exported, keep, value_of
+from feint.training.episodes import Flags, top_actions
+from feint.training.full_model import FullModel
 from feint.training.goal import Goal, one_query
-from feint.training.lessons import Lessons, Student
 from feint.training.networks import perceptron, reseed, scores_of
 from feint.training.results import Listener, Status, TrainResult
 from feint.training.settings import Settings
-from feint.training.whole import WholeModel
-from feint.training.world import Flags, top_actions
+from feint.training.supervised import Examples, Fitter
 
 _ROUNDS, _BROAD_ROUNDS = 20, 3
 
@@ -43,56 +43,56 @@ def imitate_scheduler(
     query = one_query(model, spec, "Imitation")
     (direction,) = query.directions
     sign = 1 if direction == "max" else -1
-    whole = WholeModel(query, matched)
-    optimum = sign * float((sign * solve(whole.sparse, query.objective, direction).value).max())
-    observations = matched.encode(whole.views).astype(np.float32)
+    full = FullModel(query, matched)
+    optimum = sign * float((sign * solve(full.sparse, query.objective, direction).value).max())
+    observations = matched.encode(full.views).astype(np.float32)
     goal = Goal.against(query)
-    is_decided = goal.payoff(whole.states)[1] if goal else np.zeros(len(observations), bool)
-    right = _scheduled(whole, query) | is_decided[:, None]
+    is_decided = goal.payoff(full.states)[1] if goal else np.zeros(len(observations), bool)
+    right = _scheduled(full, query) | is_decided[:, None]
     states = np.arange(len(observations))
-    is_met = whole.reachable(states, (right & whole.among).argmax(axis=1), is_decided)
+    is_met = full.reachable(states, (right & full.among).argmax(axis=1), is_decided)
     random = reseed(settings.seed)
     network = perceptron(observations, settings.layers, len(matched.actions), settings.is_tuned)
-    student = Student(network, random)
+    fitter = Fitter(network, random)
     best = None
     for done in range(_ROUNDS):
-        # Once the network has a grasp of the whole, the states that it can meet are what counts.
+        # Once the network fits most states, the states that it can meet are what counts.
         rows = is_met if done >= _BROAD_ROUNDS else np.ones_like(is_met)
-        lessons = Lessons.of(
-            observations[rows], right[rows], whole.among[rows], np.ones(rows.sum())
+        examples = Examples.of(
+            observations[rows], right[rows], full.among[rows], np.ones(rows.sum())
         )
-        student.study(lessons, settings.rate(done / _ROUNDS), 5, 100, lambda: None)
+        fitter.fit(examples, settings.rate(done / _ROUNDS), 5, 100, lambda: None)
         with exported(network, matched, threads) as candidate:
-            value = value_of(feint.check(model, candidate, query, threads=threads).clean, direction)
+            value = value_of(check(model, candidate, query, threads=threads).clean, direction)
             if best is None or sign * value > sign * best:
                 best = value
                 keep(candidate, out)
         if status:
             status(Status((done + 1) / _ROUNDS, f"value {best:.6g}, optimum {optimum:.6g}"))
         is_optimal = math.isclose(best, optimum, rel_tol=2 * TOLERANCE, abs_tol=2 * TOLERANCE)
-        winners = top_actions(scores_of(network, observations), whole.among)
-        is_reachable = whole.reachable(states, winners, is_decided)
+        winners = top_actions(scores_of(network, observations), full.among)
+        is_reachable = full.reachable(states, winners, is_decided)
         if is_optimal or right[states, winners][is_reachable].all():
             break
         is_met |= is_reachable
     return TrainResult(out, "imitation", time.monotonic() - start, value=best, optimum=optimum)
 
 
-def _scheduled(whole: WholeModel, query: Query) -> Flags:
+def _scheduled(full: FullModel, query: Query) -> Flags:
     """The winning actions that do as the scheduler does when it starts in each state.
 
     A network has no memory, so of a scheduler with memory it learns the first step.
     """
-    count, decision = len(whole.states), whole.sparse.decision
+    count, decision = len(full.states), full.sparse.decision
     # The solver plans for an attacker, as departures from a policy: here, from the first action.
-    chosen = np.where(whole.enabled.any(axis=1), whole.enabled.argmax(axis=1), UNCONTROLLED)
+    chosen = np.where(full.enabled.any(axis=1), full.enabled.argmax(axis=1), UNCONTROLLED)
     from_everywhere = replace(
-        whole.sparse,
+        full.sparse,
         initial=np.arange(count, dtype=np.uint32),
-        costly=(decision != UNCONTROLLED) & (decision != chosen[whole.owner]),
+        costly=(decision != UNCONTROLLED) & (decision != chosen[full.owner]),
     )
     rules = optimal_rules(from_everywhere, query.objective, query.directions[0])
     departs = (rules.mode == 0) & (rules.first_step == 0) & (rules.decision != Rules.CLEAN)
     chosen[rules.state[departs]] = rules.decision[departs]
-    right: Flags = whole.effect == chosen[:, None]
+    right: Flags = full.effect == chosen[:, None]
     return right

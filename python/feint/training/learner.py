@@ -1,4 +1,4 @@
-"""Reinforcement learning in rounds, each of which depends only on the seed and the state before."""
+"""Runs DQN or PPO in resumable rounds, each determined by the seed and the state before it."""
 
 from __future__ import annotations
 
@@ -9,30 +9,32 @@ import torch
 from torch import nn
 
 from feint.support.errors import UsageError
-from feint.training.agents import MaskedDQN, WorldEnv, make_dqn, make_ppo
+from feint.training.agents import MaskedDQN, SB3Env, make_dqn, make_ppo
+from feint.training.episodes import EpisodeBatch, Floats, competing, top_actions
 from feint.training.networks import perceptron, reseed, scores_of
 from feint.training.settings import ROUND, Settings
-from feint.training.world import Floats, World, competing, top_actions
 
 EVALUATED_EPISODES = 256
 _REPLAY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
-_WORLD_ARRAYS = ("states", "seeds", "steps")
+_BATCH_ARRAYS = ("states", "seeds", "steps")
 
 
 class Learner:
     """Trains `network` in place, or a new one."""
 
-    def __init__(self, world: World, settings: Settings, network: nn.Module | None = None) -> None:
-        self._settings, self._world, self.rounds = settings, world, 0
-        self._test_world = World(world.model, world.matched, world.task, EVALUATED_EPISODES)
+    def __init__(
+        self, batch: EpisodeBatch, settings: Settings, network: nn.Module | None = None
+    ) -> None:
+        self._settings, self._batch, self.rounds = settings, batch, 0
+        self._test_batch = EpisodeBatch(batch.model, batch.matched, batch.task, EVALUATED_EPISODES)
         random = reseed(settings.seed)
-        sample, greatest_reward = self._survey(random)
-        actions = len(world.matched.actions)
+        sample, greatest_reward = self._random_play(random)
+        actions = len(batch.matched.actions)
         if network is None:
             network = perceptron(sample, settings.layers, actions, settings.is_tuned)
         self.network = network
-        world.restart(random)
-        self.env = WorldEnv(world, 1 / greatest_reward if settings.is_tuned else 1)
+        batch.restart(random)
+        self.env = SB3Env(batch, 1 / greatest_reward if settings.is_tuned else 1)
         self._agent: Any
         if settings.algorithm == "dqn":
             self._agent = make_dqn(network, self.env, settings)
@@ -58,7 +60,7 @@ class Learner:
         if isinstance(agent, MaskedDQN):
             agent.exploration = settings.exploration(self.steps, self.share_done)
         agent._last_obs = None
-        steps = ROUND * self._world.size
+        steps = ROUND * self._batch.size
         if settings.steps is not None:
             steps = min(steps, settings.steps - self.steps)
         try:
@@ -70,14 +72,14 @@ class Learner:
 
     def mean_return(self) -> float:
         """Of the greedy policy, undiscounted, on the same episodes each time."""
-        world, total = self._test_world, 0.0
-        world.restart(np.random.default_rng(self._settings.seed))
-        for _ in range(world.task.max_steps):
-            among = competing(world.enabled, world.matched.on_disabled)
+        batch, total = self._test_batch, 0.0
+        batch.restart(np.random.default_rng(self._settings.seed))
+        for _ in range(batch.task.max_steps):
+            among = competing(batch.enabled, batch.matched.on_disabled)
             scores = np.zeros(among.shape)
-            scores[~world.is_over] = scores_of(self.network, world.observations()[~world.is_over])
-            total += float(world.step(top_actions(scores, among))[0].mean())
-            if world.is_over.all():
+            scores[~batch.is_over] = scores_of(self.network, batch.observations()[~batch.is_over])
+            total += float(batch.step(top_actions(scores, among))[0].mean())
+            if batch.is_over.all():
                 break
         return total
 
@@ -88,7 +90,7 @@ class Learner:
             "counts": [self.rounds, self.steps, self.env.episodes],
             "weights": agent.policy.state_dict(),
             "optimiser": agent.policy.optimizer.state_dict(),
-            "world": [torch.from_numpy(getattr(self._world, name)) for name in _WORLD_ARRAYS],
+            "world": [torch.from_numpy(getattr(self._batch, name)) for name in _BATCH_ARRAYS],
         }
         if isinstance(agent, MaskedDQN):
             replay: Any = agent.replay_buffer
@@ -101,9 +103,9 @@ class Learner:
         self.rounds, agent.num_timesteps, self.env.episodes = state["counts"]
         agent.policy.load_state_dict(state["weights"])
         agent.policy.optimizer.load_state_dict(state["optimiser"])
-        for name, tensor in zip(_WORLD_ARRAYS, state["world"], strict=True):
-            getattr(self._world, name)[:] = tensor.numpy()
-        self._world.refresh()
+        for name, tensor in zip(_BATCH_ARRAYS, state["world"], strict=True):
+            getattr(self._batch, name)[:] = tensor.numpy()
+        self._batch.refresh()
         if isinstance(agent, MaskedDQN):
             replay: Any = agent.replay_buffer
             replay.pos, replay.full, agent._n_calls, arrays = state["replay"]
@@ -114,21 +116,21 @@ class Learner:
         if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise UsageError("Training has diverged. Lower the learning rate.")
 
-    def _survey(self, random: np.random.Generator) -> tuple[Floats, float]:
+    def _random_play(self, random: np.random.Generator) -> tuple[Floats, float]:
         """Observations that span the inputs' ranges, and the greatest reward, from random play."""
-        world, seen, greatest = self._test_world, [], 0.0
-        world.restart(random)
+        batch, seen, greatest = self._test_batch, [], 0.0
+        batch.restart(random)
         for _ in range(100):
-            seen.append(world.observations())
-            rewards, is_over, out_of_steps = world.step(
-                top_actions(random.random(world.enabled.shape), competing(world.enabled, "mask"))
+            seen.append(batch.observations())
+            rewards, is_over, out_of_steps = batch.step(
+                top_actions(random.random(batch.enabled.shape), competing(batch.enabled, "mask"))
             )
             greatest = max(greatest, float(abs(rewards).max()))
-            world.restart(random, is_over | out_of_steps)
+            batch.restart(random, is_over | out_of_steps)
         sample = np.vstack(seen)
         # Random play may never finish a job, say. A narrow declared range is the better guide.
-        variables = {variable.name: variable for variable in world.model.program.variables}
-        for column, entry in enumerate(world.matched.observe):
+        variables = {variable.name: variable for variable in batch.model.program.variables}
+        for column, entry in enumerate(batch.matched.observe):
             if (variable := variables.get(entry)) and variable.high - variable.low <= 100:
                 sample[:2, column] = variable.low, variable.high
         return sample, greatest or 1.0

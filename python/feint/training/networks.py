@@ -1,4 +1,4 @@
-"""New networks, and torch's process-wide state."""
+"""Builds new networks, and isolates torch's threads and random generators from the caller's."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from feint.threats.threat import whole_number
-from feint.training.world import Floats
+from feint.training.episodes import Floats
 
 _SCORED_ROWS = 1024
 
@@ -56,7 +56,7 @@ def reseed(*key: int) -> np.random.Generator:
 
 
 @contextmanager
-def borrowed_torch(threads: int) -> Iterator[None]:
+def isolated_torch(threads: int) -> Iterator[None]:
     """Leave the caller's thread count and global generators as they were."""
     threads = whole_number(threads, "`threads`", 1, 1024)
     before = torch.get_num_threads(), np.random.get_state(), random.getstate()

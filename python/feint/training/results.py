@@ -1,4 +1,4 @@
-"""What training and hardening report."""
+"""What `train` reports."""
 
 from __future__ import annotations
 
@@ -42,44 +42,10 @@ class TrainResult:
     """The value of that property under the optimal scheduler."""
 
     def to_json(self) -> dict[str, Any]:
-        return _plain(self)
+        return plain_fields(self)
 
 
-@dataclass(frozen=True)
-class Verified:
-    """The values of one policy, in the direction that the attacker pushes."""
-
-    clean: float
-    attacked: float
-    """The worst case under the whole threat."""
-    by_feature: dict[str, float | None]
-    """The worst case through each observed feature alone; None if a limit hid it."""
-    fgsm: float | None = None
-    """Under the attack that "pia" trains against."""
-
-
-@dataclass(frozen=True)
-class HardenResult:
-    path: Path
-    property: str
-    against: str
-    direction: str
-    before: Verified
-    after: Verified
-    improved: bool
-    """If not, the file holds the given policy's weights."""
-    complete: bool
-    """If not, a limit cut the training short or hid a value."""
-    history: tuple[dict[str, float], ...]
-    """The verified "clean" and "attacked" value after each round, kept or not."""
-    notes: tuple[str, ...]
-    seconds: float
-
-    def to_json(self) -> dict[str, Any]:
-        return _plain(self)
-
-
-def _plain(result: Any) -> dict[str, Any]:
+def plain_fields(result: Any) -> dict[str, Any]:
     fields = asdict(result, dict_factory=_present) | {"path": str(result.path)}
     return {name: to_plain(value) for name, value in fields.items()}
 

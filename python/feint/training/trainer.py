@@ -14,11 +14,11 @@ from feint.policies.export import write_policy
 from feint.support.errors import FileError, UsageError
 from feint.support.files import PathLike, check_output
 from feint.training import checkpoint
+from feint.training.episodes import EpisodeBatch, Names, Task, blank_policy
 from feint.training.learner import Learner
-from feint.training.networks import borrowed_torch
+from feint.training.networks import isolated_torch
 from feint.training.results import Listener, Status, TrainResult
 from feint.training.settings import Settings, resolve
-from feint.training.world import Names, Task, World, wiring
 
 _CHECKPOINT_SECONDS = 10
 
@@ -78,10 +78,10 @@ def train(
         seed=seed,
     )
     check_output(out, model.path, imitate)
-    matched = wiring(model, observe, actions, on_disabled)
+    matched = blank_policy(model, observe, actions, on_disabled)
     if matched.on_disabled == "error":
         raise UsageError("A policy that is learning picks disabled actions. Use 'mask' or 'first'.")
-    with borrowed_torch(threads):
+    with isolated_torch(threads):
         if imitate is not None:
             from feint.training.imitation import imitate_scheduler
 
@@ -95,22 +95,22 @@ def train(
             raise UsageError(
                 f"{model.name} has no reward structure to learn from. Add one, or use --imitate."
             )
-        world = World(
+        batch = EpisodeBatch(
             model, matched, Task(reward, cost, terminal, max_steps), settings.environments
         )
-        return _reinforce(world, Path(out), settings, resume, status)
+        return _reinforce(batch, Path(out), settings, resume, status)
 
 
 def _reinforce(
-    world: World, out: Path, settings: Settings, resume: bool, status: Listener
+    batch: EpisodeBatch, out: Path, settings: Settings, resume: bool, status: Listener
 ) -> TrainResult:
     start = time.monotonic()
     saved = out.with_name(f"{out.name}.checkpoint")
     if saved.exists() and not resume:
         raise FileError(f"{saved} holds an unfinished run. Add --resume, or delete it.")
-    run = {"model": world.model.digest, "constants": world.model.constants}
-    run |= world.matched.settings() | asdict(world.task) | asdict(settings)
-    learner = Learner(world, settings)
+    run = {"model": batch.model.digest, "constants": batch.model.constants}
+    run |= batch.matched.settings() | asdict(batch.task) | asdict(settings)
+    learner = Learner(batch, settings)
     best, best_return, resumed_at = copy.deepcopy(learner.network), -math.inf, None
     if saved.exists():
         state = checkpoint.load(saved, run)
@@ -131,7 +131,7 @@ def _reinforce(
             text = f"{learner.steps:,} steps, return {mean_return:.4g}, best {best_return:.4g}"
             status(Status(learner.share_done, text))
 
-    write_policy(best, len(world.matched.observe), out, world.matched.settings())
+    write_policy(best, len(batch.matched.observe), out, batch.matched.settings())
     saved.unlink(missing_ok=True)
     return TrainResult(
         out,

@@ -39,7 +39,7 @@ class Task:
     """With one, no reward structure counts unless it is named."""
 
 
-def wiring(model: Model, observe: Names, actions: Names, on_disabled: str) -> MatchedPolicy:
+def blank_policy(model: Model, observe: Names, actions: Names, on_disabled: str) -> MatchedPolicy:
     """The inputs and actions of a policy that is yet to be made."""
     if not model.program.actions:
         raise UsageError(
@@ -74,7 +74,7 @@ def top_actions(scores: Floats, among: Flags) -> Ints:
     return actions
 
 
-class World:
+class EpisodeBatch:
     """`states`, `enabled` and `is_over` have a row for each episode. Call `restart` first."""
 
     def __init__(self, model: Model, matched: MatchedPolicy, task: Task, size: int) -> None:

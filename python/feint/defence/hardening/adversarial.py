@@ -5,23 +5,23 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
-import feint
+from feint.analysis.check import check
 from feint.analysis.results import Result
+from feint.defence.hardening.methods import Case
 from feint.model.query import Query
 from feint.policies.policy import Policy
 from feint.support.errors import UsageError
 from feint.threats.threat import FGSM
 from feint.training.attacks import GradientAttack, radii
-from feint.training.cures import Case
-from feint.training.goal import Goal
-from feint.training.learner import Learner
-from feint.training.lessons import trainable
-from feint.training.settings import ROUND, Settings
-from feint.training.world import (
+from feint.training.episodes import (
+    EpisodeBatch,
     Ints,
     Task,
-    World,
 )
+from feint.training.goal import Goal
+from feint.training.learner import Learner
+from feint.training.settings import ROUND, Settings
+from feint.training.supervised import trainable
 
 _WARM_UP = 4000
 """The first few steps are much alike, and learning from them alone would undo the policy."""
@@ -29,7 +29,7 @@ _CALLS_PER_COPY = 50
 """The attacker takes gradients of a copy of the network, which it renews this often."""
 
 
-class TrainUnderAttack:
+class AdversarialTraining:
     """The paper's adversarial training: more DQN, on what the property impact attack shows."""
 
     def __init__(self, case: Case, task: Task) -> None:
@@ -60,29 +60,29 @@ class TrainUnderAttack:
         )
         trainable(case.network)
         self._learner = Learner(
-            World(case.model, matched, task, settings.environments), settings, case.network
+            EpisodeBatch(case.model, matched, task, settings.environments), settings, case.network
         )
         self._calls = count()
-        self._learner.env.bend = self._bend
+        self._learner.env.perturb = self._perturb
 
     def apply(self, done: int, latest: Result) -> bool:
         self._learner.learn_round()
         return True
 
-    def _bend(self, world: World) -> Ints:
+    def _perturb(self, batch: EpisodeBatch) -> Ints:
         case = self._case
         case.poll()
         if next(self._calls) % _CALLS_PER_COPY == 0:
             current = Policy(case.network, **case.matched.settings()).match(case.model)
             self._gradient_attack = GradientAttack(self.attack.threat, current)
-        offsets = self._gradient_attack(world)
+        offsets = self._gradient_attack(batch)
         # FGSM hardly ever shows the truth, so a network that saw nothing else would unlearn it.
         offsets[::2] = 0
         return offsets
 
     def _impact(self, attack: FGSM) -> float:
         case = self._case
-        result = feint.check(case.model, case.matched.policy, case.query, attack, **case.options())
+        result = check(case.model, case.matched.policy, case.query, attack, **case.options())
         return result.impact or 0.0
 
 

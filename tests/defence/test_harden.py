@@ -14,7 +14,7 @@ QUICK = {"learning_rate": 0.02, "rounds": 3, "threads": 1}
 
 
 @pytest.mark.parametrize(
-    ("query", "before", "after", "cure"),
+    ("query", "before", "after", "method"),
     [
         (WON, 0, 1, "table"),
         ('Pmax=? [ F<=9 "lost" ]', 1, 0, "table"),
@@ -23,13 +23,13 @@ QUICK = {"learning_rate": 0.02, "rounds": 3, "threads": 1}
         ('Pmin=? [ F G "won" ]', 0, 1, "worst attacks"),
     ],
 )
-def test_the_cure_is_verified(corridor, brittle, tmp_path, query, before, after, cure):
+def test_the_result_is_verified(corridor, brittle, tmp_path, query, before, after, method):
     out, given = tmp_path / "hard.onnx", brittle.read_bytes()
     result = harden(corridor, feint.Policy(brittle), query, THREAT, out, **QUICK)
     assert (result.before.attacked, result.after.attacked) == pytest.approx((before, after))
     assert result.after.clean == pytest.approx(result.before.clean)
     assert result.after.by_feature == {"x": pytest.approx(after)}
-    assert cure in result.notes[0]
+    assert method in result.notes[0]
     assert ("Doing nothing" in result.notes[-1]) == ('"lost"' in query or "F G" in query)
     again = feint.verify(corridor, feint.Policy(out), query, THREAT)
     assert getattr(again.attacked, result.direction) == pytest.approx(after)
@@ -98,7 +98,7 @@ def test_a_state_that_no_run_meets_forces_no_compromise(brittle, tmp_path):
 
 def test_adversarial_training(brittle, tmp_path, monkeypatch):
     monkeypatch.setattr("feint.training.learner.ROUND", 60)
-    monkeypatch.setattr("feint.training.adversarial._WARM_UP", 200)
+    monkeypatch.setattr("feint.defence.hardening.adversarial._WARM_UP", 200)
     model, out = feint.Model.from_text(DETOUR), tmp_path / "hard.onnx"
     result = harden(model, feint.Policy(brittle), WON, THREAT, out, against="pia", **QUICK)
     assert (result.before.fgsm, result.after.fgsm) == pytest.approx((0, 1))
@@ -140,7 +140,7 @@ def test_a_limit_leaves_the_best_policy_so_far(corridor, brittle, tmp_path, caps
     def run_out_of_time(*_):
         raise feint.LimitError("Out of time.")
 
-    monkeypatch.setattr("feint.training.cures.FollowTable.apply", run_out_of_time)
+    monkeypatch.setattr("feint.defence.hardening.methods.TableDistillation.apply", run_out_of_time)
     out = tmp_path / "hard.onnx"
     assert run([*arguments(corridor, brittle, out), "--json", "--threads", "1"]) == 3
     found = json.loads(capsys.readouterr().out)

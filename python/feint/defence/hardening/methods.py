@@ -1,4 +1,4 @@
-"""Hardening a network against every attack. A cure trains it in place, one round at a time."""
+"""The methods that train a network in place against every attack within a threat."""
 
 from __future__ import annotations
 
@@ -9,23 +9,19 @@ from typing import Protocol
 import numpy as np
 from torch import nn
 
-import feint
 from feint import _core
+from feint.analysis.build import build
 from feint.analysis.options import Options
 from feint.analysis.results import Result
+from feint.defence.hardening.game import MAX_PAIRS, Game
+from feint.defence.hardening.planning import plan
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
 from feint.support.errors import LimitError
 from feint.threats.threat import Threat
 from feint.training.attacks import as_row, box, radii
-from feint.training.game import MAX_PAIRS, Game
-from feint.training.goal import Goal
-from feint.training.lessons import Lessons, Student
-from feint.training.networks import reseed, scores_of
-from feint.training.planning import plan
-from feint.training.whole import WholeModel
-from feint.training.world import (
+from feint.training.episodes import (
     Flags,
     Floats,
     Ints,
@@ -33,6 +29,10 @@ from feint.training.world import (
     controlled_actions,
     top_actions,
 )
+from feint.training.full_model import FullModel
+from feint.training.goal import Goal
+from feint.training.networks import reseed, scores_of
+from feint.training.supervised import Examples, Fitter
 
 _HARMLESS = 1e-9
 
@@ -57,26 +57,26 @@ class Case:
     def scores(self, views: Ints) -> Floats:
         return scores_of(self.network, self.matched.encode(views))
 
-    def student(self, views: Ints) -> Student:
+    def fitter(self, views: Ints) -> Fitter:
         """One that asks for gaps between scores of the size that the network has on `views`."""
         scores = np.sort(self.scores(views[:: len(views) // 2000 + 1]), axis=1)
         gaps = np.diff(scores[:, -2:]).ravel()
         usual = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
-        return Student(self.network, reseed(self.seed), min(usual, 1.0))
+        return Fitter(self.network, reseed(self.seed), min(usual, 1.0))
 
     def rate(self, done: int) -> float:
         return self.learning_rate * (1 - done / self.rounds)
 
 
-class Cure(Protocol):
+class Method(Protocol):
     note: str
 
     def apply(self, done: int, latest: Result) -> bool:
         """Train for a round, given the network's verification. False if nothing is left to do."""
 
 
-class FollowTable:
-    """Teaches what a planned table allows, on the views that an attacker can bring about."""
+class TableDistillation:
+    """Trains towards what a planned table allows, on the views that an attacker can bring about."""
 
     note = "The network was tuned towards a lookup table planned against the worst attack."
 
@@ -86,11 +86,11 @@ class FollowTable:
         if around.size > MAX_PAIRS:
             raise LimitError(f"A state has more than {MAX_PAIRS:,} views.")
         limits = box(case.model.program, matched) if threat.clip else None
-        self._game = game = Game(WholeModel(case.query, matched), goal, around.offsets(), limits)
+        self._game = game = Game(FullModel(case.query, matched), goal, around.offsets(), limits)
         table = plan(game, case.scores(game.views), case.poll)
         self._shortfall = game.shortfall(table)
         self._is_met = game.reachable(table.winner)
-        self._student = case.student(game.whole.views)
+        self._fitter = case.fitter(game.full.views)
 
     def apply(self, done: int, latest: Result) -> bool:
         case, game = self._case, self._game
@@ -100,25 +100,25 @@ class FollowTable:
         if not (shortfall[is_reachable[game.state]] > _HARMLESS).any():
             return False
         self._is_met |= is_reachable
-        self._student.study(self._lessons(), case.rate(done), 4, 50, case.poll)
+        self._fitter.fit(self._examples(), case.rate(done), 4, 50, case.poll)
         return True
 
-    def _lessons(self) -> Lessons:
+    def _examples(self) -> Examples:
         """One for each view and set of competing actions, to suit all the states that share it."""
         game = self._game
         pairs = np.flatnonzero(self._is_met[game.state])
         keys = np.column_stack([game.view[pairs], np.packbits(game.among[pairs], axis=1)])
-        _, first, lesson = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        _, first, example = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         among = game.among[pairs[first]]
         shortfall = np.zeros(among.shape)
-        np.maximum.at(shortfall, lesson.ravel(), self._shortfall[pairs])
+        np.maximum.at(shortfall, example.ravel(), self._shortfall[pairs])
         observations = self._case.matched.encode(game.views[game.view[pairs[first]]])
         weight = np.sqrt((shortfall * among).max(axis=1))
-        return Lessons.of(observations, shortfall <= _HARMLESS, among, weight)
+        return Examples.of(observations, shortfall <= _HARMLESS, among, weight)
 
 
-class AnswerAttacks:
-    """Teaches the clean action on each view that a worst attack has used so far."""
+class CounterexampleTraining:
+    """Trains towards the clean action on each view that a worst attack has used so far."""
 
     def __init__(self, case: Case, reason: str) -> None:
         self.note = f"{reason} So the network was tuned on the views that the worst attacks used."
@@ -126,10 +126,10 @@ class AnswerAttacks:
         self._simulator = _core.Simulator(
             _core.Dynamics(program), controlled_actions(program, matched)
         )
-        self._taught: dict[bytes, tuple[Ints, Flags, int]] = {}
-        states = feint.build(case.model, matched.policy, **case.options()).valuations
+        self._labelled: dict[bytes, tuple[Ints, Flags, int]] = {}
+        states = build(case.model, matched.policy, **case.options()).valuations
         self._add(states, 0)
-        self._student = case.student(states[:, matched.variables])
+        self._fitter = case.fitter(states[:, matched.variables])
 
     def apply(self, done: int, latest: Result) -> bool:
         case, matched = self._case, self._case.matched
@@ -137,12 +137,12 @@ class AnswerAttacks:
             return False
         offsets = np.array([as_row(rule.offset, matched) for rule in rules])
         self._add(np.array([rule.state for rule in rules]), offsets)
-        views, among, actions = map(np.array, zip(*self._taught.values(), strict=True))
+        views, among, actions = map(np.array, zip(*self._labelled.values(), strict=True))
         right = np.arange(len(matched.actions)) == actions[:, None]
-        lessons = Lessons.of(matched.encode(views), right, among, np.ones(len(views)))
-        if (lessons.margins(case.network) > 0).all():
+        examples = Examples.of(matched.encode(views), right, among, np.ones(len(views)))
+        if (examples.margins(case.network) > 0).all():
             return False
-        self._student.study(lessons, case.rate(done), 4, 50, case.poll)
+        self._fitter.fit(examples, case.rate(done), 4, 50, case.poll)
         return True
 
     def _add(self, states: Ints, offsets: Ints | int) -> None:
@@ -153,5 +153,5 @@ class AnswerAttacks:
         actions = top_actions(matched.scores(views), among)
         shown = views + offsets
         for row in np.flatnonzero(enabled.sum(axis=1) > 1):
-            lesson = shown[row], among[row], int(actions[row])
-            self._taught.setdefault(shown[row].tobytes() + among[row].tobytes(), lesson)
+            example = shown[row], among[row], int(actions[row])
+            self._labelled.setdefault(shown[row].tobytes() + among[row].tobytes(), example)

@@ -7,50 +7,58 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import feint
+from feint.analysis.check import check
 from feint.analysis.results import Result
+from feint.analysis.verify import verify
+from feint.defence.hardening.adversarial import AdversarialTraining
+from feint.defence.hardening.methods import Case, CounterexampleTraining, Method, TableDistillation
+from feint.defence.results import Verified
+from feint.explore.cache import Cache
 from feint.model.query import Probability, Query
 from feint.policies.policy import Policy
 from feint.solver.solve import TOLERANCE
 from feint.support.errors import LimitError, UndecidedError
 from feint.threats.threat import Threat
-from feint.training.adversarial import TrainUnderAttack
 from feint.training.attacks import radii
 from feint.training.candidates import exported, keep, value_of
-from feint.training.cures import AnswerAttacks, Case, Cure, FollowTable
 from feint.training.goal import Goal
-from feint.training.results import Listener, Status, Verified
+from feint.training.results import Listener, Status
 
 
-class Rounds:
+class HardeningLoop:
     """The rounds of one call, and the best policy that they have verified."""
 
     def __init__(
         self,
         case: Case,
-        pia: TrainUnderAttack | None,
+        pia: AdversarialTraining | None,
         out: Path,
         max_clean_loss: float | None,
-        tell: Listener,
+        status: Listener,
     ) -> None:
-        self._case, self._out, self._max_clean_loss, self._tell = case, out, max_clean_loss, tell
+        self._case, self._out, self._max_clean_loss, self._status = (
+            case,
+            out,
+            max_clean_loss,
+            status,
+        )
         self._pia = pia
         (self.direction,) = case.query.directions
         self._sign = 1 if self.direction == "max" else -1
         self.history: list[dict[str, float]] = []
         self.notes: list[str] = []
         self.is_improved, self.is_complete = False, True
-        self._say("verifying the policy")
+        self._report("verifying the policy")
         self._latest = self._verify(case.matched.policy, case.threat)
         self._given = self.best = self._values(case.matched.policy)
 
     def train(self) -> None:
         case = self._case
-        self._say("planning")
+        self._report("planning")
         with exported(case.network, case.matched, 1) as unchanged:
             keep(unchanged, self._out)
         try:
-            self._rounds(self._pia or _optimal_cure(case))
+            self._rounds(self._pia or _optimal_method(case))
         except UndecidedError as limit:
             self.notes.append(str(limit))
             self.is_complete = False
@@ -64,8 +72,8 @@ class Rounds:
 
     def by_feature(self, policy: Policy, values: Verified) -> Verified:
         """A feature outside the threat is attacked with the threat's greatest ε."""
-        self._say("verifying each feature")
-        threat, cache = self._case.threat, feint.Cache()
+        self._report("verifying each feature")
+        threat, cache = self._case.threat, Cache()
         worst: dict[str, float | None] = {}
         for name, radius in radii(threat, self._case.matched).items():
             worst[name] = None
@@ -75,13 +83,13 @@ class Rounds:
         self.is_complete &= None not in worst.values()
         return replace(values, by_feature=worst)
 
-    def _rounds(self, cure: Cure) -> None:
+    def _rounds(self, method: Method) -> None:
         case = self._case
         for done in range(case.rounds):
-            if self._is_perfect() or not cure.apply(done, self._latest):
+            if self._is_perfect() or not method.apply(done, self._latest):
                 break
             if not done:
-                self.notes.append(cure.note)
+                self.notes.append(method.note)
             with exported(case.network, case.matched, case.options().get("threads")) as candidate:
                 self._latest = self._verify(candidate, case.threat)
                 values = self._values(candidate)
@@ -89,7 +97,7 @@ class Rounds:
                     keep(candidate, self._out)
                     self.best, self.is_improved = values, True
             self.history.append({"clean": values.clean, "attacked": values.attacked})
-            self._say(f"worst case {values.attacked:.4g}, best {self.best.attacked:.4g}")
+            self._report(f"worst case {values.attacked:.4g}, best {self.best.attacked:.4g}")
 
     def _is_perfect(self) -> bool:
         is_probability = isinstance(self._case.query.objective, Probability)
@@ -107,34 +115,36 @@ class Rounds:
                 return self._sign * new < self._sign * old
         return False
 
-    def _verify(self, policy: Policy, threat: Threat, cache: feint.Cache | None = None) -> Result:
+    def _verify(self, policy: Policy, threat: Threat, cache: Cache | None = None) -> Result:
         options = self._case.options() | {"cache": cache}
-        return feint.verify(self._case.model, policy, self._case.query, threat, **options)
+        return verify(self._case.model, policy, self._case.query, threat, **options)
 
     def _values(self, policy: Policy) -> Verified:
         """Of the policy that was verified last."""
         case, result, fgsm = self._case, self._latest, None
         if self._pia:
-            checked = feint.check(
-                case.model, policy, case.query, self._pia.attack, **case.options()
-            )
+            checked = check(case.model, policy, case.query, self._pia.attack, **case.options())
             fgsm = value_of(checked.attacked, self.direction)
         clean, attacked = (value_of(v, self.direction) for v in (result.clean, result.attacked))
         return Verified(clean, attacked, {}, fgsm)
 
-    def _say(self, text: str) -> None:
-        if self._tell:
-            self._tell(Status(len(self.history) / self._case.rounds, text))
+    def _report(self, text: str) -> None:
+        if self._status:
+            self._status(Status(len(self.history) / self._case.rounds, text))
 
 
-def _optimal_cure(case: Case) -> Cure:
+def _optimal_method(case: Case) -> Method:
     if (goal := Goal.against(case.query)) is None:
-        return AnswerAttacks(case, "The property needs memory, which a table does not have.")
+        return CounterexampleTraining(
+            case, "The property needs memory, which a table does not have."
+        )
     try:
-        return FollowTable(case, goal)
+        return TableDistillation(case, goal)
     except LimitError:
         case.poll()
-        return AnswerAttacks(case, "The model has too many states or views to plan a table.")
+        return CounterexampleTraining(
+            case, "The model has too many states or views to plan a table."
+        )
 
 
 def _demands_progress(query: Query) -> bool:

@@ -1,4 +1,4 @@
-"""Fitting a network to allowed actions, with most of the effort spent on its mistakes."""
+"""Supervised training towards sets of allowed actions, with hard-example mining."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ import torch
 from torch import nn
 
 from feint.support.errors import PolicyError
+from feint.training.episodes import Flags, Floats, Ints
 from feint.training.networks import scores_of
-from feint.training.world import Flags, Floats, Ints
 
 _BATCH = 256
 _MARGIN = 0.5
-"""In units of the temperature: a lesson that is right by less than this is still practised."""
+"""In units of the temperature: an example that is right by less than this is still practised."""
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Examples:
     """In each observation, some `right` action must score above every `wrong` one."""
 
     observations: Floats
@@ -29,11 +29,11 @@ class Lessons:
     """How much a mistake matters."""
 
     @staticmethod
-    def of(observations: Floats, right: Flags, among: Flags, weight: Floats) -> Lessons:
+    def of(observations: Floats, right: Flags, among: Flags, weight: Floats) -> Examples:
         """Without the rows that leave nothing to learn."""
         right, wrong = right & among, among & ~right
         keep = right.any(axis=1) & wrong.any(axis=1)
-        return Lessons(
+        return Examples(
             observations[keep].astype(np.float32), right[keep], wrong[keep], weight[keep]
         )
 
@@ -46,7 +46,7 @@ class Lessons:
         return np.asarray(best[0] - best[1])
 
 
-class Student:
+class Fitter:
     """Trains `network` in place."""
 
     def __init__(
@@ -57,29 +57,29 @@ class Student:
         self._optimiser = torch.optim.Adam(trainable(network), fused=True)
         self._steps = 0
 
-    def study(
-        self, lessons: Lessons, rate: float, scans: int, batches: int, poll: Callable[[], None]
+    def fit(
+        self, examples: Examples, rate: float, scans: int, batches: int, poll: Callable[[], None]
     ) -> None:
-        """Each scan finds the shaky lessons, which then fill half of each batch."""
-        if not len(lessons):
+        """Each scan finds the hard examples, which then fill half of each batch."""
+        if not len(examples):
             return
         for _ in range(scans):
-            margins = lessons.margins(self.network) / self._temperature
-            urgency = lessons.weight * np.where(margins <= 0, 4, margins < _MARGIN)
+            margins = examples.margins(self.network) / self._temperature
+            urgency = examples.weight * np.where(margins <= 0, 4, margins < _MARGIN)
             if not (margins <= 0).any():
                 return
-            shaky = self._random.choice(
-                len(lessons), (batches, _BATCH // 2), p=urgency / urgency.sum()
+            hard = self._random.choice(
+                len(examples), (batches, _BATCH // 2), p=urgency / urgency.sum()
             )
-            for rows in np.hstack([shaky, self._random.integers(len(lessons), size=shaky.shape)]):
+            for rows in np.hstack([hard, self._random.integers(len(examples), size=hard.shape)]):
                 poll()
-                self._step(lessons, rows, rate)
+                self._step(examples, rows, rate)
 
-    def _step(self, lessons: Lessons, rows: Ints, rate: float) -> None:
-        scores = self.network(torch.from_numpy(lessons.observations[rows])) / self._temperature
+    def _step(self, examples: Examples, rows: Ints, rate: float) -> None:
+        scores = self.network(torch.from_numpy(examples.observations[rows])) / self._temperature
         right, wrong = (
             scores.masked_fill(~torch.from_numpy(flags[rows]), -torch.inf).logsumexp(dim=1)
-            for flags in (lessons.right, lessons.wrong)
+            for flags in (examples.right, examples.wrong)
         )
         self._steps += 1
         # Adam's first steps are its largest, and would undo what a trained network knows.

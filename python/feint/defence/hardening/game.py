@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from feint.support.errors import LimitError
+from feint.training.episodes import Flags, Floats, Ints
+from feint.training.full_model import FullModel
 from feint.training.goal import Goal
-from feint.training.whole import WholeModel
-from feint.training.world import Flags, Floats, Ints
 
 MAX_PAIRS = 2_000_000
 _SWEEPS = 200
@@ -31,23 +31,23 @@ class Game:
     """A model under a threat. A *pair* is a state with one of its views; they ascend by state."""
 
     def __init__(
-        self, whole: WholeModel, goal: Goal, offsets: Ints, box: tuple[Ints, Ints] | None
+        self, full: FullModel, goal: Goal, offsets: Ints, box: tuple[Ints, Ints] | None
     ) -> None:
         """`offsets` start with the zero one; `box` has the least and greatest view, if clipped."""
-        self.whole, self.discount = whole, goal.discount
-        count = len(whole.states)
+        self.full, self.discount = full, goal.discount
+        count = len(full.states)
         if count * len(offsets) > MAX_PAIRS:
             raise LimitError(f"The states have more than {MAX_PAIRS:,} views in all.")
-        shown = (whole.views[:, None] + offsets).reshape(count * len(offsets), -1)
+        shown = (full.views[:, None] + offsets).reshape(count * len(offsets), -1)
         self.views, view = np.unique(
             np.clip(shown, *box) if box else shown, axis=0, return_inverse=True
         )
         self.width = len(offsets)
         self.view: Ints = view.ravel()
         self.state: Ints = np.repeat(np.arange(count), self.width)
-        self.among = whole.among[self.state]
-        self.payoff, self.is_decided = goal.payoff(whole.states)
-        reward = whole.sparse.reward
+        self.among = full.among[self.state]
+        self.payoff, self.is_decided = goal.payoff(full.states)
+        reward = full.sparse.reward
         self._reward = 0.0 if reward is None else goal.sign * reward
         if goal.must_arrive and reward is not None:
             # Without a toll on every step, a free loop or a dead end would beat any way there.
@@ -59,7 +59,7 @@ class Game:
         return Table(winner, attacked, self.iterate(lambda q: q[states, truthful], poll))
 
     def guarantee(self, table: Table) -> float:
-        return float(self.worst(table.attacked, table.winner)[self.whole.sparse.initial].min())
+        return float(self.worst(table.attacked, table.winner)[self.full.sparse.initial].min())
 
     def shortfall(self, table: Table) -> Floats:
         """By pair and action: how much less it is worth than what the table guarantees.
@@ -73,29 +73,29 @@ class Game:
         return np.asarray(missing)
 
     def reachable(self, winner: Ints) -> Flags:
-        return self.whole.reachable(self.state, winner, self.is_decided)
+        return self.full.reachable(self.state, winner, self.is_decided)
 
     def iterate(self, value_of: Callable[[Floats], Floats], poll: Callable[[], None]) -> Floats:
         """Value iteration, where `value_of` turns the actions' worth into the states' values."""
         values = self.payoff
         for _ in range(_SWEEPS):
             poll()
-            worth = self.worth(values)
-            values, before = value_of(worth), values
+            q_values = self.q_values(values)
+            values, before = value_of(q_values), values
             if abs(values - before).max() < _CONVERGED:
                 break
-        return worth
+        return q_values
 
-    def worth(self, values: Floats) -> Floats:
+    def q_values(self, values: Floats) -> Floats:
         """By state and winning action. What the policy does not control goes against it."""
-        whole = self.whole
-        by_choice = self._reward + self.discount * (whole.transitions @ values)
-        count, actions = whole.enabled.shape
+        full = self.full
+        by_choice = self._reward + self.discount * (full.transitions @ values)
+        count, actions = full.enabled.shape
         least = np.full((count, actions + 1), np.inf)
-        slots = whole.owner * (actions + 1) + whole.sparse.decision % (actions + 1)
+        slots = full.owner * (actions + 1) + full.sparse.decision % (actions + 1)
         np.minimum.at(least.ravel(), slots, by_choice)
-        worth = np.minimum(np.take_along_axis(least, whole.effect, axis=1), least[:, -1:])
-        return np.where(self.is_decided[:, None], self.payoff[:, None], worth)
+        q_values = np.minimum(np.take_along_axis(least, full.effect, axis=1), least[:, -1:])
+        return np.where(self.is_decided[:, None], self.payoff[:, None], q_values)
 
-    def worst(self, worth: Floats, winner: Ints) -> Floats:
-        return np.asarray(worth[self.state, winner].reshape(-1, self.width).min(axis=1))
+    def worst(self, q_values: Floats, winner: Ints) -> Floats:
+        return np.asarray(q_values[self.state, winner].reshape(-1, self.width).min(axis=1))

@@ -22,17 +22,17 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
+from feint.defence.hardening.game import Game, Table
 from feint.solver.problem import UNCONTROLLED
-from feint.training.game import Game, Table
-from feint.training.world import Floats, Ints, top_actions
+from feint.training.episodes import Floats, Ints, top_actions
 
 _STEPS, _STEPS_PER_TABLE = 100, 25
 _SWEEPS_AT_FIRST, _SWEEPS_PER_STEP = 30, 4
 _STEP_SIZE = 1.0
-_ATTACKER_PACE = 0.2
-_HONESTY = 0.2
+_ATTACKER_STEP_SIZE = 0.2
+_TRUTHFUL_SHARE = 0.2
 """The share of steps that show the truth, so that the clean value counts too."""
-_RARELY = 1e-9
+_LEAST_VISITS = 1e-9
 
 
 def plan(game: Game, scores: Floats, poll: Callable[[], None]) -> Table:
@@ -52,28 +52,28 @@ def _pessimistic(game: Game, poll: Callable[[], None]) -> Iterator[Ints]:
         # Rounding lets views that differ only in what is irrelevant break their ties alike.
         return top_actions(least.round(12)[game.view], game.among)
 
-    def safest(worth: Floats) -> Ints:
-        matters = game.whole.among & (np.ptp(worth, axis=1, keepdims=True) > 0)
-        return best_of_least(np.where(matters, worth, np.inf))
+    def safest(q_values: Floats) -> Ints:
+        matters = game.full.among & (np.ptp(q_values, axis=1, keepdims=True) > 0)
+        return best_of_least(np.where(matters, q_values, np.inf))
 
-    def least_regret(worth: Floats) -> Ints:
-        return best_of_least((worth - worth.max(axis=1, keepdims=True)) * game.whole.among)
+    def least_regret(q_values: Floats) -> Ints:
+        return best_of_least((q_values - q_values.max(axis=1, keepdims=True)) * game.full.among)
 
-    def settle(choose: Callable[[Floats], Ints]) -> Ints:
-        return choose(game.iterate(lambda worth: game.worst(worth, choose(worth)), poll))
+    def fixed_point(choose: Callable[[Floats], Ints]) -> Ints:
+        return choose(game.iterate(lambda q_values: game.worst(q_values, choose(q_values)), poll))
 
-    return map(settle, (safest, least_regret))
+    return map(fixed_point, (safest, least_regret))
 
 
 def _ascend(game: Game, scores: Floats, poll: Callable[[], None]) -> Iterator[Ints]:
     """A softmax table climbs its exact gradient, while the attacker drifts to its best reply."""
-    count, actions = game.whole.enabled.shape
+    count, actions = game.full.enabled.shape
     pairs = np.arange(len(game.view))
     sum_by_view = csr_array((np.ones(len(pairs)), (game.view, pairs)))
     # Ranks keep the policy's choices, whatever the scale of its scores.
     logits = -np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1).astype(float)
     shown = np.full((count, game.width), 1 / game.width)
-    start = np.bincount(game.whole.sparse.initial, minlength=count)
+    start = np.bincount(game.full.sparse.initial, minlength=count)
     values, visits = game.payoff, np.zeros(count)
     for step in range(_STEPS):
         table = softmax(np.where(game.among, logits[game.view], -np.inf), axis=1)
@@ -82,19 +82,19 @@ def _ascend(game: Game, scores: Floats, poll: Callable[[], None]) -> Iterator[In
         taken = _choice_probabilities(game, wins)
         for _ in range(_SWEEPS_PER_STEP if step else _SWEEPS_AT_FIRST):
             poll()
-            worth = game.worth(values)
-            values = np.einsum("sa,sa->s", wins, worth)
-            flow = visits[game.whole.owner] * taken
-            visits = start + game.discount * (flow @ game.whole.transitions)
+            q_values = game.q_values(values)
+            values = np.einsum("sa,sa->s", wins, q_values)
+            flow = visits[game.full.owner] * taken
+            visits = start + game.discount * (flow @ game.full.transitions)
 
-        by_pair = np.einsum("sva,sa->sv", table, worth)
+        by_pair = np.einsum("sva,sa->sv", table, q_values)
         is_worst = by_pair == by_pair.min(axis=1, keepdims=True)
-        reply = (1 - _HONESTY) * is_worst / is_worst.sum(axis=1, keepdims=True)
-        reply[:, 0] += _HONESTY
-        shown += _ATTACKER_PACE * (reply - shown)
+        reply = (1 - _TRUTHFUL_SHARE) * is_worst / is_worst.sum(axis=1, keepdims=True)
+        reply[:, 0] += _TRUTHFUL_SHARE
+        shown += _ATTACKER_STEP_SIZE * (reply - shown)
 
-        advantage = worth[:, None] - by_pair[:, :, None]
-        advantage *= ((visits + _RARELY)[:, None] * shown)[:, :, None]
+        advantage = q_values[:, None] - by_pair[:, :, None]
+        advantage *= ((visits + _LEAST_VISITS)[:, None] * shown)[:, :, None]
         gradient = sum_by_view @ (advantage.reshape(-1, actions) * game.among)
         # Each view takes a full step, however small the values: far from a target they are tiny.
         size = abs(gradient).max(axis=1, keepdims=True)
@@ -105,12 +105,12 @@ def _ascend(game: Game, scores: Floats, poll: Callable[[], None]) -> Iterator[In
 
 def _choice_probabilities(game: Game, wins: Floats) -> Floats:
     """Choices that the policy does not control count as likely as one that it surely takes."""
-    whole = game.whole
+    full = game.full
     count, actions = wins.shape
     by_decision = np.zeros((count, actions + 1))
-    np.add.at(by_decision, (np.arange(count)[:, None], whole.effect), wins)
+    np.add.at(by_decision, (np.arange(count)[:, None], full.effect), wins)
     by_decision[:, UNCONTROLLED] = 1
     by_decision[game.is_decided] = 0
-    weight = by_decision[whole.owner, whole.sparse.decision]
-    total = np.bincount(whole.owner, weight, count)
-    return np.asarray(weight / np.maximum(total, 1)[whole.owner])
+    weight = by_decision[full.owner, full.sparse.decision]
+    total = np.bincount(full.owner, weight, count)
+    return np.asarray(weight / np.maximum(total, 1)[full.owner])

@@ -6,10 +6,17 @@ import math
 from pathlib import Path
 from typing import Unpack
 
+import feint.training  # noqa: F401  # names the missing extra, before torch is imported
+
+# isort: split
 import torch
 from torch import Tensor, nn
 
 from feint.analysis.options import Options
+from feint.defence.hardening.adversarial import AdversarialTraining
+from feint.defence.hardening.loop import HardeningLoop
+from feint.defence.hardening.methods import Case
+from feint.defence.results import HardenResult
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
@@ -19,21 +26,18 @@ from feint.support.files import PathLike, check_output
 from feint.support.limits import Watch
 from feint.support.resources import available_cores
 from feint.threats.threat import Threat, whole_number
-from feint.training.adversarial import TrainUnderAttack
-from feint.training.cures import Case
+from feint.training.episodes import Task
 from feint.training.goal import one_query
-from feint.training.lessons import trainable
-from feint.training.networks import borrowed_torch
-from feint.training.results import HardenResult, Listener
-from feint.training.rounds import Rounds
-from feint.training.world import Task
+from feint.training.networks import isolated_torch
+from feint.training.results import Listener
+from feint.training.supervised import trainable
 
 _TRAINING_SHARE = 0.8
 """Of a time limit. The rest is for verifying each feature."""
 _FEW_WEIGHTS = 100_000
 """Below this, torch's threads mostly wait for each other, above all on a busy machine."""
 _RATE_FACTOR = {"optimal": 1.0, "pia": 0.2}
-"""DQN's targets move, and at the rate that suits fixed lessons it unlearns the clean behaviour."""
+"""DQN's targets move, and at the rate that suits fixed examples it unlearns the clean behaviour."""
 
 
 def harden(
@@ -91,15 +95,15 @@ def harden(
         watch.check()
         return options | {"timeout": watch.timeout - watch.elapsed()}
 
-    with borrowed_torch(options.get("threads") or available_cores()):
+    with isolated_torch(options.get("threads") or available_cores()):
         network = _Flat(matched).eval()
         if sum(weights.numel() for weights in trainable(network)) < _FEW_WEIGHTS:
             torch.set_num_threads(1)
         widest = max(max(weights.shape, default=1) for weights in trainable(network))
         rate = learning_rate or _RATE_FACTOR[against] * min(0.25 / widest, 0.003)
         case = Case(model, matched, network, chosen, threat, rounds, rate, seed, remaining, poll)
-        pia = TrainUnderAttack(case, task) if against == "pia" else None
-        run = Rounds(case, pia, Path(out), max_clean_loss, status)
+        pia = AdversarialTraining(case, task) if against == "pia" else None
+        run = HardeningLoop(case, pia, Path(out), max_clean_loss, status)
         before = run.by_feature(policy, run.best)
         run.train()
         after = run.by_feature(Policy(out), run.best) if run.is_improved else before

@@ -14,12 +14,12 @@ from feint.model.query import Atom, Query
 from feint.policies.matching import MatchedPolicy
 from feint.solver.problem import UNCONTROLLED, SparseModel
 from feint.support.errors import LimitError
-from feint.training.world import Flags, Ints, competing, controlled_actions, first_enabled
+from feint.training.episodes import Flags, Ints, competing, controlled_actions, first_enabled
 
 MAX_STATES = 1_000_000
 
 
-class WholeModel:
+class FullModel:
     """Matrices have a row for each state and a column for each of the policy's actions."""
 
     def __init__(self, query: Query, matched: MatchedPolicy) -> None:
@@ -66,7 +66,7 @@ class WholeModel:
         self.among = competing(self.enabled, matched.on_disabled)
         fallback = first_enabled(self.enabled, matched.actions)
         self.effect: Ints = np.where(self.enabled, np.arange(actions), fallback[:, None])
-        """The action that is taken if this one wins; -1 where the policy has no say."""
+        """The action that is taken if this one wins; -1 where none is enabled."""
 
     def reachable(self, states: Ints, winners: Ints, is_decided: Flags) -> Flags:
         """Where a run can get to, if in each of `states` its entry of `winners` may win."""

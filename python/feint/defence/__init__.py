@@ -1,0 +1,1 @@
+"""Defences against observation attacks: hardening a policy, and shielding it."""

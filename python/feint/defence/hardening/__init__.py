@@ -1,0 +1,1 @@
+"""The parts of `harden`: its loop, its training methods, and the planner of lookup tables."""
