@@ -1,4 +1,4 @@
-"""A PRISM model, as the rest of feint sees it."""
+"""A model in any language: it picks the front end, and joins it with PRISM's properties."""
 
 from __future__ import annotations
 
@@ -8,35 +8,21 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from feint.languages.prism import compiler, modules, parser, properties
-from feint.languages.prism.constants import Constants, literal, normalise, parse_constants
-from feint.languages.prism.operators import TYPE_NAMES
-from feint.languages.prism.source import Source
-from feint.languages.prism.tokens import NAME
-from feint.model.program import Program
+from feint.languages.prism import parser, properties
+from feint.languages.prism.front_end import Prism
+from feint.model.constants import Constants, literal, normalise, parse_constants
+from feint.model.front_end import Compiled, FrontEnd, Outline
+from feint.model.program import TYPE_NAMES, Program
 from feint.model.query import Query
+from feint.model.source import Source
 from feint.support.errors import UsageError, suggestion
 from feint.support.files import PathLike
 
 __all__ = ["Model", "Outline", "parse_constants"]
-
-
-@dataclass(frozen=True)
-class Outline:
-    """What a model declares, in the order of its file."""
-
-    type: str
-    """"mdp" or "dtmc"."""
-    variables: dict[str, str]
-    """Each one's range: "bool", "int", "[0..10]", or "[0..N]" while any constant is open."""
-    actions: tuple[str, ...]
-    labels: tuple[str, ...]
-    rewards: tuple[str, ...]
-    """An empty name for a structure without one."""
 
 
 class Model:
@@ -75,30 +61,12 @@ class Model:
     @property
     def open_constants(self) -> dict[str, str]:
         """The constants that still need a value, with their types: "int", "double" or "bool"."""
-        missing = compiler.open_constants(self._syntax, self.constants)
-        return {each.name.text: TYPE_NAMES[each.type] for each in missing if each.type is not None}
+        parameters = self._front_end.parameters.items()
+        return {name: TYPE_NAMES[type] for name, type in parameters if name not in self.constants}
 
     def outline(self) -> Outline:
         """What the model declares. This works while constants are open."""
-        variables = {}
-        numbers = {} if self.open_constants else {v.name: v for v in self.program.variables}
-        for instance in self._instances:
-            for variable in instance.variables:
-                name = instance.renamed(variable.name).text
-                if variable.range is None:
-                    variables[name] = TYPE_NAMES[variable.type]
-                elif numbers:
-                    variables[name] = f"[{numbers[name].low}..{numbers[name].high}]"
-                else:
-                    written = self._source.excerpt(variable.range.start, variable.range.end)
-                    variables[name] = _renamed(written, instance)
-        return Outline(
-            "dtmc" if self._syntax.is_dtmc else "mdp",
-            variables,
-            modules.actions(self._instances),
-            tuple(d.name.text[1:-1] for d in self._syntax.definitions if d.kind == "label"),
-            tuple(name.text[1:-1] if name else "" for name, _ in self._syntax.rewards),
-        )
+        return self._front_end.outline(None if self.open_constants else self.program)
 
     def queries(self, spec: PathLike) -> list[Query]:
         """Compile the properties in a text, or in the file that it names."""
@@ -108,7 +76,17 @@ class Model:
             source = Source("<property>", spec)
         else:
             source = Source.read(spec, "properties file")
-        return properties.compile_queries(self._compile(), source, self.constants)
+        return self._queries(source)
+
+    def own(self, query: Query) -> Query:
+        """`query` as a property of this model, with this model's constants.
+
+        A query holds the model that compiled it, so one from another is compiled anew.
+        """
+        if query.program.labels is self.program.labels:  # Each compilation makes its own dict.
+            return query
+        (anew,) = self._queries(Source("<property>", query.context + query.text))
+        return replace(anew, name=query.name)
 
     def expressions(self, texts: Sequence[str]) -> tuple[Program, list[int]]:
         """The program with further nodes, and the node of each expression, formula or "label"."""
@@ -116,7 +94,7 @@ class Model:
 
     def check_constants_used(self, queries: Iterable[Query] = ()) -> None:
         """Refuse a given constant that neither the model nor a query's file declares."""
-        known = self._constant_names()
+        known = list(self._front_end.parameters)
         for context in {query.context for query in queries if query.context}:
             file = parser.parse_properties(Source("<property>", context), self._compile().kinds)
             known += (each.name.text for each in file.definitions if each.body is None)
@@ -142,37 +120,37 @@ class Model:
         self.digest = hashlib.sha256(source.text.encode(errors="replace")).hexdigest()
         self._source = source
         with _collector_paused():
-            self._syntax = parser.parse_model(source)
-        with source.locating():
-            self._instances = modules.instantiate(self._syntax)
-        self._compiled: compiler.Compiled | None = None
-        for each in self._syntax.definitions:
-            if (name := each.name.text) in self.constants:
-                if each.body or each.type is None:
-                    raise UsageError(
-                        f"{self.name} defines {name} in line {source.line(each.name.at)}, so it "
-                        "can't be given a value. To give one, leave it open in the model."
-                    )
-                literal(name, self.constants[name], each.type)
+            self._front_end = _front_end(source)
+        self._compiled: Compiled | None = None
+        for name, value in self.constants.items():
+            if place := self._front_end.defined.get(name):
+                raise UsageError(
+                    f"{self.name} defines {name} in {place}, so it can't be given a value. "
+                    "To give one, leave it open in the model."
+                )
+            if name in self._front_end.parameters:
+                literal(name, value, self._front_end.parameters[name])
 
-    def _constant_names(self) -> list[str]:
-        return [each.name.text for each in self._syntax.definitions if each.body is None]
-
-    def _compile(self) -> compiler.Compiled:
+    def _compile(self) -> Compiled:
         # Threads that race here each get an equal result, so no lock is needed.
         if self._compiled is None:
-            self._refuse_misspelt_constant()
+            missing = self.open_constants
+            for name in sorted(self.constants.keys() - self._front_end.parameters.keys()):
+                if (hint := suggestion(name, missing)).endswith("?"):
+                    raise UsageError(f"{self.name} has no open constant {name!r}.{hint}")
             with _collector_paused():
-                self._compiled = compiler.compile_model(
-                    self._source, self._syntax, self._instances, self.constants
-                )
+                self._compiled = self._front_end.compile(self.constants)
         return self._compiled
 
-    def _refuse_misspelt_constant(self) -> None:
-        missing = self.open_constants
-        for name in sorted(self.constants.keys() - self._constant_names()):
-            if (hint := suggestion(name, missing)).endswith("?"):
-                raise UsageError(f"{self.name} has no open constant {name!r}.{hint}")
+    def _queries(self, source: Source) -> list[Query]:
+        model = self._compile()
+        native = self._front_end.queries(model, source)
+        return native or properties.compile_queries(model, source, self.constants)
+
+
+def _front_end(source: Source) -> FrontEnd:
+    """The text alone tells the language, since it is all that a pickle or a sweep keeps."""
+    return Prism(source)
 
 
 @contextmanager
@@ -192,8 +170,3 @@ def _names_a_file(spec: str) -> bool:
     # Every property has a bracket. Unlike Path.exists, os.path.exists takes text of any length.
     looks_like_path = re.search(r"[/\\]|\.[A-Za-z]\w*$", spec) and not re.search(r"[\[=<>\n]", spec)
     return bool(looks_like_path) or os.path.exists(spec)  # noqa: PTH110
-
-
-def _renamed(text: str, instance: modules.Instance) -> str:
-    names = {old: new.text for old, new in instance.renaming.items()}
-    return re.sub(rf"\b{NAME}", lambda match: names.get(match[0], match[0]), text)

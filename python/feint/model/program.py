@@ -14,6 +14,9 @@ class Type(IntEnum):
     REAL = 2
 
 
+TYPE_NAMES = {Type.BOOL: "bool", Type.INT: "int", Type.REAL: "double"}
+
+
 class Op(IntEnum):
     """Operators, numbered as in cpp/program/program.hpp.
 

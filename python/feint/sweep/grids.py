@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from feint.languages.prism.constants import normalise
+from feint.model.constants import normalise
 from feint.support.errors import UsageError, suggestion
 from feint.sweep.document import Entry
 from feint.sweep.inputs import Inputs

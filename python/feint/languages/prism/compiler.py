@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from feint.languages.prism import modules, operators, syntax
-from feint.languages.prism.arithmetic import INT_MAX, INT_MIN
 from feint.languages.prism.expressions import Compiler, Scope, missing_constants
-from feint.languages.prism.graph import Graph
 from feint.languages.prism.modules import Instance
-from feint.languages.prism.source import Fault, Source
 from feint.languages.prism.syntax import Term
+from feint.model.arithmetic import INT_MAX, INT_MIN
+from feint.model.front_end import Compiled
+from feint.model.graph import Graph
 from feint.model.program import (
     Branch,
     Command,
@@ -23,16 +23,8 @@ from feint.model.program import (
     Type,
     Variable,
 )
+from feint.model.source import Fault, Source
 from feint.support.errors import suggestion
-
-
-class Compiled(NamedTuple):
-    """A program, and what it takes to compile further expressions over it. Never changed."""
-
-    program: Program
-    graph: Graph
-    values: Mapping[str, int]
-    kinds: Mapping[str, str]
 
 
 def compile_model(

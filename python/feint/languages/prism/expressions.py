@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from feint.languages.prism import arithmetic, constants, operators
-from feint.languages.prism.graph import FALSE, TRUE, Graph, TooLarge
-from feint.languages.prism.limits import MAX_RENAMED_OPERANDS
-from feint.languages.prism.source import Fault
+from feint.languages.prism import operators
 from feint.languages.prism.syntax import Definition, Temporal, Term
+from feint.model import arithmetic, constants
+from feint.model.graph import FALSE, TRUE, Graph, TooLarge
+from feint.model.limits import MAX_RENAMED_OPERANDS
 from feint.model.program import Node, Op, Type
+from feint.model.source import Fault
 from feint.support.errors import suggestion
 
 BUILT_IN_LABELS = ('"deadlock"', '"init"')

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from feint.languages.prism import syntax
-from feint.languages.prism.limits import MAX_CHARACTERS
-from feint.languages.prism.source import Fault
 from feint.languages.prism.syntax import Term
+from feint.model.limits import MAX_CHARACTERS
+from feint.model.source import Fault
 from feint.support.errors import suggestion
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from feint.languages.prism.graph import Graph
-from feint.languages.prism.source import Fault
 from feint.languages.prism.syntax import Term
-from feint.model.program import Op, Type
-
-TYPE_NAMES = {Type.BOOL: "bool", Type.INT: "int", Type.REAL: "double"}
+from feint.model.graph import Graph
+from feint.model.program import TYPE_NAMES, Op, Type
+from feint.model.source import Fault
 
 _CHAINS = {"+": Op.ADD, "*": Op.MUL, "min": Op.MIN, "max": Op.MAX}
 _ROUNDINGS = {"floor": Op.FLOOR, "ceil": Op.CEIL, "round": Op.ROUND}

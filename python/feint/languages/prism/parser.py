@@ -15,9 +15,9 @@ from lark import Lark, UnexpectedToken
 from lark.lexer import Lexer
 
 from feint.languages.prism.rules import Rules
-from feint.languages.prism.source import Fault, Source
 from feint.languages.prism.syntax import ModelFile, PropertiesFile, Term
 from feint.languages.prism.tokens import FUNCTIONS, model_tokens, property_tokens
+from feint.model.source import Fault, Source
 from feint.support.errors import suggestion
 
 _OTHER_MODEL_TYPES = {

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from feint.languages.prism.source import Fault
 from feint.languages.prism.syntax import Term
+from feint.model.source import Fault
 
 _UNTIL, _TEMPORAL, _SUBTRAHEND = 1, 2, 12
 _PREFIX = {"X": _TEMPORAL, "F": _TEMPORAL, "G": _TEMPORAL, "!": 8, "-": 15}

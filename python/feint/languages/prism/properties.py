@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, cast
 
-from feint.languages.prism import operators, parser, paths, syntax
-from feint.languages.prism.compiler import Compiled
+from feint.languages.prism import operators, parser, syntax
 from feint.languages.prism.expressions import BUILT_IN_LABELS, Compiler
-from feint.languages.prism.graph import TooLarge
-from feint.languages.prism.source import Fault, Source
 from feint.languages.prism.syntax import Operator, Temporal, Term
+from feint.model import paths
+from feint.model.front_end import Compiled
+from feint.model.graph import TooLarge
 from feint.model.program import Node, Op, Program, Type
 from feint.model.query import (
     Atom,
@@ -26,6 +26,7 @@ from feint.model.query import (
     ReachReward,
     Threshold,
 )
+from feint.model.source import Fault, Source
 from feint.support.errors import ModelError, suggestion
 
 _CONNECTIVES = ("!", "&", "|", "=>", "<=>", "=", "!=", "?")

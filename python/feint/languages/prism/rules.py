@@ -7,10 +7,10 @@ from typing import Any
 
 from feint.languages.prism import syntax
 from feint.languages.prism.precedence import Chain, Prefixed, tree
-from feint.languages.prism.source import Fault
 from feint.languages.prism.syntax import Term
 from feint.languages.prism.tokens import FUNCTIONS
 from feint.model.program import Type
+from feint.model.source import Fault
 from feint.support.errors import suggestion
 
 Children = list[Any]

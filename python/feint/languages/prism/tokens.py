@@ -9,12 +9,11 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator, Mapping
 
-from feint.languages.prism.source import Fault
 from feint.languages.prism.syntax import Term
+from feint.model.constants import NAME, NUMBER
+from feint.model.source import Fault
 
 FUNCTIONS = ("min", "max", "floor", "ceil", "round", "pow", "mod", "log")
-NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
-NUMBER = r"(?:[0-9]++(?:\.(?!\.)[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 
 _GAP = r"\s*+(?://.*+\s*+)*+"
 _COMMON = rf"""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
-from feint.languages.prism.limits import MAX_EXACT_BITS
+from feint.model.limits import MAX_EXACT_BITS
 from feint.model.program import Node, Op, Type
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 
-from feint.languages.prism.arithmetic import Undefined, fold
+from feint.model.arithmetic import Undefined, fold
 from feint.model.program import MAX_DEPTH, Node, Op, Type
 
 FALSE, TRUE = 0, 1

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from feint.languages.prism.limits import MAX_CHARACTERS
+from feint.model.limits import MAX_CHARACTERS
 from feint.support.errors import ModelError
 from feint.support.files import PathLike, read_bytes
 

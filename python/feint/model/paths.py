@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from feint.languages.prism.graph import TRUE, Graph, TooLarge
-from feint.languages.prism.limits import MAX_PATH_DEPTH, MAX_PATH_SIZE
+from feint.model.graph import TRUE, Graph, TooLarge
+from feint.model.limits import MAX_PATH_DEPTH, MAX_PATH_SIZE
 from feint.model.program import Op
 from feint.model.query import (
     And,

@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from feint.languages.prism import arithmetic
-from feint.languages.prism.operators import TYPE_NAMES
-from feint.languages.prism.tokens import NAME, NUMBER
-from feint.model.program import Node, Op, Type
+from feint.model import arithmetic
+from feint.model.program import TYPE_NAMES, Node, Op, Type
 from feint.support.errors import UsageError
 
 Constants = Mapping[str, int | float | bool | str | Fraction] | str | None
 
+NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
+NUMBER = r"(?:[0-9]++(?:\.(?!\.)[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _NUMBER = re.compile(rf"([-+]?)({NUMBER})(?:/({NUMBER}))?")
 
 

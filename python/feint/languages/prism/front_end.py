@@ -1,0 +1,51 @@
+"""The PRISM language, as `Model` uses it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from feint.languages.prism import compiler, modules, parser
+from feint.model.constants import NAME
+from feint.model.front_end import Compiled, FrontEnd, Outline
+from feint.model.program import TYPE_NAMES, Program
+from feint.model.source import Source
+
+
+class Prism(FrontEnd):
+    def __init__(self, source: Source) -> None:
+        self._source, self._syntax = source, parser.parse_model(source)
+        with source.locating():
+            self._instances = modules.instantiate(self._syntax)
+        names = [(each.name.text, each) for each in self._syntax.definitions]
+        self.parameters = {n: d.type for n, d in names if not d.body and d.type is not None}
+        self.defined = {n: f"line {source.line(d.name.at)}" for n, d in names if d.body}
+
+    def compile(self, given: Mapping[str, str]) -> Compiled:
+        return compiler.compile_model(self._source, self._syntax, self._instances, given)
+
+    def outline(self, program: Program | None) -> Outline:
+        variables = {}
+        numbers = {variable.name: variable for variable in program.variables} if program else {}
+        for instance in self._instances:
+            for variable in instance.variables:
+                name = instance.renamed(variable.name).text
+                if variable.range is None:
+                    variables[name] = TYPE_NAMES[variable.type]
+                elif numbers:
+                    variables[name] = f"[{numbers[name].low}..{numbers[name].high}]"
+                else:
+                    written = self._source.excerpt(variable.range.start, variable.range.end)
+                    variables[name] = _renamed(written, instance)
+        return Outline(
+            "dtmc" if self._syntax.is_dtmc else "mdp",
+            variables,
+            modules.actions(self._instances),
+            tuple(d.name.text[1:-1] for d in self._syntax.definitions if d.kind == "label"),
+            tuple(name.text[1:-1] if name else "" for name, _ in self._syntax.rewards),
+        )
+
+
+def _renamed(text: str, instance: modules.Instance) -> str:
+    names = {old: new.text for old, new in instance.renaming.items()}
+    return re.sub(rf"\b{NAME}", lambda match: names.get(match[0], match[0]), text)

@@ -1,0 +1,70 @@
+"""What a modelling language must offer, so that `Model` can stand for its files."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from feint.model.graph import Graph
+from feint.model.program import Node, Op, Program, Type
+from feint.model.query import Query
+from feint.model.source import Source
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a model declares, in the order of its file."""
+
+    type: str
+    """"mdp", "dtmc" or "lts"."""
+    variables: dict[str, str]
+    """Each one's range: "bool", "int", "[0..10]", or "[0..N]" while any constant is open."""
+    actions: tuple[str, ...]
+    labels: tuple[str, ...]
+    rewards: tuple[str, ...]
+    """An empty name for a structure without one."""
+
+
+class Compiled(NamedTuple):
+    """A program, and what it takes to compile further expressions over it. Never changed."""
+
+    program: Program
+    graph: Graph
+    values: Mapping[str, int]
+    """The node of each name that an expression may use. A label's name has its quotes."""
+    kinds: Mapping[str, str]
+    """What each of those is, for messages: "variable", "constant", "formula" or "label"."""
+
+    @classmethod
+    def of(cls, program: Program, graph: Graph) -> Compiled:
+        """With the program's variables and labels as the names; `graph` made its nodes."""
+        variables = {
+            variable.name: graph.leaf(Node(Op.VARIABLE, variable.type, (), index))
+            for index, variable in enumerate(program.variables)
+        }
+        labels = {f'"{name}"': node for name, node in program.labels.items()}
+        kinds = dict.fromkeys(variables, "variable") | dict.fromkeys(labels, "label")
+        return cls(program, graph, variables | labels, kinds)
+
+
+class FrontEnd(ABC):
+    """A parsed model. Its constructor takes a `Source`, and raises the errors of syntax."""
+
+    parameters: Mapping[str, Type] = {}
+    """The constants that the file leaves open."""
+    defined: Mapping[str, str] = {}
+    """The names that it gives a value, each with its place, such as "line 3"."""
+
+    @abstractmethod
+    def compile(self, given: Mapping[str, str]) -> Compiled:
+        """The program, with `given` as the values of the parameters."""
+
+    @abstractmethod
+    def outline(self, program: Program | None) -> Outline:
+        """What the model declares; there is no program while a constant is open."""
+
+    def queries(self, model: Compiled, source: Source) -> list[Query] | None:
+        """Properties in the language's own form, or None to read `source` as PRISM syntax."""
+        return None
