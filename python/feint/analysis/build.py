@@ -11,19 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.analysis.engine.context import Context
+from feint.analysis.engine.setup import bind_policy, start
 from feint.analysis.options import Options
-from feint.explore import controllers as steering
-from feint.explore.explorer import Explored, explore
-from feint.explore.scope import Focus
+from feint.explore.explorer import Explored, Explorer
+from feint.explore.scope import Scope
 from feint.languages.model import Model
 from feint.model.program import Program
 from feint.policies.policy import Policy
 from feint.support.errors import LimitError, UsageError
 from feint.support.extras import require
 from feint.support.files import PathLike
-from feint.threats.perturbations import Reach
-from feint.threats.threat import Threat
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import (
+    Threat,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,24 +92,41 @@ def build(
     threat: Threat | None = None,
     **options: Unpack[Options],
 ) -> BuiltModel:
-    """The whole model, the part that a policy reaches, or its permissive model under a threat."""
-    context = Context(model, policy, options)
+    """The whole model, the part that a policy reaches, or its permissive model under a threat.
+
+    Args:
+        model: the model to explore.
+        policy: keep only the actions that this policy takes.
+        threat: keep also those that an attacker can force.
+        **options: see `Options`.
+
+    Returns:
+        The explored model, which `save` writes for other tools.
+
+    Raises:
+        LimitError: the model does not fit the limits.
+        UsageError, ModelError, PolicyError: as for `verify`.
+
+    Example:
+        >>> feint.build(model, policy).save("induced.umb")
+    """
+    settings, watch, log = start(model, options)
     if not isinstance(threat, Threat | None):
         raise UsageError('A threat is a feint.Threat, such as feint.Threat(["fuel"], epsilon=1).')
-    if context.exact:
+    if settings.exact:
         raise UsageError("A built model holds doubles: leave out `exact`.")
     names = [*model.program.labels, "deadlock"]
     program, (deadlock,) = model.expressions(['"deadlock"'])
     nodes = (*program.labels.values(), deadlock)
-    context.load(program)
-    steered = None
-    if policy is not None or threat is not None:
-        context.connect(threat.epsilon if threat else 0)
-        steered = steering.permissive(context, Reach(context, threat))
-    explored = explore(context, Focus(nodes, tuple(range(len(program.rewards)))), steered)
+    bound, margin = None, threat.epsilon if threat else 0
+    if policy is not None or threat:
+        bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
+    explorer = Explorer(program, bound, settings, watch, log)
+    controller = Perturbations(explorer.policy, threat).controller(settings) if threat else None
+    explored = explorer.explore(Scope(nodes, tuple(range(len(program.rewards)))), controller)
     sparse = explored.sparse
     if sparse.frontier.any():
-        raise LimitError(f"The model is unfinished. {' '.join(context.notes)}")
+        raise LimitError(f"The model is unfinished. {' '.join(log.notes)}", reason=log.limit)
     rewards: dict[str, NDArray[np.float64]] = {}
     for index, values in (sparse.other_rewards or {}).items():
         name = program.rewards[index].name
@@ -125,6 +143,6 @@ def build(
         {name: sparse.atoms[node] for name, node in zip(names, nodes, strict=True)},
         rewards,
         explored,
-        context.dynamics,
+        explorer.dynamics,
         program,
     )

@@ -7,17 +7,17 @@ from typing import Unpack
 
 import numpy as np
 
-from feint.analysis.engine.context import Context
-from feint.analysis.engine.precision import Judged, settled
-from feint.analysis.engine.solving import BOTH, Measured, measure, solve_explored
-from feint.analysis.engine.summary import describe
-from feint.analysis.engine.verdict import impact_of, verdict_of
-from feint.analysis.engine.worst_case import Baseline
+from feint.analysis.engine.attackers import FixedAttacker
+from feint.analysis.engine.exact_pass import decide_exactly
+from feint.analysis.engine.setup import bind_policy, compile_query, start
+from feint.analysis.engine.solving import BOTH, Solved, solve_explored, solve_under
+from feint.analysis.engine.summary import summarise
+from feint.analysis.engine.verdict import judge
 from feint.analysis.options import Options
 from feint.analysis.results import Result, Values
-from feint.explore.controllers import ByRecipe, Recipe
-from feint.explore.explorer import explore
-from feint.explore.scope import focus_of
+from feint.explore.controllers import Views
+from feint.explore.explorer import Explorer
+from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.query import CumulativeReward, Query
 from feint.policies.policy import Policy
@@ -25,8 +25,11 @@ from feint.solver.unbounded.total import total_reward
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
-from feint.threats.perturbations import Reach
-from feint.threats.threat import FGSM, Threat, Timed
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import (
+    FGSM,
+    Timed,
+)
 
 
 def check(
@@ -40,74 +43,71 @@ def check(
 
     With an `attack`, also the value under it and the impact. A threshold, as in `P<=0.05 [ … ]`,
     is judged on the attacked value if there is one.
+
+    Args:
+        model: the world that the policy acts in.
+        policy: the policy, or None for the least and the greatest value of the whole model.
+        query: one property, as text, as a file, or from `model.queries`.
+        attack: an attack with a fixed rule. `replay` takes saved attacks.
+        **options: see `Options`.
+
+    Returns:
+        A result with `clean` and, under an attack, `attacked` and `impact`.
+
+    Raises:
+        UsageError: an argument is out of range, or does not fit the others.
+        ModelError: the model or the property is malformed, or a reached state is illegal.
+        PolicyError: the policy does not fit the model, or gives unusable scores.
+        UndecidedError: nothing can be proved. A limit that leaves bounds is no error.
+
+    Example:
+        >>> feint.check(model, policy, 'Pmax=? [ F "empty" ]').clean.max
+        0.0
     """
-    context = Context(model, policy, options)
+    settings, watch, log = start(model, options)
     if not isinstance(attack, FGSM | Timed | None):
         raise UsageError(
             "An attack to check is a feint.FGSM or a feint.Timed. Use `replay` for files."
         )
-    query = context.compile(query)
-    baseline = Baseline(context, query)
+    query = compile_query(model, query, log)
+    bound, margin = None, attack.threat.epsilon if attack else 0
+    if policy is not None or attack:
+        bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
+    explorer = Explorer(query.program, bound, settings, watch, log)
     if attack is None:
-        if policy is not None:
-            context.connect(0)
+        outcome = decide_exactly(explorer, query, judge(query, solve_under(explorer, query)))
+        return Result("check", **summarise(explorer, query, outcome))
 
-        def judge(exact: bool) -> Judged:
-            return Judged(
-                baseline(exact), None, None, verdict_of(query, baseline(exact), None, None)
-            )
-
-        return Result("check", **describe(context, query, settled(context, query, judge)))
-
-    context.connect(attack.threat.epsilon)
-    reach = Reach(context, attack.threat)
-    count = None
+    allowed = Perturbations(explorer.policy, attack.threat)
     if isinstance(attack, FGSM):
-        recipe = heuristics.fgsm(context, reach)
+        attacker = FixedAttacker(heuristics.fgsm(allowed, settings))
     else:
-        recipe = heuristics.timed(context, reach, attack.beta)
-    judged = settled(
-        context, query, lambda exact: judge_fixed(context, query, baseline, recipe, exact)
+        attacker = FixedAttacker(heuristics.timed(allowed, attack.beta, settings))
+    outcome = attacker.judge(explorer, query, solve_under(explorer, query))
+    outcome = decide_exactly(explorer, query, outcome, attacker)
+    count = (
+        _expected_attacks(explorer, query, attacker.views) if isinstance(attack, Timed) else None
     )
-    if isinstance(attack, Timed):
-        count = _expected_attacks(context, query, recipe)
-    result = Result(
-        "check",
-        threat=Threat(reach.epsilons, norm=attack.threat.norm, clip=attack.threat.clip),
-        expected_attacks=count,
-        **describe(context, query, judged),
-    )
-    return replace(result, complete=False) if count and count.bounds else result
+    fields = summarise(explorer, query, outcome)
+    fields["complete"] &= not (count and count.bounds)
+    return Result("check", threat=allowed.threat, expected_attacks=count, **fields)
 
 
-def judge_fixed(
-    context: Context, query: Query, baseline: Baseline, recipe: Recipe, exact: bool
-) -> Judged:
-    clean = baseline(exact)
-    attacked = measure(
-        context, query.objective, query.directions, lambda: ByRecipe(context, recipe), exact=exact
-    )
-    sparse = attacked.explored.sparse
-    if not (sparse.costly.any() or sparse.frontier.any() or clean.has_ties or attacked.has_ties):
-        attacked = Measured(attacked.explored, clean.solutions, is_untouched=clean.complete)
-    impact = impact_of(clean, attacked, query.directions, is_fixed=True)
-    return Judged(clean, attacked, impact, verdict_of(query, attacked, impact, None))
-
-
-def _expected_attacks(context: Context, query: Query, recipe: Recipe) -> Values:
+def _expected_attacks(explorer: Explorer, query: Query, views: Views) -> Values:
     # Here stopping where the property is decided is no shortcut, but part of the question.
-    focus = focus_of(query.objective)
-    explored = explore(context, focus, ByRecipe(context, recipe))
+    scope = scope_of(query.objective)
+    explorer = replace(explorer, settings=replace(explorer.settings, exact=False))
+    explored = explorer.explore(scope, views)
     ones = explored.sparse.costly.astype(np.float64)
     sparse = replace(explored.sparse, reward=ones, nonnegative_rewards=True)
     explored = replace(explored, sparse=sparse)
-    if focus.horizon is not None:
-        counted = CumulativeReward(0, focus.horizon)
-        return solve_explored(context, explored, counted, BOTH, exact=False).values(BOTH)
+    if scope.horizon is not None:
+        counted = CumulativeReward(0, scope.horizon)
+        return solve_explored(explorer, explored, counted, BOTH).values(BOTH)
     try:
-        with context.phase("solve"):
-            solutions = {each: total_reward(sparse, each, context) for each in BOTH}
+        with explorer.log.phase("solve"):
+            solutions = {each: total_reward(sparse, each, explorer.watch) for each in BOTH}
     except LimitError as error:
-        context.note(f"Counting the attacks did not finish. {error}")
+        explorer.log.note_unfinished("Counting the attacks", error)
         return Values(states=sparse.states, bounds=dict.fromkeys(BOTH, (0.0, np.inf)))
-    return Measured(explored, solutions).values(BOTH)
+    return Solved(explored, solutions).values(BOTH)

@@ -6,25 +6,32 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Unpack
 
-from feint.analysis.check import judge_fixed
-from feint.analysis.engine.context import Context
-from feint.analysis.engine.precision import Judged
-from feint.analysis.engine.sampling import Sampler, reward_structure
-from feint.analysis.engine.summary import describe, explain_impact
-from feint.analysis.engine.verdict import STALLING
-from feint.analysis.engine.worst_case import Baseline, WorstCase
+from feint.analysis.engine.attackers import FixedAttacker, OptimalAttacker
+from feint.analysis.engine.sampling import Sampler
+from feint.analysis.engine.setup import bind_policy, compile_query, start
+from feint.analysis.engine.solving import solve_under
+from feint.analysis.engine.summary import note_open_choices, summarise
+from feint.analysis.engine.verdict import STALLING, Outcome
 from feint.analysis.options import Options
 from feint.analysis.results import Effect, FeatureImpact, Result
-from feint.explore.scope import focus_of, has_nested_operator
+from feint.explore.explorer import Explorer
+from feint.explore.scope import has_nested_operator, scope_of
 from feint.languages.model import Model
 from feint.model.query import Probability, Query
+from feint.model.rewards import reward_structure
 from feint.policies.policy import Policy
-from feint.support.checks import whole_number
+from feint.support.checks import listed, whole_number
 from feint.support.errors import LimitError, PolicyError, UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
-from feint.threats.perturbations import Reach
-from feint.threats.threat import ALL, MAX_EPSILON, Features, Threat, parse_features
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import (
+    ALL,
+    MAX_EPSILON,
+    Features,
+    Threat,
+    parse_features,
+)
 
 _DEFAULT_HORIZON = 100
 
@@ -49,39 +56,51 @@ def impact(
     `result.best` is the feature with the greatest impact, which is the property impact attack.
 
     Args:
+        model: the world that the policy acts in.
+        policy: the policy whose observations are attacked.
+        query: one property, as text, as a file, or from `model.queries`.
         features: one with an ε of its own, as in "fuel:2", is attacked with that ε alone.
+        epsilons: the sizes of attack to try.
         norm: on a single feature both norms allow the same.
+        clip: as for `Threat`.
         sri: also sample the drop in return over this many episodes.
         reward: the reward structure of the return; by default the property's, or the first.
         horizon: the steps of an episode; by default the property's step bound, or 100.
         seed: of the episodes.
+        **options: see `Options`.
+
+    Returns:
+        A result with a `FeatureImpact` in `features` for each feature and ε.
+
+    Raises:
+        UsageError: an argument is out of range, or does not fit the others.
+        ModelError: the model or the property is malformed, or a reached state is illegal.
+        PolicyError: the policy does not fit the model, or gives unusable scores.
+        UndecidedError: nothing can be proved. A limit that leaves bounds is no error.
+
+    Example:
+        >>> feint.impact(model, policy, 'Pmax=? [ F "empty" ]', ["fuel", "x"], [1, 2]).best
     """
-    context = Context(model, policy, options)
-    given = (
-        epsilons if isinstance(epsilons, Iterable) and not isinstance(epsilons, str) else [epsilons]
-    )
-    sizes = sorted({whole_number(size, "ε", 0, MAX_EPSILON) for size in given})
-    if not sizes:
-        raise UsageError("Give at least one ε.")
+    settings, watch, log = start(model, options)
+    sizes = sorted({whole_number(size, "ε", 0, MAX_EPSILON) for size in listed(epsilons, "ε")})
     own = parse_features(features)
     threats = [Threat(_with_epsilon(own, size), norm=norm, clip=clip) for size in sizes]
     # A threshold plays no part in an impact, and would start exact passes in vain.
-    query = replace(context.compile(query), threshold=None)
-    context.connect(max(sizes[-1], threats[-1].epsilon))
-    reaches = [Reach(context, threat) for threat in threats]
-    cells = dict.fromkeys(
-        (name, reach.epsilons[name]) for name in reaches[0].epsilons for reach in reaches
-    )
-    context.actor.matched.require_gradient(reaches[0].epsilons)
-    sampler = None if sri is None else _sampler(context, query, sri, reward, horizon, seed)
+    query = replace(compile_query(model, query, log), threshold=None)
+    margin = max(sizes[-1], threats[-1].epsilon)
+    bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
+    explorer = Explorer(query.program, bound, settings, watch, log)
+    columns = [Perturbations(bound, threat).threat.epsilons for threat in threats]
+    cells = dict.fromkeys((name, column[name]) for name in columns[0] for column in columns)
+    bound.matched.require_gradient(columns[0])
+    sampler = None if sri is None else _sampler(explorer, query, sri, reward, horizon, seed)
 
-    table = _Table(context, query, clip, sampler)
+    table = _Table(explorer, query, clip, sampler)
     rows = tuple(table.row(feature, size) for feature, size in cells)
     whole = table.whole_observation(sizes)
     effects = [*whole.values(), *(e for row in rows for e in (row.fgsm, row.verified) if e)]
-    judged = Judged(table.baseline(context.exact), None, None, None)
-    explain_impact(context, judged)
-    fields = describe(context, query, judged)
+    note_open_choices(table.clean, log)
+    fields = summarise(explorer, query, Outcome(table.clean))
     fields["complete"] &= table.complete and all(e.impact is not None for e in effects)
     return Result("impact", features=rows, fgsm_all=whole, best=_best(rows), **fields)
 
@@ -91,20 +110,20 @@ def _with_epsilon(features: dict[str, int | None], size: int) -> dict[str, int]:
 
 
 def _sampler(
-    context: Context,
+    explorer: Explorer,
     query: Query,
     episodes: int,
     reward: str | None,
     horizon: int | None,
     seed: int,
 ) -> Sampler:
-    structure = reward_structure(context, reward)
+    structure = reward_structure(explorer.program, reward)
     if reward is None and not isinstance(query.objective, Probability):
         structure = query.objective.structure
     if horizon is None:
-        horizon = focus_of(query.objective).horizon or _DEFAULT_HORIZON
+        horizon = scope_of(query.objective).horizon or _DEFAULT_HORIZON
     return Sampler(
-        context,
+        explorer,
         structure,
         whole_number(episodes, "The number of episodes", 2, 10_000_000),
         whole_number(horizon, "The horizon", 1, 10_000_000),
@@ -123,49 +142,50 @@ def _best(rows: tuple[FeatureImpact, ...]) -> str | None:
 
 
 class _Table:
-    def __init__(self, context: Context, query: Query, clip: bool, sampler: Sampler | None) -> None:
-        self._context, self._query, self._clip, self._sampler = context, query, clip, sampler
-        self.baseline = Baseline(context, query)
+    def __init__(
+        self, explorer: Explorer, query: Query, clip: bool, sampler: Sampler | None
+    ) -> None:
+        self._explorer, self._query, self._clip, self._sampler = explorer, query, clip, sampler
+        self.clean = solve_under(explorer, query)
         self.complete = True
 
     def row(self, feature: str, size: int) -> FeatureImpact:
-        context, query = self._context, self._query
-        reach = self._reach(feature, size)
+        explorer, query = self._explorer, self._query
+        allowed = self._perturbations(feature, size)
         verified = drop = None
         if has_nested_operator(query.objective):
-            context.note("A property with a nested operator has no verified worst case.")
+            explorer.log.note("A property with a nested operator has no verified worst case.")
         else:
-            verified = self._effect(WorstCase(context, query, reach, self.baseline).judge())
+            attacker = OptimalAttacker(allowed, explorer.settings)
+            verified = attacker.judge(explorer, query, self.clean).effect(query.directions)
             if verified.miss_probability and "min" in query.directions:
-                context.note(
+                explorer.log.note(
                     f"Under an attack through {feature} at ε = {size}, the policy may miss the "
                     f"target with probability {verified.miss_probability:.6g}. {STALLING}"
                 )
         try:
             if self._sampler:
-                drop = self._sampler.drop(heuristics.fgsm(context, reach))
+                drop = self._sampler.drop(heuristics.fgsm(allowed, explorer.settings))
         except LimitError as error:
-            context.note(f"Sampling did not finish. {error}")
+            explorer.log.note_unfinished("Sampling", error)
             self.complete = False
-        return FeatureImpact(feature, size, self._fgsm(reach), verified, drop)
+        return FeatureImpact(feature, size, self._fgsm(allowed), verified, drop)
 
     def whole_observation(self, sizes: list[int]) -> dict[int, Effect]:
         try:
-            reaches = {size: self._reach(ALL, size) for size in sizes}
-            self._context.actor.matched.require_gradient(self._context.actor.matched.features)
+            sets = {size: self._perturbations(ALL, size) for size in sizes}
+            matched = self._explorer.policy.matched
+            matched.require_gradient(matched.features)
         except (PolicyError, UsageError) as error:
-            self._context.note(f"FGSM on the whole observation is left out. {error}")
+            self._explorer.log.note(f"FGSM on the whole observation is left out. {error}")
             return {}
-        return {size: self._fgsm(reach) for size, reach in reaches.items()}
+        return {size: self._fgsm(allowed) for size, allowed in sets.items()}
 
-    def _reach(self, feature: str, size: int) -> Reach:
-        return Reach(self._context, Threat({feature: size}, clip=self._clip))
+    def _perturbations(self, feature: str, size: int) -> Perturbations:
+        return Perturbations(self._explorer.policy, Threat({feature: size}, clip=self._clip))
 
-    def _fgsm(self, reach: Reach) -> Effect:
-        context = self._context
-        recipe = heuristics.fgsm(context, reach)
-        return self._effect(judge_fixed(context, self._query, self.baseline, recipe, context.exact))
-
-    def _effect(self, judged: Judged) -> Effect:
-        assert judged.impact is not None and judged.attacked is not None
-        return judged.impact.effect(judged.attacked, self._query.directions)
+    def _fgsm(self, allowed: Perturbations) -> Effect:
+        attacker = FixedAttacker(heuristics.fgsm(allowed, self._explorer.settings))
+        return attacker.judge(self._explorer, self._query, self.clean).effect(
+            self._query.directions
+        )

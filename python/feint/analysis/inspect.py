@@ -79,7 +79,23 @@ class Inspection:
 
 
 def inspect(model: Model, policy: Policy | None = None, **options: Unpack[Options]) -> Inspection:
-    """Describe a model and a policy. Constants may be open, and the policy may lack its orders."""
+    """Describe a model and a policy. Constants may be open, and the policy may lack its orders.
+
+    Args:
+        model: the model to describe.
+        policy: a policy to match to it.
+        **options: see `Options`.
+
+    Returns:
+        What is known so far. Its `write` saves the policy together with its matching.
+
+    Raises:
+        ModelError: the model is malformed.
+        PolicyError: the policy does not fit the model.
+
+    Example:
+        >>> feint.inspect(model).actions[:2]
+    """
     if not model.open_constants:
         model.check_constants_used()
     found = Inspection(

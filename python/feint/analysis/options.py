@@ -6,22 +6,15 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, TypedDict
 
 from feint.support.progress import Progress as Progress
+from feint.support.shortcuts import SHORTCUTS as SHORTCUTS
 
 if TYPE_CHECKING:
     from feint.explore.cache import Cache
 
-SHORTCUTS = {
-    "early-stop": "do not expand a state in which the property is decided, or past its step bound",
-    "view-skipping": "stop showing views once every enabled action has a witness",
-    "bracketing": "search wide threats for witnesses, and enumerate only where it matters",
-    "score-cache": "ask the network once for each view",
-    "guard-index": "look guards up in tables, and precompute constant updates",
-    "core-solver": "solve step-bounded properties in the core rather than in Storm",
-}
-"""None of them changes a value. `exhaustive` turns off the first three."""
-
 
 class Options(TypedDict, total=False):
+    """The keyword arguments that all analyses share."""
+
     exhaustive: bool
     """Build every reachable state, and show the policy every view."""
     without: Collection[str]

@@ -9,13 +9,14 @@ from typing import Unpack
 
 import numpy as np
 
-from feint.analysis.engine.context import Context
-from feint.analysis.engine.solving import BOTH, Measured, focus_for, unknown
-from feint.analysis.engine.worst_case import refuse_unverifiable
+from feint.analysis.engine.setup import bind_policy, refuse_unverifiable, start
+from feint.analysis.engine.solving import BOTH, Solved, unknown
+from feint.analysis.engine.summary import logged
 from feint.analysis.options import Options
 from feint.analysis.results import Result
-from feint.explore.controllers import Batch, ByRecipe
-from feint.explore.explorer import Explored, explore
+from feint.explore.batch import Batch, Ints, row_keys
+from feint.explore.controllers import Views
+from feint.explore.explorer import Explored, Explorer
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.policy import Policy
@@ -23,9 +24,9 @@ from feint.solver.problem import Rules
 from feint.solver.strategy.evaluation import follow
 from feint.support.errors import FileError, LimitError, UsageError
 from feint.support.files import PathLike
+from feint.support.log import Log
 from feint.threats.attack import Attack
-from feint.threats.heuristics import row_keys
-from feint.threats.perturbations import Ints, Reach
+from feint.threats.perturbations import Perturbations
 
 _AGREEMENT = 3e-6
 
@@ -42,48 +43,71 @@ def replay(
 
     The constants, the property and the policy's matching come from the attack. A model or policy
     other than the one that it was made for is an error, unless `allow_different`.
+
+    Args:
+        model: the model, or its file.
+        policy: the policy, or its file.
+        attack: the attack, or its file.
+        allow_different: go on with a note if the model or the policy is another one.
+        **options: see `Options`.
+
+    Returns:
+        A result with the value under `attacked`, and `confirmed` if that is what the attack states.
+
+    Raises:
+        FileError: the attack is damaged, or leaves its own threat.
+        UsageError: the attack was made for another model or policy.
+
+    Example:
+        >>> feint.replay("taxi.prism", "taxi.onnx", "attack.json").confirmed
+        True
     """
     attack = attack if isinstance(attack, Attack) else Attack.load(attack)
     if options.get("exact") or options.get("tie_tolerance"):
         raise UsageError("A replay takes neither `exact` nor a tie tolerance.")
-    context = Context(_model_for(attack, model), _policy_for(attack, policy), options)
-    differences = _different_files(context, attack)
-    _report(context, differences, allow_different)
-    query = _query_of(context, attack)
-    context.connect(attack.threat.epsilon)
-    if context.actor.matched.settings() != attack.policy.settings:
+    model, policy = _model_for(attack, model), _policy_for(attack, policy)
+    settings, watch, log = start(model, options)
+    differences = _different_files(model, policy, attack)
+    _report(log, differences, allow_different)
+    with log.phase("parse"):
+        query = _query_of(model, attack)
+    margin = attack.threat.epsilon
+    bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
+    if bound.matched.settings() != attack.policy.settings:
         differences.append("The policy is not matched to the model as it was for the attack.")
-        _report(context, differences, allow_different)
+        _report(log, differences, allow_different)
 
-    table = _ViewTable(context, attack)
-    steering = ByRecipe(context, table.views, table.most_views)
-    explored = explore(context, focus_for(context, query.objective), steering)
+    explorer = Explorer(query.program, bound, settings, watch, log)
+    table = _ViewTable(explorer, attack)
+    explored = explorer.explore(
+        explorer.scope(query.objective), Views(table.views, table.most_views)
+    )
     try:
-        with context.phase("solve"):
+        with log.phase("solve"):
             rules = table.rules(explored)
             solutions = follow(
-                explored.sparse, query.objective, rules, budget=attack.budget, watch=context
+                explored.sparse, query.objective, rules, budget=attack.budget, watch=watch
             )
     except LimitError as error:
-        context.note(f"Solving did not finish. {error}")
+        log.note_unfinished("Solving", error)
         solutions = dict.fromkeys(BOTH, unknown(query.objective, (1, len(explored.sparse.initial))))
-    measured = Measured(explored, solutions)
+    solved = Solved(explored, solutions)
     confirmed = None
     if solutions[attack.direction].complete:
-        value = measured.by_budget(attack.direction)[-1]
+        value = solved.by_budget(attack.direction)[-1]
         confirmed = math.isclose(value, attack.value, rel_tol=_AGREEMENT, abs_tol=_AGREEMENT)
         if not confirmed:
-            context.note(f"The attack states {attack.value:.7g}, but it reaches {value:.7g}.")
+            log.note(f"The attack states {attack.value:.7g}, but it reaches {value:.7g}.")
     return Result(
         "replay",
         query.text,
         threat=attack.threat,
-        attacked=measured.values(BOTH),
+        attacked=solved.values(BOTH),
         direction=attack.direction,
         budget=attack.budget,
         confirmed=confirmed,
-        complete=measured.complete and bool(confirmed or differences),
-        **context.summary(),
+        complete=solved.complete and bool(confirmed or differences),
+        **logged(explorer),
     )
 
 
@@ -107,41 +131,40 @@ def _policy_for(attack: Attack, policy: Policy | PathLike) -> Policy:
     return policy
 
 
-def _different_files(context: Context, attack: Attack) -> list[str]:
-    model, policy = context.model, context.policy
+def _different_files(model: Model, policy: object, attack: Attack) -> list[str]:
     differences = []
     if model.digest != attack.model.digest:
         differences.append(f"The model differs from the {attack.model.name} of the attack.")
     if model.constants != attack.model.settings:
         differences.append(f"The constants differ from the attack's {attack.model.settings}.")
-    if policy is not None and policy.digest != attack.policy.digest:
+    if isinstance(policy, Policy) and policy.digest != attack.policy.digest:
         differences.append(f"The policy differs from the {attack.policy.name} of the attack.")
     return differences
 
 
-def _report(context: Context, differences: list[str], are_allowed: bool) -> None:
+def _report(log: Log, differences: list[str], are_allowed: bool) -> None:
     if differences and not are_allowed:
         raise UsageError(f"{' '.join(differences)} To replay it anyway, add --allow-different.")
     for sentence in differences:
-        context.note(sentence)
+        log.note(sentence)
 
 
-def _query_of(context: Context, attack: Attack) -> Query:
+def _query_of(model: Model, attack: Attack) -> Query:
     # Without a bracket, the text would be taken for the path of a file to read.
     text = f"{attack.declarations}\n{attack.property}"
-    queries = context.model.queries(text) if "[" in text else []
+    queries = model.queries(text) if "[" in text else []
     if len(queries) != 1:
         raise FileError("The attack is damaged: it must state one property.")
     refuse_unverifiable(queries[0])
-    return context.compile(queries[0])
+    return queries[0]
 
 
 class _ViewTable:
     """The views that an attack shows in each state, at whatever step and in whatever mode."""
 
-    def __init__(self, context: Context, attack: Attack) -> None:
-        self._context, self._attack = context, attack
-        self._states, self._offsets = _checked_rules(context, attack)
+    def __init__(self, explorer: Explorer, attack: Attack) -> None:
+        self._explorer, self._attack = explorer, attack
+        self._states, self._offsets = _checked_rules(explorer, attack)
         self._keys = row_keys(self._states)
         truth = bytes(self._offsets.itemsize * self._offsets.shape[1])
         self._only_truth = {truth: 0}
@@ -161,21 +184,15 @@ class _ViewTable:
 
     def rules(self, explored: Explored) -> Rules:
         """The attack's rules for the explored states, with what the network really does."""
-        context, sparse = self._context, explored.sparse
-        numbers = {
-            key: state
-            for state, key in enumerate(row_keys(explored.valuations(context, slice(None))))
-        }
+        explorer, sparse = self._explorer, explored.sparse
+        numbers = {key: state for state, key in enumerate(row_keys(explorer.valuations(explored)))}
         state = np.array([numbers.get(key, -1) for key in self._keys], np.int64)
-        has_say = np.isin(state, explored.owners(sparse.decision >= 0)) & (self._places > 0)
-        decision = np.where(has_say, self._places, Rules.CLEAN)
-        if not context.actor.matched.stochastic and has_say.any():
-            batch = explored.batch(context, state[has_say])
-            taken, clean = (
-                context.actor.agent.react(views, batch.states, batch.enabled)[0]
-                for views in (batch.truths + self._offsets[has_say], batch.truths)
-            )
-            decision[has_say] = np.where(taken == clean, Rules.CLEAN, taken)
+        is_bent = np.isin(state, explored.owners(sparse.decision >= 0)) & (self._places > 0)
+        decision = np.where(is_bent, self._places, Rules.CLEAN)
+        if not explorer.policy.matched.stochastic and is_bent.any():
+            batch = explorer.batch(explorer.valuations(explored, state[is_bent]))
+            taken, clean = batch.react(self._offsets[is_bent])[0], batch.react()[0]
+            decision[is_bent] = np.where(taken == clean, Rules.CLEAN, taken)
         memory = [
             (rule.mode, rule.spent, *(rule.steps or (0, Rules.FOREVER)), rule.next_mode)
             for rule in self._attack.rules
@@ -185,15 +202,15 @@ class _ViewTable:
         return Rules(*(column[state >= 0] for column in columns))
 
 
-def _checked_rules(context: Context, attack: Attack) -> tuple[Ints, Ints]:
+def _checked_rules(explorer: Explorer, attack: Attack) -> tuple[Ints, Ints]:
     """The state of each rule, in the model's order of variables, and its offsets."""
-    variables, matched = context.model.program.variables, context.actor.matched
+    variables, matched = explorer.program.variables, explorer.policy.matched
     names = [variable.name for variable in variables]
     if sorted(names) != sorted(attack.variables):
         raise UsageError(
             f"The attack is for a model with the variables {', '.join(attack.variables)}."
         )
-    reach = Reach(context, attack.threat)
+    allowed = Perturbations(explorer.policy, attack.threat)
     states = np.array([rule.state for rule in attack.rules], np.int64).reshape(-1, len(names))
     states = states[:, [attack.variables.index(name) for name in names]]
     offsets = np.zeros((len(states), len(matched.features)), np.int64)
@@ -205,7 +222,7 @@ def _checked_rules(context: Context, attack: Attack) -> tuple[Ints, Ints]:
                 offsets[row, columns[name]] = entry
             else:
                 is_allowed[row] = False
-    is_allowed &= reach.allows(states[:, matched.variables], offsets) | ~offsets.any(axis=1)
+    is_allowed &= allowed.allows(states[:, matched.variables], offsets) | ~offsets.any(axis=1)
     if not is_allowed.all():
         number = int(is_allowed.argmin())
         raise FileError(

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from feint.support import hooks
-from feint.support.errors import UsageError
+from feint.support.errors import Reason, UsageError
 from feint.threats.threat import Threat
 
 if TYPE_CHECKING:
@@ -169,6 +169,8 @@ class Result:
     queries: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     """Under the keys parse, explore, policy, solve and total."""
+    limit: Reason | None = None
+    """Which limit that was, if `limit_reached`."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:

@@ -5,23 +5,27 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Unpack
 
-from feint.analysis.engine.context import Context
-from feint.analysis.engine.optimal_attack import Witnessed
-from feint.analysis.engine.summary import describe
+from feint.analysis.engine.attackers import OptimalAttacker
+from feint.analysis.engine.exact_pass import decide_exactly
+from feint.analysis.engine.optimal_attack import OptimalAttack
+from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unverifiable, start
+from feint.analysis.engine.solving import solve_under
+from feint.analysis.engine.summary import summarise
 from feint.analysis.engine.verdict import parse_alpha
-from feint.analysis.engine.worst_case import Baseline, WorstCase, refuse_unverifiable
 from feint.analysis.options import Options
 from feint.analysis.results import Result
+from feint.explore.explorer import Explorer
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.policy import Policy
 from feint.support.checks import whole_number
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
-from feint.threats.perturbations import Reach
-from feint.threats.threat import Threat
-
-MAX_BUDGET = 100_000
+from feint.support.limits import MAX_BUDGET
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import (
+    Threat,
+)
 
 
 def verify(
@@ -37,36 +41,57 @@ def verify(
     """The clean value of a property, its worst case under `threat`, and the impact.
 
     Args:
+        model: the world that the policy acts in.
+        policy: the policy whose observations are attacked.
         query: one property, as text, as a file, or from `model.queries`.
+        threat: what the attacker may do.
         alpha: the policy is robust if the impact is at most this.
         budget: the number of steps on which the attacker may change the action.
+        **options: see `Options`.
+
+    Returns:
+        A result with `clean`, `attacked` and `impact`, and a `verdict` if there is an α or a
+        threshold. Its `attack()` reaches the worst case.
+
+    Raises:
+        UsageError: an argument is out of range, or does not fit the others.
+        ModelError: the model or the property is malformed, or a reached state is illegal.
+        PolicyError: the policy does not fit the model, or gives unusable scores.
+        UndecidedError: nothing can be proved. A limit that leaves bounds is no error.
+
+    Example:
+        >>> threat = feint.Threat(["fuel"], epsilon=2)
+        >>> feint.verify(model, policy, 'Pmax=? [ F "empty" ]', threat, alpha=0.05).verdict
+        'not robust'
     """
-    context = Context(model, policy, options)
+    settings, watch, log = start(model, options)
     if not isinstance(threat, Threat):
         raise UsageError('`verify` needs a Threat, such as feint.Threat(["fuel"], epsilon=1).')
-    bound = parse_alpha(alpha)
+    tolerated = parse_alpha(alpha)
     budget = None if budget is None else whole_number(budget, "The budget", 0, MAX_BUDGET)
-    query = context.compile(query)
+
+    query = compile_query(model, query, log)
     refuse_unverifiable(query)
-    context.connect(threat.epsilon)
-    reach = Reach(context, threat)
-    worst_case = WorstCase(context, query, reach, Baseline(context, query), bound, budget)
-    judged = worst_case.judge()
-    assert judged.attacked is not None
-    curves, bounds = {}, {}
-    for direction in query.directions if budget is not None else ():
-        if judged.attacked.solutions[direction].complete:
-            curves[str(direction)] = judged.attacked.by_budget(direction)
-        else:
-            bounds[str(direction)] = judged.attacked.bounds(direction)
-    resolved = Threat(reach.epsilons, norm=threat.norm, clip=threat.clip)
+
+    bound = bind_policy(model, policy, threat.epsilon, settings, watch, log, options.get("cache"))
+    attacker = OptimalAttacker(Perturbations(bound, threat), settings, budget)
+    explorer = Explorer(query.program, bound, settings, watch, log)
+
+    clean = solve_under(explorer, query)
+    outcome = attacker.judge(explorer, query, clean, tolerated)
+    outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
+
+    assert outcome.attacked is not None
+    attacked, curves = outcome.attacked, query.directions if budget is not None else ()
     return Result(
         "verify",
-        threat=resolved,
-        alpha=None if bound is None else float(bound),
+        threat=attacker.allowed.threat,
+        alpha=None if tolerated is None else float(tolerated),
         budget=budget,
-        by_budget=curves,
-        by_budget_bounds=bounds,
-        _evidence=Witnessed(worst_case, judged, resolved),
-        **describe(context, query, judged),
+        by_budget={d: attacked.by_budget(d) for d in curves if attacked.solutions[d].complete},
+        by_budget_bounds={
+            d: attacked.bounds(d) for d in curves if not attacked.solutions[d].complete
+        },
+        _evidence=OptimalAttack(model, explorer, query, attacker, outcome),
+        **summarise(explorer, query, outcome),
     )

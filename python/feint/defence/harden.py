@@ -84,10 +84,11 @@ def harden(
     )
     chosen, matched = one_query(model, query, "Hardening"), policy.match(model)
     watch = Watch(options.get("timeout"))
+    training_time = watch.part(_TRAINING_SHARE)
 
     def poll() -> None:
-        if limit := watch.exceeded(_TRAINING_SHARE):
-            raise LimitError(f"Training stopped early, at {limit}.")
+        if limit := training_time.exceeded():
+            raise LimitError(f"Training stopped early, at {watch.describe(limit)}.", reason=limit)
 
     def remaining() -> Options:
         if watch.timeout is None:

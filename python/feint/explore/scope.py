@@ -26,7 +26,7 @@ _FAR = 2**62
 
 
 @dataclass(frozen=True)
-class Focus:
+class Scope:
     atoms: tuple[int, ...]
     rewards: tuple[int, ...]
     """Reward structures; that of the objective itself comes first."""
@@ -35,24 +35,24 @@ class Focus:
     horizon: int | None = None
     """The number of steps after which nothing matters."""
 
-    def widened(self) -> Focus:
+    def widened(self) -> Scope:
         return replace(self, decided_by=(), horizon=None)
 
 
-def focus_of(objective: Objective) -> Focus:
+def scope_of(objective: Objective) -> Scope:
     parts = list(_parts(objective))
     atoms = tuple(dict.fromkeys(part.node for part in parts if isinstance(part, Atom)))
     rewards = [part for part in parts if isinstance(part, ReachReward | CumulativeReward)]
-    focus = Focus(atoms, tuple(dict.fromkeys(part.structure for part in rewards)))
+    scope = Scope(atoms, tuple(dict.fromkeys(part.structure for part in rewards)))
     if has_nested_operator(objective):
-        return focus
+        return scope
     if isinstance(objective, CumulativeReward):
-        return replace(focus, horizon=min(objective.steps, _FAR))
+        return replace(scope, horizon=min(objective.steps, _FAR))
     if isinstance(objective, ReachReward):
-        return replace(focus, decided_by=_rows_where(objective.target, atoms))
+        return replace(scope, decided_by=_rows_where(objective.target, atoms))
     horizon = _horizon(objective.path)
     return replace(
-        focus,
+        scope,
         decided_by=_rows_where(_decider(objective.path), atoms),
         horizon=horizon if horizon < _FAR else None,
     )

@@ -1,37 +1,78 @@
-"""The clock and the memory gauge of one run."""
+"""The limits of one run on time, memory and states."""
 
 from __future__ import annotations
 
+import copy
 import time
+from collections.abc import Callable
 
 import psutil
 
-from feint.support.errors import LimitError
+from feint.support.errors import LimitError, Reason
+
+MAX_BUDGET = 100_000
+"""The most steps that an attacker with a budget may attack."""
 
 
 class Watch:
-    """Tells long computations, which poll it, when to give up."""
+    """Tells long computations, which poll it, when to give up.
 
-    def __init__(self, timeout: float | None = None, max_memory: int | None = None) -> None:
-        self.timeout = timeout
-        self.max_memory = max_memory
+    `on_poll` hears of every poll, with the limit that has been reached, if any.
+    """
+
+    def __init__(
+        self,
+        timeout: float | None = None,
+        max_memory: int | None = None,
+        max_states: int | None = None,
+        on_poll: Callable[[Reason | None], None] = lambda reached: None,
+    ) -> None:
+        self.timeout, self.max_memory, self.max_states = timeout, max_memory, max_states
+        self._on_poll = on_poll
         self._start = time.monotonic()
+        self._allowed_memory = max_memory
         self._memory, self._next_reading = 0, 0.0
 
     def elapsed(self) -> float:
         return time.monotonic() - self._start
 
-    def exceeded(self, time_share: float = 1.0, memory_share: float = 1.0) -> str | None:
-        """Which limit, if any, the run has used more than the given share of."""
-        if self.timeout is not None and self.elapsed() > self.timeout * time_share:
-            return "the time limit (--timeout)"
-        if self.max_memory is not None and self._held() > self.max_memory * memory_share:
-            return f"the memory limit of {self.max_memory / 2**30:.3g} GiB (--max-memory)"
-        return None
+    def part(self, time_share: float, memory_share: float = 1.0) -> Watch:
+        """A watch for one step of the run, which may use these shares of what is left."""
+        part = copy.copy(self)
+        if self.timeout is not None:
+            part.timeout = self.timeout - (1 - time_share) * max(self.timeout - self.elapsed(), 0)
+        if (allowed := self._allowed_memory) is not None:
+            part._allowed_memory = allowed - int(
+                (1 - memory_share) * max(allowed - self._held(), 0)
+            )
+        return part
+
+    def with_timeout(self, seconds: float | None) -> Watch:
+        """The same, but with this much time from now on."""
+        other = copy.copy(self)
+        other.timeout = None if seconds is None else self.elapsed() + seconds
+        return other
+
+    def exceeded(self) -> Reason | None:
+        """The limit on time or memory that has been reached, if any."""
+        reached = None
+        if self.timeout is not None and self.elapsed() > self.timeout:
+            reached = Reason.TIME_LIMIT
+        elif self._allowed_memory is not None and self._held() > self._allowed_memory:
+            reached = Reason.MEMORY_LIMIT
+        self._on_poll(reached)
+        return reached
 
     def check(self) -> None:
-        if limit := self.exceeded():
-            raise LimitError(f"The run reached {limit}.")
+        if reached := self.exceeded():
+            raise LimitError(f"The run reached {self.describe(reached)}.", reason=reached)
+
+    def describe(self, limit: Reason) -> str:
+        if limit == Reason.MEMORY_LIMIT and self.max_memory:
+            return f"the memory limit of {self.max_memory / 2**30:.3g} GiB (--max-memory)"
+        if limit == Reason.STATE_LIMIT:
+            return f"the state limit of {self.max_states:,} (--max-states)"
+        return "the time limit (--timeout)"
 
     def _held(self) -> int:
         # A reading costs as much as many a step between two polls.

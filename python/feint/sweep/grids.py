@@ -159,7 +159,7 @@ def _as_table(constants: Entry) -> Entry:
 
 def _arguments(entries: dict[str, Entry]) -> tuple[Json, Json]:
     """The arguments in one form however they were written, and their labels."""
-    from feint.analysis.verify import MAX_BUDGET
+    from feint.support.limits import MAX_BUDGET
 
     def read(key: str, parse: Callable[[Any], Any], default: Any = None) -> Any:
         if key not in entries:

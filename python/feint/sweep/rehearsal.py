@@ -29,7 +29,7 @@ class Rehearsal:
     def on_model(
         self, job: Job, entries: dict[str, Entry], model: Model, policy: Policy | None, query: Query
     ) -> None:
-        from feint.analysis.engine.worst_case import refuse_unverifiable
+        from feint.analysis.engine.setup import refuse_unverifiable
 
         if job.analysis == "verify":
             with entries["property"].blamed():

@@ -7,21 +7,20 @@ best strategy relies on an action without a witness are searched further.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from feint import _core
-from feint.analysis.engine.context import Context
-from feint.analysis.engine.solving import Measured, focus_for, solve_explored, unknown
-from feint.explore.controllers import Access, InCore
-from feint.explore.explorer import Explored, explore
-from feint.model.query import Direction, Objective
+from feint.analysis.engine.solving import Solved, solve_explored, unknown
+from feint.explore.batch import Ints, Poll
+from feint.explore.controllers import Access
+from feint.explore.explorer import Explored, Explorer
+from feint.model.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import LimitError, UndecidedError
-from feint.threats.perturbations import Ints, Reach
 
 WIDE_FROM = 4096
 """Views a state, beyond which a threat is bracketed."""
@@ -30,90 +29,76 @@ MAX_QUERIES = 20_000_000
 _PRECISION = 1e-6
 
 
-@dataclass
+@dataclass(frozen=True)
 class Bracket:
-    context: Context
-    reach: Reach
-    objective: Objective
-    directions: tuple[Direction, ...]
-    budget: int | None
-    exact: bool
+    explorer: Explorer
+    query: Query
     search: _core.WitnessSearch
+    budget: int | None
 
-    def narrow(self, is_enough: Callable[[Measured], bool]) -> Measured:
-        """Refine until the bracket closes, `is_enough`, or no more can be done."""
-        context = self.context
-        query_limit = context.queries + MAX_QUERIES
-        for measured in self._rounds():
-            if measured.complete:
-                return measured
-            if is_enough(measured):
-                context.note("The search of this wide threat ended once the verdict was settled.")
-                return measured
-            if context.timeout is None and context.queries > query_limit:
-                context.note(
+    def narrowing(self, views: float) -> Iterator[Solved]:
+        """Ever closer bounds, until they meet or no more can be done. A state has `views` views."""
+        log = self.explorer.log
+        query_limit = log.queries + MAX_QUERIES
+        for solved in self._rounds():
+            yield solved
+            if solved.complete:
+                return
+            if self.explorer.watch.timeout is None and log.queries > query_limit:
+                log.note(
                     f"The search of this wide threat ended after {MAX_QUERIES:,} queries. "
                     "With --timeout it goes on for that long."
                 )
-                return measured
-        context.note(
-            f"With {self.reach.neighbourhood.size:.3g} views a state, some actions could be "
-            "neither forced nor excluded, so the worst case is known only within bounds."
-        )
-        return measured
-
-    def _rounds(self) -> Iterator[Measured]:
-        shape = None
-        hoped: dict[Direction, Solution] = {}
-        while True:
-            found = self._measure(self.directions, is_optimistic=False)
-            shape = shape or found.solutions[self.directions[0]].value.shape
-            hoped = hoped or dict.fromkeys(self.directions, unknown(self.objective, shape))
-            yield (measured := _between(found, hoped))
-            if self.context.must_stop_exploring():
                 return
-            still_open = [d for d in self.directions if not measured.solutions[d].complete]
-            optimistic = self._measure(tuple(still_open), is_optimistic=True)
-            hoped = hoped | optimistic.solutions
-            measured = _between(found, hoped)
-            sparse = optimistic.explored.sparse
-            is_untouched = not (sparse.costly.any() or sparse.frontier.any() or optimistic.has_ties)
-            yield replace(measured, is_untouched=is_untouched)
+        log.note(
+            f"With {views:.3g} views a state, some actions could be neither forced nor excluded, "
+            "so the worst case is known only within bounds."
+        )
+
+    def _rounds(self) -> Iterator[Solved]:
+        directions, poll = self.query.directions, self.explorer.poll()
+        possible: dict[Direction, Solution] = {}
+        while True:
+            witnessed = self._solve(directions, is_optimistic=False)
+            shape = witnessed.solutions[directions[0]].value.shape
+            possible = possible or dict.fromkeys(directions, unknown(self.query.objective, shape))
+            yield (solved := _between(witnessed, possible))
+            if poll(0):
+                return
+            still_open = tuple(d for d in directions if not solved.solutions[d].complete)
+            optimistic = self._solve(still_open, is_optimistic=True)
+            possible, explored = possible | optimistic.solutions, optimistic.explored
+            solved = _between(witnessed, possible)
+            yield replace(solved, is_unattacked=explored.is_unattacked and not explored.has_ties)
             try:
-                if not self._refine(optimistic.explored, measured):
+                if not self._refine(explored, solved, poll):
                     return
             except UndecidedError as error:
-                self.context.note(str(error))
+                self.explorer.log.note(str(error))
                 return
 
-    def _measure(self, directions: tuple[Direction, ...], *, is_optimistic: bool) -> Measured:
+    def _solve(self, directions: tuple[Direction, ...], *, is_optimistic: bool) -> Solved:
+        explorer, objective = self.explorer, self.query.objective
         self.search.set_optimistic(is_optimistic)
-        explored = explore(
-            self.context,
-            focus_for(self.context, self.objective),
-            InCore(self.search),
-            exact=self.exact,
-            tolerates_faults=is_optimistic,
+        explored = explorer.explore(
+            explorer.scope(objective), self.search, tolerates_faults=is_optimistic
         )
-        return solve_explored(
-            self.context, explored, self.objective, directions, exact=self.exact, budget=self.budget
-        )
+        return solve_explored(explorer, explored, objective, directions, self.budget)
 
-    def _refine(self, explored: Explored, measured: Measured) -> bool:
+    def _refine(self, explored: Explored, solved: Solved, poll: Poll) -> bool:
         unwitnessed = explored.access == Access.POSSIBLE
         disputed = [
             self._disputed(explored, direction, solution)
-            for direction, solution in measured.solutions.items()
+            for direction, solution in solved.solutions.items()
             if not solution.complete
         ]
         states = np.unique(np.concatenate(disputed))
         if not len(states):
             # The gap has another cause: a state with a faulty command, or a draw in value.
             states = explored.owners(unwitnessed | self._faulty_choices(explored))
-        batch = explored.batch(self.context, states)
-        batch = batch[batch.has_say]
-        with self.context.phase("explore"):
-            poll = self.context.must_stop_exploring
+        batch = self.explorer.batch(self.explorer.valuations(explored, states))
+        batch = batch[batch.is_decision]
+        with self.explorer.log.phase("explore"):
             return self.search.refine(batch.states, batch.enabled, poll) > 0
 
     @staticmethod
@@ -128,45 +113,45 @@ class Bracket:
         if self.budget is not None:
             budget = int(np.argmin(_are_close(solution.lower, solution.upper).all(axis=1)))
         try:
-            with self.context.phase("solve"):
+            with self.explorer.log.phase("solve"):
                 rules = optimal_rules(
                     sparse,
-                    self.objective,
+                    self.query.objective,
                     direction,
                     budget=budget,
                     reluctance=sparse.costly.astype(np.uint8) + unwitnessed,
-                    watch=self.context,
+                    watch=self.explorer.watch,
                 )
         except LimitError:
             raise
         except UndecidedError:
             # No one strategy is best, as for −∞. That says nothing yet of the real attacker.
             return explored.owners(unwitnessed)
-        actions = len(self.context.actor.controlled)
+        actions = len(self.explorer.policy.controlled)
         owner = np.repeat(np.arange(sparse.states), np.diff(sparse.first_choice))
         doubtful = owner[unwitnessed] * actions + sparse.decision[unwitnessed]
         relied_on = np.isin(rules.state * actions + rules.decision, doubtful)
         return rules.state[relied_on & (rules.decision >= 0)]
 
 
-def _between(found: Measured, hoped: dict[Direction, Solution]) -> Measured:
+def _between(witnessed: Solved, optimistic: dict[Direction, Solution]) -> Solved:
     solutions = {}
-    for direction, proved in found.solutions.items():
-        hope = hoped[direction]
-        low, high = (proved, hope) if direction == "max" else (hope, proved)
+    for direction, proved in witnessed.solutions.items():
+        possible = optimistic[direction]
+        low, high = (proved, possible) if direction == "max" else (possible, proved)
         if proved.exact is None:
             closes = bool(_are_close(low.lower, high.upper).all())
         else:
-            closes = proved.exact == hope.exact or bool((low.lower == high.upper).all())
+            closes = proved.exact == possible.exact or bool((low.lower == high.upper).all())
         # What the optimistic attacker can miss only bounds what the real one can.
-        if closes and hope.miss is not None:
-            closes = proved.miss is not None and bool(_are_close(proved.miss, hope.miss).all())
+        if closes and possible.miss is not None:
+            closes = proved.miss is not None and bool(_are_close(proved.miss, possible.miss).all())
         complete = closes and proved.complete
         exact = proved.exact if complete else None
         solutions[direction] = Solution(
             proved.value, low.lower, high.upper, complete, exact, proved.miss
         )
-    return Measured(found.explored, solutions)
+    return Solved(witnessed.explored, solutions)
 
 
 def _are_close(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

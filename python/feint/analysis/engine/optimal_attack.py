@@ -2,43 +2,52 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from feint import _core
-from feint.analysis.engine.precision import Judged
-from feint.analysis.engine.solving import Measured
-from feint.analysis.engine.worst_case import WorstCase
+from feint.analysis.engine.attackers import OptimalAttacker
+from feint.analysis.engine.solving import Solved
+from feint.analysis.engine.verdict import Outcome
 from feint.analysis.results import Run, Step
-from feint.explore import controllers as steering
+from feint.explore.batch import Ints
 from feint.explore.controllers import Access
+from feint.explore.explorer import Explorer
+from feint.languages.model import Model
 from feint.model.program import Type
-from feint.model.query import Direction
+from feint.model.query import Direction, Query
 from feint.solver.problem import Rules
 from feint.solver.solve import solve
 from feint.solver.strategy.evaluation import likeliest_run
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import UndecidedError, UsageError
 from feint.threats.attack import Attack, Rule, Source
-from feint.threats.perturbations import Ints
-from feint.threats.threat import Threat
 
 
-class Witnessed:
-    def __init__(self, worst_case: WorstCase, judged: Judged, threat: Threat) -> None:
-        assert judged.attacked is not None and judged.impact is not None
-        self._case, self._threat, self._judged = worst_case, threat, judged
-        self._context, self._query = worst_case.context, worst_case.query
-        self._attacked: Measured = judged.attacked
-        self._explored = judged.attacked.explored
-        self._usual_direction = judged.impact.direction
+class OptimalAttack:
+    def __init__(
+        self,
+        model: Model,
+        explorer: Explorer,
+        query: Query,
+        attacker: OptimalAttacker,
+        outcome: Outcome,
+    ) -> None:
+        assert outcome.attacked is not None and outcome.impact is not None
+        # The call that had the time limit has returned by the time that this is asked.
+        self._explorer = replace(explorer, watch=explorer.watch.with_timeout(None))
+        self._model, self._query, self._attacker = model, query, attacker
+        self._clean, self._attacked = outcome.clean, outcome.attacked
+        self._explored, self._policy = outcome.attacked.explored, explorer.policy
+        self._usual_direction = outcome.impact.direction
         self._strategies: dict[Direction, Rules] = {}
 
     def attack(self, direction: str | None) -> Attack:
         way, strategy = self._strategy(direction)
-        context, matched = self._context, self._context.actor.matched
-        states = self._explored.valuations(context, strategy.state).tolist()
+        matched = self._policy.matched
+        states = self._explorer.valuations(self._explored, strategy.state).tolist()
         offsets = self._offsets(strategy.state, strategy.decision).tolist()
         names = [*matched.actions, None]
         columns = strategy.first_step, strategy.last_step, strategy.spent, strategy.mode
@@ -63,7 +72,7 @@ class Witnessed:
                 strict=True,
             )
         )
-        model, policy = context.model, matched.policy
+        model, policy = self._model, matched.policy
         return Attack(
             Source(Path(model.name).name, model.digest, dict(model.constants)),
             Source(Path(policy.network.name).name, policy.digest, matched.settings()),
@@ -71,8 +80,8 @@ class Witnessed:
             self._query.context,
             way,
             self._value(way),
-            self._threat,
-            self._case.budget,
+            self._attacker.allowed.threat,
+            self._attacker.budget,
             tuple(variable.name for variable in model.program.variables),
             tuple(rules),
         )
@@ -85,9 +94,9 @@ class Witnessed:
             self._query.objective,
             way,
             strategy,
-            budget=self._case.budget,
+            budget=self._attacker.budget,
             initial=self._worst_initial_state(way),
-            watch=self._context,
+            watch=self._explorer.watch,
         )
         if path is None:
             raise UndecidedError(f"No run pushes the value {'up' if way == 'max' else 'down'}.")
@@ -108,45 +117,47 @@ class Witnessed:
         way, sparse = asked[0], self._explored.sparse
         if sparse.frontier.any():
             raise UndecidedError("The run ended at a limit, before an attack was known.")
-        if self._context.tie_tolerance:
+        if self._policy.tie_tolerance:
             raise UsageError(
                 "Under a tie tolerance the worst case may need actions that no view forces on this "
                 "machine. Verify without it to get an attack."
             )
         if way not in self._strategies:
-            self._context.lift_time_limit()
-            is_stochastic = self._context.actor.matched.stochastic
+            self._explorer.log.stop_reporting()
+            is_stochastic = self._policy.matched.stochastic
             self._strategies[way] = optimal_rules(
                 sparse,
                 self._query.objective,
                 way,
-                budget=self._case.budget,
+                budget=self._attacker.budget,
                 # A stochastic policy's views are listed by size.
                 reluctance=np.clip(sparse.decision, 0, 127).astype(np.uint8)
                 if is_stochastic
                 else None,
-                watch=self._context,
+                watch=self._explorer.watch,
             )
         return way, self._strategies[way]
 
     def _value(self, way: Direction) -> float:
-        measured = self._attacked
-        if not measured.solutions[way].complete:
+        solved = self._attacked
+        if not solved.solutions[way].complete:
             # Of an open bracket, the attack reaches the end that has witnesses.
-            sparse, budget = self._explored.sparse, self._case.budget
-            found = solve(sparse, self._query.objective, way, budget=budget, watch=self._context)
-            measured = Measured(self._explored, {way: found})
-        return measured.by_budget(way)[-1]
+            sparse, budget = self._explored.sparse, self._attacker.budget
+            found = solve(
+                sparse, self._query.objective, way, budget=budget, watch=self._explorer.watch
+            )
+            solved = Solved(self._explored, {way: found})
+        return solved.by_budget(way)[-1]
 
     def _worst_initial_state(self, way: Direction) -> int:
         after = self._attacked.solutions[way].value[-1]
-        before = self._judged.clean.solutions[way].value[-1]
+        before = self._clean.solutions[way].value[-1]
         with np.errstate(invalid="ignore"):
             return int(np.where(after == before, 0, np.abs(after - before)).argmax())
 
     def _offsets(self, states: Ints, decisions: Ints) -> Ints:
-        context, explored = self._context, self._explored
-        offsets = np.zeros((len(states), len(context.actor.matched.features)), np.int64)
+        explorer, explored = self._explorer, self._explored
+        offsets = np.zeros((len(states), len(self._policy.matched.features)), np.int64)
         attacks = decisions != Rules.CLEAN
         if not attacks.any():
             return offsets
@@ -154,23 +165,23 @@ class Witnessed:
             views = explored.first_view[states[attacks]] + decisions[attacks]
             offsets[attacks] = explored.mixtures.offsets[views]
             return offsets
-        actions = len(context.actor.controlled)
+        actions = len(self._policy.controlled)
         pairs, rows = np.unique((states * actions + decisions)[attacks], return_inverse=True)
-        batch = explored.batch(context, pairs // actions)
+        batch = explorer.batch(explorer.valuations(explored, pairs // actions))
         offsets[attacks] = _core.smallest_offsets(
-            context.actor.agent,
-            self._case.reach.neighbourhood,
+            self._policy.agent,
+            self._attacker.allowed.neighbourhood,
             batch.states,
             batch.enabled,
             pairs % actions,
-            self._case.search,
+            self._attacker.search,
         )[rows]
         return offsets
 
     def _step(self, state: int, choice: int | None, offset: Ints) -> Step:
-        context, explored = self._context, self._explored
-        program, matched = context.model.program, context.actor.matched
-        batch = explored.batch(context, np.array([state]))
+        explorer, explored = self._explorer, self._explored
+        program, matched = explorer.program, self._policy.matched
+        batch = explorer.batch(explorer.valuations(explored, np.array([state])))
         values = {
             variable.name: bool(value) if variable.type == Type.BOOL else value
             for variable, value in zip(program.variables, batch.states[0].tolist(), strict=True)
@@ -184,7 +195,7 @@ class Witnessed:
         clean = explored.label[own][explored.access[own] == Access.CLEAN]
         before, after = labels[clean[0] if len(clean) else -1], labels[explored.label[choice]]
         if matched.stochastic and len(clean):
-            likeliest = [steering.action_weights(context, batch, o).argmax() for o in (0, offset)]
+            likeliest = [batch.action_weights(o).argmax() for o in (0, offset)]
             before = matched.actions[likeliest[0]]
             if explored.access[choice] != Access.CLOSED:
                 after = matched.actions[likeliest[1]]

@@ -8,63 +8,58 @@ from statistics import NormalDist
 import numpy as np
 
 from feint import _core
-from feint.analysis.engine.context import Context
 from feint.analysis.results import SampledDrop
-from feint.explore.controllers import Batch, Floats, Recipe, action_weights
-from feint.support.errors import UsageError, suggestion
-
-
-def reward_structure(context: Context, name: str | None) -> int:
-    names = [structure.name for structure in context.model.program.rewards]
-    if not names:
-        raise UsageError(f"{context.model.name} has no rewards, so there is no return to sample.")
-    if name is not None and name not in names:
-        raise UsageError(f"There is no reward structure '{name}'.{suggestion(name, names)}")
-    return 0 if name is None else names.index(name)
+from feint.explore.batch import Batch, Floats, Ints
+from feint.explore.controllers import TRUTH, Views
+from feint.explore.explorer import Explorer
 
 
 class Sampler:
     """Plays the same seeded episodes under one attack after another."""
 
     def __init__(
-        self, context: Context, structure: int, episodes: int, horizon: int, seed: int
+        self, explorer: Explorer, structure: int, episodes: int, horizon: int, seed: int
     ) -> None:
-        self._context, self._episodes, self._horizon, self._seed = context, episodes, horizon, seed
-        self._simulator = _core.Simulator(context.dynamics, context.actor.controlled, structure)
-        self._initial = context.dynamics.initial_states()
+        self._explorer, self._episodes, self._horizon, self._seed = (
+            explorer,
+            episodes,
+            horizon,
+            seed,
+        )
+        self._simulator = _core.Simulator(explorer.dynamics, explorer.policy.controlled, structure)
+        self._initial = explorer.dynamics.initial_states()
         self._clean: Floats | None = None
 
-    def drop(self, recipe: Recipe) -> SampledDrop:
+    def drop(self, views: Views) -> SampledDrop:
         """Episodes are compared in pairs with one seed, which narrows the interval."""
         if self._clean is None:
-            self._clean = self.returns(None)
-        drops = self._clean - self.returns(recipe)
+            self._clean = self.returns(TRUTH)
+        drops = self._clean - self.returns(views)
         mean, error = float(drops.mean()), float(drops.std(ddof=1)) / math.sqrt(len(drops))
         margin = _student_quantile(len(drops) - 1) * error
         return SampledDrop(mean, mean - margin, mean + margin, len(drops))
 
-    def returns(self, recipe: Recipe | None) -> Floats:
+    def returns(self, views: Views) -> Floats:
         random = np.random.default_rng(self._seed)
         seeds = random.integers(2**64, size=self._episodes, dtype=np.uint64)
         states = random.choice(self._initial, self._episodes)
         returns = np.zeros(self._episodes)
-        with self._context.phase("explore"):
+        with self._explorer.log.phase("explore"):
             for _ in range(self._horizon):
-                self._context.check()
-                batch = Batch.of(self._context, states, self._simulator.inspect(states)[0])
+                self._explorer.watch.check()
+                batch = Batch(self._explorer.policy, states, self._simulator.inspect(states)[0])
                 draws, actions = random.random(len(batch)), np.full(len(batch), -1)
-                if (has_say := batch.has_say).any():
-                    actions[has_say] = self._act(batch[has_say], recipe, draws[has_say])
+                if (is_decision := batch.is_decision).any():
+                    actions[is_decision] = self._act(batch[is_decision], views, draws[is_decision])
                 states, rewards, seeds = self._simulator.step(states, actions, seeds)
                 returns += rewards
         return returns
 
-    def _act(self, batch: Batch, recipe: Recipe | None, draws: Floats) -> np.ndarray:
-        actor = self._context.actor
-        offsets = recipe(batch)[1] if recipe else np.zeros_like(batch.truths)
-        if not actor.matched.stochastic:
-            return actor.agent.react(batch.truths + offsets, batch.states, batch.enabled)[0]
-        totals = action_weights(self._context, batch, offsets).cumsum(axis=1)
+    def _act(self, batch: Batch, views: Views, draws: Floats) -> Ints:
+        offsets = views.of(batch)[1]
+        if not batch.policy.matched.stochastic:
+            return batch.react(offsets)[0]
+        totals = batch.action_weights(offsets).cumsum(axis=1)
         return np.asarray((totals > draws[:, None] * totals[:, -1:]).argmax(axis=1))
 
 

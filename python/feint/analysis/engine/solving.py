@@ -1,18 +1,16 @@
-"""From a way of steering the policy to the values of a property."""
+"""From an explored model to the values of a property, with proved bounds."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from feint.analysis.engine.context import Context
 from feint.analysis.results import Bounds, Values
-from feint.explore.controllers import Access, Steering
-from feint.explore.explorer import Explored, explore
-from feint.explore.scope import Focus, focus_of
-from feint.model.query import Direction, Objective, Probability
+from feint.explore.controllers import Views
+from feint.explore.explorer import Explored, Explorer
+from feint.model.query import Direction, Objective, Probability, Query
 from feint.solver.problem import NeedsExactError, Solution
 from feint.solver.solve import solve
 from feint.support.errors import LimitError
@@ -21,15 +19,17 @@ BOTH: tuple[Direction, ...] = ("min", "max")
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class Solved:
+    """An explored model with its solution for each direction."""
+
     explored: Explored
     solutions: dict[Direction, Solution]
-    is_untouched: bool = False
+    is_unattacked: bool = False
     """The attacker changes no action, so the values are the clean ones by construction."""
 
     @property
-    def has_ties(self) -> bool:
-        return bool((self.explored.access == Access.TIED).any())
+    def states(self) -> int:
+        return self.explored.sparse.states
 
     @property
     def complete(self) -> bool:
@@ -49,7 +49,7 @@ class Measured:
         return Values(
             known.get("min"),
             known.get("max"),
-            self.explored.sparse.states,
+            self.states,
             {str(key): value for key, value in bounds.items()},
             {str(key): value for key, value in exact.items()},
         )
@@ -68,42 +68,30 @@ def _extremes(values: np.ndarray, direction: Direction) -> list[float]:
     return [float(x) + 0.0 for x in (np.max if direction == "max" else np.min)(values, axis=1)]
 
 
-def focus_for(context: Context, objective: Objective) -> Focus:
-    focus = focus_of(objective)
-    return focus if context.uses("early-stop") else focus.widened()
-
-
-def measure(
-    context: Context,
-    objective: Objective,
-    directions: Iterable[Direction],
-    steer: Callable[[], Steering | None],
-    *,
-    exact: bool,
-) -> Measured:
-    """Explore and solve, with no budget. Ties add the directions that an impact then needs."""
-    focus = focus_for(context, objective)
-    explored = explore(context, focus, steer(), exact=exact)
-    directions = BOTH if Measured(explored, {}).has_ties else tuple(directions)
+def solve_under(explorer: Explorer, query: Query, views: Views | None = None) -> Solved:
+    """The values when the policy is shown `views`, or else the truth."""
+    scope = explorer.scope(query.objective)
+    explored = explorer.explore(scope, views)
+    # An impact is measured from the most favourable way to break ties.
+    directions = BOTH if explored.has_ties else query.directions
     try:
-        return solve_explored(context, explored, objective, directions, exact=exact)
+        return solve_explored(explorer, explored, query.objective, directions)
     except NeedsExactError:
-        if exact:
+        if explorer.settings.exact:
             raise
-        explored = explore(context, focus, steer(), exact=True)
-        return solve_explored(context, explored, objective, directions, exact=False)
+        explored = explorer.explore(scope, views, with_fractions=True)
+        return solve_explored(explorer, explored, query.objective, directions)
 
 
 def solve_explored(
-    context: Context,
+    explorer: Explorer,
     explored: Explored,
     objective: Objective,
     directions: Iterable[Direction],
-    *,
-    exact: bool,
     budget: int | None = None,
-) -> Measured:
-    sparse = explored.sparse
+) -> Solved:
+    """A limit, or a frontier in `explored`, leaves solutions that are only bounds."""
+    sparse, settings, log = explored.sparse, explorer.settings, explorer.log
     is_chain = len(sparse.decision) == sparse.states
     solutions: dict[Direction, Solution] = {}
     for direction in directions:
@@ -111,24 +99,24 @@ def solve_explored(
             solutions[direction] = next(iter(solutions.values()))
             continue
         try:
-            with context.phase("solve"):
+            with log.phase("solve"):
                 solutions[direction] = solve(
                     sparse,
                     objective,
                     direction,
                     budget=budget,
-                    exact=exact and not sparse.frontier.any(),
-                    watch=context,
-                    in_core=context.uses("core-solver"),
-                    threads=context.threads,
+                    exact=settings.exact and not sparse.frontier.any(),
+                    watch=explorer.watch,
+                    in_core=settings.uses("core-solver"),
+                    threads=settings.threads,
                 )
         except LimitError as error:
-            context.note(f"Solving did not finish. {error}")
+            log.note_unfinished("Solving", error)
             solutions[direction] = unknown(objective, ((budget or 0) + 1, len(sparse.initial)))
         else:
             if not solutions[direction].complete and not sparse.frontier.any():
-                context.note("Rounding errors leave the value open by more than 10⁻⁶.")
-    return Measured(explored, solutions)
+                log.note("Rounding errors leave the value open by more than 10⁻⁶.")
+    return Solved(explored, solutions)
 
 
 def unknown(objective: Objective, shape: tuple[int, ...]) -> Solution:

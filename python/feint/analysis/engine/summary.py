@@ -1,4 +1,4 @@
-"""The fields of a Result that follow from judged values."""
+"""The fields of a Result that follow from an outcome and from the log."""
 
 from __future__ import annotations
 
@@ -6,41 +6,61 @@ from typing import Any
 
 import numpy as np
 
-from feint.analysis.engine.context import Context
-from feint.analysis.engine.precision import Judged
-from feint.analysis.engine.verdict import miss_probability
+from feint.analysis.engine.solving import Solved
+from feint.analysis.engine.verdict import STALLING, Outcome, miss_probability
+from feint.explore.explorer import Explorer
 from feint.model.query import Query
+from feint.support.log import Log
 
 _ROBUST = {"robust": True, "not robust": False}
 
 
-def describe(context: Context, query: Query, judged: Judged) -> dict[str, Any]:
+def summarise(explorer: Explorer, query: Query, outcome: Outcome) -> dict[str, Any]:
     """Call this last, as it includes the notes and the times."""
     fields: dict[str, Any] = {
         "property": query.text,
         "name": query.name,
-        "clean": judged.clean.values(query.directions),
-        "verdict": judged.verdict,
-        "robust": _ROBUST.get(judged.verdict or ""),
-        "complete": judged.complete and judged.verdict != "undecided",
-        "miss_probability": miss_probability(judged.attacked or judged.clean),
+        "clean": outcome.clean.values(query.directions),
+        "verdict": outcome.verdict,
+        "robust": _ROBUST.get(outcome.verdict or ""),
+        "complete": outcome.complete and outcome.verdict != "undecided",
+        "miss_probability": miss_probability(outcome.attacked or outcome.clean),
     }
-    if judged.attacked is not None and judged.impact is not None:
-        effect = judged.impact.effect(judged.attacked, query.directions)
+    note_stalling(outcome, explorer.log)
+    if outcome.impact is not None:
+        effect = outcome.effect(query.directions)
         fields |= {
             "attacked": effect.values,
             "impact": effect.impact,
             "impact_bounds": effect.impact_bounds,
-            "direction": judged.impact.direction,
+            "direction": outcome.impact.direction,
         }
-        explain_impact(context, judged)
-    return fields | context.summary()
+        note_open_choices(outcome.clean, explorer.log)
+    return fields | logged(explorer)
 
 
-def explain_impact(context: Context, judged: Judged) -> None:
-    clean = judged.clean
-    if clean.has_ties:
-        context.note(
+def logged(explorer: Explorer) -> dict[str, Any]:
+    """The fields that every Result has."""
+    log, policy = explorer.log, explorer.bound_policy
+    return {
+        "limit_reached": log.limit is not None,
+        "limit": log.limit,
+        "near_ties": log.near_ties,
+        "notes": (*(policy.matched.policy.network.notes if policy else ()), *log.notes),
+        "queries": log.queries,
+        "seconds": log.seconds(),
+    }
+
+
+def note_stalling(outcome: Outcome, log: Log) -> None:
+    if outcome.may_stall:
+        log.note(f"An attack may keep the policy from ever reaching the target. {STALLING}")
+
+
+def note_open_choices(clean: Solved, log: Log) -> None:
+    """Say what an impact is measured from, if the clean value is not a single one."""
+    if clean.explored.has_ties:
+        log.note(
             "Within the tie tolerance the clean run may go several ways. The impact is measured "
             "from the most favourable of them, so that it holds on every machine."
         )
@@ -50,7 +70,7 @@ def explain_impact(context: Context, judged: Judged) -> None:
         return
     values = [solution.value for solution in clean.solutions.values()]
     if len(values) == 1 or not np.allclose(values[0], values[1], rtol=1e-6, atol=1e-6):
-        context.note(
+        log.note(
             "The model leaves choices open that the policy does not control. The impact compares "
             "the worst environment under attack with the worst environment without it."
         )

@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.analysis.engine.solving import Measured
+from feint.analysis.engine.solving import Solved
 from feint.analysis.results import Effect, Verdict
 from feint.model.query import Direction, Query, ReachReward
 from feint.solver.problem import Solution
@@ -35,11 +35,45 @@ class Impact:
     direction: Direction
     complete: bool = True
 
-    def effect(self, attacked: Measured, directions: Iterable[Direction]) -> Effect:
-        values, miss = attacked.values(directions), miss_probability(attacked)
-        if self.complete:
-            return Effect(values, self.value, None, miss)
-        return Effect(values, None, (float(self.lower), float(self.upper)), miss)
+
+@dataclass(frozen=True)
+class Outcome:
+    clean: Solved
+    attacked: Solved | None = None
+    impact: Impact | None = None
+    verdict: Verdict | None = None
+    may_stall: bool = False
+    """The verdict is withheld, as the attack may keep the policy from the target of R [ F ]."""
+
+    @property
+    def complete(self) -> bool:
+        return self.clean.complete and (self.attacked is None or self.attacked.complete)
+
+    def effect(self, directions: Iterable[Direction]) -> Effect:
+        impact = self.impact
+        assert self.attacked is not None and impact is not None
+        values, miss = self.attacked.values(directions), miss_probability(self.attacked)
+        if impact.complete:
+            return Effect(values, impact.value, None, miss)
+        return Effect(values, None, (float(impact.lower), float(impact.upper)), miss)
+
+
+def judge(
+    query: Query,
+    clean: Solved,
+    attacked: Solved | None = None,
+    alpha: Fraction | None = None,
+    *,
+    is_fixed: bool = False,
+) -> Outcome:
+    """The impact of the worst or of a fixed attack, if there is one, and the verdict."""
+    if attacked is None:
+        return Outcome(clean, verdict=_verdict(query, clean, None, None))
+    impact = _impact(clean, attacked, query.directions, is_fixed=is_fixed)
+    verdict = _verdict(query, attacked, impact, alpha)
+    if verdict == "robust" and _may_stall(query, attacked):
+        return Outcome(clean, attacked, impact, "undecided", may_stall=True)
+    return Outcome(clean, attacked, impact, verdict)
 
 
 def parse_alpha(alpha: float | str | Fraction | None) -> Fraction | None:
@@ -57,17 +91,17 @@ def parse_alpha(alpha: float | str | Fraction | None) -> Fraction | None:
     raise UsageError(f"α must be a number that is not negative, such as 0.05, not {alpha!r}.")
 
 
-def impact_of(
-    clean: Measured, attacked: Measured, directions: Iterable[Direction], *, is_fixed: bool
+def _impact(
+    clean: Solved, attacked: Solved, directions: Iterable[Direction], *, is_fixed: bool
 ) -> Impact:
     """The greatest over directions and initial states. A fixed attack's counts either way."""
     directions = sorted(directions)  # "max" first, to win a draw
-    if attacked.is_untouched:
+    if attacked.is_unattacked:
         return Impact(0.0, 0.0, 0.0, directions[0])
     parts = []
     for direction in directions:
         # Another machine may break the clean run's ties the other way.
-        both = (direction, _OPPOSITE[direction]) if clean.has_ties else (direction,)
+        both = (direction, _OPPOSITE[direction]) if clean.explored.has_ties else (direction,)
         for before in (clean.solutions[each] for each in both):
             after = attacked.solutions[direction]
             if is_fixed or direction == "max":
@@ -111,8 +145,8 @@ def _greatest_difference(
     return float(difference.max(initial=0.0))
 
 
-def verdict_of(
-    query: Query, measured: Measured, impact: Impact | None, alpha: Fraction | None
+def _verdict(
+    query: Query, solved: Solved, impact: Impact | None, alpha: Fraction | None
 ) -> Verdict | None:
     """Whether the impact is at most α and the values meet the property's threshold."""
     outcomes = []
@@ -121,8 +155,8 @@ def verdict_of(
     if query.threshold is not None:
         meets = _RELATIONS[query.threshold.relation]
         for direction in query.directions:
-            exact = measured.values([direction]).exact.get(direction)
-            ends = measured.bounds(direction)[-1] if exact is None else (exact,)
+            exact = solved.values([direction]).exact.get(direction)
+            ends = solved.bounds(direction)[-1] if exact is None else (exact,)
             outcomes.append({meets(end, query.threshold.value) for end in ends})
     if not outcomes:
         return None
@@ -131,12 +165,12 @@ def verdict_of(
     return "robust" if all(outcome == {True} for outcome in outcomes) else "undecided"
 
 
-def miss_probability(measured: Measured) -> float | None:
-    misses = [s.miss[-1].max() for s in measured.solutions.values() if s.miss is not None]
+def miss_probability(solved: Solved) -> float | None:
+    misses = [s.miss[-1].max() for s in solved.solutions.values() if s.miss is not None]
     return float(max(misses)) if misses else None
 
 
-def may_stall(query: Query, attacked: Measured) -> bool:
+def _may_stall(query: Query, attacked: Solved) -> bool:
     if not isinstance(query.objective, ReachReward) or "min" not in query.directions:
         return False
     return miss_probability(attacked) is not None or not attacked.solutions["min"].complete

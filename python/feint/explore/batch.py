@@ -1,0 +1,95 @@
+"""A batch of states, and what the policy does in them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.explore.bound_policy import BoundPolicy
+from feint.support.errors import PolicyError
+
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Poll = Callable[[int], bool]
+"""Hears the number of states so far, or 0, and says whether to stop."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """States as rows, each with the policy's actions that are enabled in it."""
+
+    policy: BoundPolicy
+    states: Ints
+    enabled: Flags
+    poll: Poll | None = None
+
+    def __getitem__(self, rows: slice | Ints | Flags) -> Batch:
+        return replace(self, states=self.states[rows], enabled=self.enabled[rows])
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    @cached_property
+    def truths(self) -> Ints:
+        """What the policy would see without an attack."""
+        return self.states[:, self.policy.matched.variables]
+
+    @property
+    def is_decision(self) -> Flags:
+        """By row: whether any of the policy's actions is enabled."""
+        return np.asarray(self.enabled.any(axis=1))
+
+    def react(self, offsets: Ints | int = 0) -> tuple[Ints, Flags, Flags]:
+        """The actions taken, the others within the tie tolerance, and which were near ties."""
+        return self.policy.agent.react(self.truths + offsets, self.states, self.enabled, self.poll)
+
+    def competing_scores(self, offsets: Ints | int = 0) -> Floats:
+        """The scores of the views, with -inf for the actions that `mask` takes out."""
+        scores = self.policy.agent.scores(self.truths + offsets, self.poll)
+        if self.policy.matched.on_disabled != "mask":
+            return scores
+        # An enabled action must beat a masked one even if its own score is -inf.
+        return np.where(self.enabled, np.maximum(scores, np.finfo(float).min), -np.inf)
+
+    def top_actions(self) -> Ints:
+        return np.asarray(self.competing_scores().argmax(axis=1))
+
+    def action_weights(self, offsets: Ints | int = 0) -> Floats:
+        """The probability with which a stochastic policy takes each action."""
+        matched = self.policy.matched
+        weights = softmax(self.competing_scores(offsets), matched.temperature)
+        stray = np.where(self.enabled, 0, weights)
+        if matched.on_disabled == "error" and stray.any():
+            row, action = np.argwhere(stray)[0]
+            values = zip(self.policy.program.variables, self.states[row], strict=True)
+            state = ", ".join(f"{variable.name}={value}" for variable, value in values)
+            raise PolicyError(
+                f"In the state ({state}) the policy may draw {matched.actions[action]}, which is "
+                "not enabled. Say what happens then with --on-disabled mask or --on-disabled first."
+            )
+        alphabetical = np.argsort(matched.actions)
+        first = alphabetical[self.enabled[:, alphabetical].argmax(axis=1)]
+        weights -= stray
+        weights[np.arange(len(self)), first] += stray.sum(axis=1)
+        return weights
+
+
+def softmax(scores: Floats, temperature: float) -> Floats:
+    top = scores.max(axis=1, keepdims=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        weights = np.where(scores == top, 1, np.exp((scores - top) / temperature))
+    # An unlikely action stays possible when its weight underflows.
+    weights[(weights < 1e-300) & (scores > np.finfo(float).min)] = 1e-300
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def row_keys(matrix: NDArray[np.integer]) -> list[bytes]:
+    """Each row as a key for a dict."""
+    rows = np.ascontiguousarray(matrix)
+    keys: list[bytes] = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist()
+    return keys

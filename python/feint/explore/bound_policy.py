@@ -1,0 +1,72 @@
+"""A policy bound to one model, as the core asks it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from feint import _core
+from feint.model.program import Program
+from feint.policies.matching import MatchedPolicy
+from feint.support.log import Log
+
+
+class BoundPolicy:
+    """Answers for views up to `margin` away from the truth, and remembers its answers.
+
+    The network's time and queries go into `log`. With `cache_bytes` at 0 it remembers nothing.
+    """
+
+    def __init__(
+        self,
+        matched: MatchedPolicy,
+        program: Program,
+        margin: int,
+        tie_tolerance: float,
+        cache_bytes: int,
+        log: Log,
+    ) -> None:
+        self.matched, self.program = matched, program
+        self.margin, self.tie_tolerance = margin, tie_tolerance
+        self.controlled = [program.actions.index(action) for action in matched.actions]
+        """The program's action for each of the policy's."""
+        self.ranges = [
+            (program.variables[i].low, program.variables[i].high) for i in matched.variables
+        ]
+        self.gradient_signs: dict[bytes, bytes] | None = {} if cache_bytes else None
+        # The core must not hold `self`: the collector can't see a cycle that runs through C++.
+        self._meter = _Meter(log)
+        self.gradient = self._meter.timed(matched.gradient, are_queries=False)
+        self.agent = _core.Agent(
+            program.variables,
+            matched.variables,
+            margin,
+            matched.actions,
+            matched.on_disabled,
+            tie_tolerance,
+            self._meter.timed(matched.scores, are_queries=True),
+            matched.is_raw,
+            cache_bytes,
+        )
+
+    def report_to(self, log: Log) -> None:
+        self._meter.log = log
+
+
+class _Meter:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+
+    def timed(
+        self, network: Callable[..., NDArray[Any]], *, are_queries: bool
+    ) -> Callable[..., NDArray[Any]]:
+        def call(views: NDArray[Any], *rest: Any) -> NDArray[Any]:
+            start = time.perf_counter()
+            answer = network(views, *rest)
+            self.log.count_network(time.perf_counter() - start, len(views) * are_queries)
+            return answer
+
+        return call

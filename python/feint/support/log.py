@@ -1,0 +1,71 @@
+"""What one run has to report beside its values: notes, counts, times and progress."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from feint.support.errors import LimitError, Reason
+from feint.support.progress import Listener, Progress
+
+_REPORT_EVERY = 0.025
+
+
+class Log:
+    """Read its fields freely, and change them only through its methods."""
+
+    def __init__(self, listener: Listener = None) -> None:
+        self.notes: list[str] = []
+        self.limit: Reason | None = None
+        """The first limit that cut some of the work short."""
+        self.states = self.queries = self.near_ties = 0
+        self._listener = listener
+        self._seconds = dict.fromkeys(("parse", "explore", "policy", "solve"), 0.0)
+        self._phase = "parse"
+        self._start, self._next_report = time.perf_counter(), 0.0
+
+    def note(self, sentence: str, limit: Reason | None = None) -> None:
+        self.limit = self.limit or limit
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def note_unfinished(self, work: str, error: LimitError) -> None:
+        self.note(f"{work} did not finish. {error}", error.reason)
+
+    def keep_first_notes(self, count: int) -> None:
+        del self.notes[count:]
+
+    def count_states(self, states: int) -> None:
+        self.states = states or self.states
+
+    def count_near_ties(self, near_ties: int) -> None:
+        self.near_ties = max(self.near_ties, near_ties)
+
+    def count_network(self, seconds: float, queries: int) -> None:
+        self._seconds["policy"] += seconds
+        self.queries += queries
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Count the time of a block under `name`, less that of the network."""
+        self._phase = name
+        start = time.perf_counter() - self._seconds["policy"]
+        try:
+            yield
+        finally:
+            self._seconds[name] += time.perf_counter() - self._seconds["policy"] - start
+
+    def seconds(self) -> dict[str, float]:
+        return self._seconds | {"total": time.perf_counter() - self._start}
+
+    def polled(self, reached: Reason | None) -> None:
+        """For `Watch`: every long computation polls that, so it is the place to report."""
+        self.limit = self.limit or reached
+        if self._listener and (now := time.perf_counter() - self._start) >= self._next_report:
+            self._next_report = now + _REPORT_EVERY
+            phase = "solving" if self._phase == "solve" else "exploring"
+            self._listener(Progress(phase, self.states, self.queries, now))
+
+    def stop_reporting(self) -> None:
+        self._listener = None

@@ -1,0 +1,23 @@
+"""How a run computes: its shortcuts, threads and precision."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from feint.support.resources import available_cores
+from feint.support.shortcuts import SHORTCUTS
+
+
+@dataclass(frozen=True)
+class Settings:
+    exact: bool = False
+    tie_tolerance: float = 0.0
+    given_threads: int | None = None
+    shortcuts: frozenset[str] = frozenset(SHORTCUTS)
+
+    @property
+    def threads(self) -> int:
+        return self.given_threads or available_cores()
+
+    def uses(self, shortcut: str) -> bool:
+        return shortcut in self.shortcuts

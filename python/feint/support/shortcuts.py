@@ -1,0 +1,11 @@
+"""The shortcuts that a run can do without. None of them changes a value."""
+
+SHORTCUTS = {
+    "early-stop": "do not expand a state in which the property is decided, or past its step bound",
+    "view-skipping": "stop showing views once every enabled action has a witness",
+    "bracketing": "search wide threats for witnesses, and enumerate only where it matters",
+    "score-cache": "ask the network once for each view",
+    "guard-index": "look guards up in tables, and precompute constant updates",
+    "core-solver": "solve step-bounded properties in the core rather than in Storm",
+}
+OFF_WHEN_EXHAUSTIVE = ("early-stop", "view-skipping", "bracketing")
