@@ -8,8 +8,12 @@ namespace {
 // Tarjan's algorithm over live choices, with its own stack: paths can have millions of states.
 class Splitter {
  public:
-  Splitter(const MdpView& mdp, Mask live, Pulse& pulse)
-      : part(mdp.states(), kNoState), mdp_(mdp), live_(live), pulse_(pulse), index_(mdp.states()) {}
+  Splitter(const MdpView& mdp, Mask live, Monitor& monitor)
+      : part(mdp.states(), kNoState),
+        mdp_(mdp),
+        live_(live),
+        monitor_(monitor),
+        index_(mdp.states()) {}
 
   // Names each strongly connected part of `states` after one of its members.
   void split(States states) {
@@ -44,7 +48,7 @@ class Splitter {
       const int64_t end = mdp_.first_branch[top.choice + 1];
       if (!live_[top.choice]) top.branch = end;
       while (top.branch < end) {
-        pulse_.add(1);
+        monitor_.add(1);
         const uint32_t to = mdp_.target[top.branch++];
         if (index_[to] == 0) return enter(to);
         if (part[to] == kNoState) top.low = std::min(top.low, index_[to]);
@@ -64,7 +68,7 @@ class Splitter {
 
   const MdpView& mdp_;
   Mask live_;
-  Pulse& pulse_;
+  Monitor& monitor_;
   std::vector<uint32_t> index_;
   std::vector<uint32_t> open_;
   std::vector<Frame> path_;
@@ -89,8 +93,8 @@ EndComponents collect(const MdpView& mdp, Pruner& pruner, States part) {
 }  // namespace
 
 EndComponents end_components(const MdpView& mdp, const Predecessors& back, Mask allowed,
-                             Pulse& pulse) {
-  Pruner pruner(mdp, back, allowed, pulse);
+                             Monitor& monitor) {
+  Pruner pruner(mdp, back, allowed, monitor);
   for (uint32_t state = 0; state < mdp.states(); ++state)
     if (!pruner.has_way_out(state)) pruner.drop_state(state);
   pruner.propagate();
@@ -98,7 +102,7 @@ EndComponents end_components(const MdpView& mdp, const Predecessors& back, Mask 
   for (uint32_t state = 0; state < mdp.states(); ++state)
     if (pruner.live_state[state]) unsettled.push_back(state);
 
-  Splitter splitter(mdp, pruner.live_choice, pulse);
+  Splitter splitter(mdp, pruner.live_choice, monitor);
   const auto& part = splitter.part;
   Flags shrank(mdp.states());
   while (!unsettled.empty()) {
@@ -112,7 +116,7 @@ EndComponents end_components(const MdpView& mdp, const Predecessors& back, Mask 
         pruner.drop_choice(choice);
         shrank[part[state]] = 1;
       }
-      pulse.add(1);
+      monitor.add(1);
     }
     pruner.propagate();
     std::erase_if(unsettled, [&](uint32_t state) {

@@ -17,6 +17,6 @@ struct EndComponents {
 // again whatever lost a choice. With 0 -> 1 and 1 -> {0, 2}, the first split finds {0, 1}; the
 // choice of 1 may leave it, so it goes, and with it state 1 and then state 0.
 EndComponents end_components(const MdpView& mdp, const Predecessors& back, Mask allowed,
-                             Pulse& pulse);
+                             Monitor& monitor);
 
 }  // namespace feint

@@ -9,9 +9,9 @@ namespace feint {
 namespace {
 
 EndComponents components_of(const OwnedMdp& mdp) {
-  Pulse pulse;
-  return end_components(mdp.view(), Predecessors(mdp.view(), pulse), Flags(mdp.view().choices(), 1),
-                        pulse);
+  Monitor monitor;
+  return end_components(mdp.view(), Predecessors(mdp.view(), monitor),
+                        Flags(mdp.view().choices(), 1), monitor);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct Toss {
   std::vector<int32_t> decision{0, 1, -1, -1};
   Flags costly{0, 1, 0, 0};
   std::vector<uint32_t> roots{0};
-  Pulse pulse;
+  Monitor monitor;
 };
 
 }  // namespace feint

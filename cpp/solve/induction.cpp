@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "solve/blocks.hpp"
-#include "solve/crew.hpp"
 #include "solve/layers.hpp"
+#include "support/thread_pool.hpp"
 
 namespace feint {
 namespace {
@@ -19,11 +19,11 @@ constexpr double kBelowOne = 1 - 0x1p-53;
 // A step has two sweeps: the expected value of each row, then the best choice of each state.
 class Induction {
  public:
-  Induction(const MdpView& mdp, const InductionTask& task, Pulse& pulse)
+  Induction(const MdpView& mdp, const InductionTask& task, Monitor& monitor)
       : mdp_(mdp),
         task_(task),
-        pulse_(pulse),
-        layers_(mdp, task.roots, task.fixed, task.end - task.begin, pulse),
+        monitor_(monitor),
+        layers_(mdp, task.roots, task.fixed, task.end - task.begin, monitor),
         states_(layers_.state.size()),
         rows_(layers_.rows.size()),
         magnitude_(states_.inputs.size()),
@@ -69,13 +69,13 @@ class Induction {
         last = std::max(last, varies[to] ? to : 0);
       }
       if (first <= last) rows_.depend(index, first), rows_.depend(index, last);
-      pulse_.add(row.width);
+      monitor_.add(row.width);
     }
   }
 
   int64_t sweep_all_steps() {
     const int64_t work = std::ssize(layers_.target) + std::ssize(layers_.row_of_choice);
-    Crew crew(static_cast<int>(std::min<int64_t>(task_.threads, work / kBranchesPerThread)));
+    ThreadPool pool(useful_threads(task_.threads, work / kBranchesPerThread));
     std::vector<int64_t> turns;
     if (task_.schedule) turns = task_.schedule->turning_points();
     int64_t sweeps = 0;
@@ -87,15 +87,15 @@ class Induction {
       // Fixed states change in the first sweep, and are nobody's input after the second.
       const bool all_rows = sweeps < 2;
       const bool all_states = sweeps == 0 || std::ranges::binary_search(turns, step + 1);
-      crew.for_each(blocks_for(rows), [&](uint32_t block) {
+      pool.for_each(blocks_for(rows), [&](uint32_t block) {
         if (all_rows || rows_.is_stale(block, states_)) update_rows(block, rows);
       });
       rows_.tally();
-      crew.for_each(blocks_for(states), [&](uint32_t block) {
+      pool.for_each(blocks_for(states), [&](uint32_t block) {
         if (all_states || states_.is_stale(block, rows_)) update_states(block, states, step);
       });
       ++sweeps;
-      pulse_.add(work + 16);
+      monitor_.add(work + 16);
       if (states_.tally()) continue;
       const auto later = std::ranges::upper_bound(turns, step);
       if (later == turns.begin()) break;
@@ -203,7 +203,7 @@ class Induction {
 
   const MdpView& mdp_;
   const InductionTask& task_;
-  Pulse& pulse_;
+  Monitor& monitor_;
   Layers layers_;
   Blocks states_;
   Blocks rows_;
@@ -217,8 +217,8 @@ class Induction {
 
 }  // namespace
 
-InductionResult induct(const MdpView& mdp, const InductionTask& task, Pulse& pulse) {
-  return Induction(mdp, task, pulse).run();
+InductionResult induct(const MdpView& mdp, const InductionTask& task, Monitor& monitor) {
+  return Induction(mdp, task, monitor).run();
 }
 
 }  // namespace feint

@@ -37,6 +37,6 @@ struct InductionResult {
   std::vector<Order> plan;
 };
 
-InductionResult induct(const MdpView& mdp, const InductionTask& task, Pulse& pulse);
+InductionResult induct(const MdpView& mdp, const InductionTask& task, Monitor& monitor);
 
 }  // namespace feint

@@ -47,11 +47,11 @@ TEST_CASE("skipping blocks changes no value") {
   const std::vector<uint32_t> roots{0, 700};
   InductionTask task;
   task.roots = roots, task.fixed = fixed, task.final_value = task.fixed_value = goal;
-  Pulse pulse;
+  Monitor monitor;
   for (int64_t steps : {0, 1, 20, 45, 120}) {
     task.end = steps;
     const auto expected = plain_induction(mdp.view(), task);
-    CHECK(induct(mdp.view(), task, pulse).value == std::vector{expected[0], expected[700]});
+    CHECK(induct(mdp.view(), task, monitor).value == std::vector{expected[0], expected[700]});
   }
 }
 
@@ -62,14 +62,14 @@ TEST_CASE_FIXTURE(Toss, "a huge bound costs a few sweeps, with a plan or under a
   task.roots = roots, task.fixed = sinks, task.final_value = task.fixed_value = heads;
   task.end = int64_t{1} << 40;
   task.reluctance = costly, task.control = {decision, costly};
-  const InductionResult planned = induct(mdp.view(), task, pulse);
+  const InductionResult planned = induct(mdp.view(), task, monitor);
   REQUIRE(planned.plan.size() == 1);
   CHECK(planned.plan[0].first == task.end - 1);
 
   const std::vector<Order> orders{{0, 1000, 1000, 1}};
   const Schedule schedule(mdp.view(), task.control, orders);
   task.reluctance = {}, task.schedule = &schedule, task.maximise = false;
-  const InductionResult followed = induct(mdp.view(), task, pulse);
+  const InductionResult followed = induct(mdp.view(), task, monitor);
   CHECK(followed.value[0] == 0.5);
   CHECK(followed.sweeps < 10);
 }

@@ -40,7 +40,7 @@ class RecentLists {
 
 }  // namespace
 
-Layers::Layers(const MdpView& mdp, States roots, Mask fixed, int64_t steps, Pulse& pulse)
+Layers::Layers(const MdpView& mdp, States roots, Mask fixed, int64_t steps, Monitor& monitor)
     : position(mdp.states(), kNoState) {
   // Address space only: the pages that are never written cost nothing.
   target.reserve(mdp.target.size());
@@ -52,7 +52,7 @@ Layers::Layers(const MdpView& mdp, States roots, Mask fixed, int64_t steps, Puls
     const auto weights = mdp.probability.subspan(mdp.first_branch[choice], targets.size());
     const int64_t first =
         known_probabilities.find_or(weights, 0, [&] { return add_probabilities(weights); });
-    pulse.add(std::ssize(targets));
+    monitor.add(std::ssize(targets));
     return known_rows.find_or(targets, first, [&] { return add_row(targets, first); });
   };
   for (uint32_t root : roots) place(root);

@@ -21,7 +21,7 @@ struct Layers {
   };
 
   // Expands no `fixed` state, and none that is `steps` or more away.
-  Layers(const MdpView& mdp, States roots, Mask fixed, int64_t steps, Pulse& pulse);
+  Layers(const MdpView& mdp, States roots, Mask fixed, int64_t steps, Monitor& monitor);
 
   // By state; kNoState if out of reach.
   std::vector<uint32_t> position;

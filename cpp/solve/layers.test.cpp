@@ -8,8 +8,8 @@ namespace feint {
 
 TEST_CASE("layers stop at the bound and share equal rows") {
   const OwnedMdp mdp = uniform_mdp({{{1, 2}}, {{1, 2}, {3}}, {{4}}, {{4}}, {{4}}});
-  Pulse pulse;
-  const Layers layers(mdp.view(), std::vector<uint32_t>{0}, Flags{0, 0, 1, 0, 0}, 2, pulse);
+  Monitor monitor;
+  const Layers layers(mdp.view(), std::vector<uint32_t>{0}, Flags{0, 0, 1, 0, 0}, 2, monitor);
   CHECK(layers.state == std::vector<uint32_t>{0, 1, 2, 3});
   CHECK(layers.row_of_choice == std::vector<uint32_t>{0, 0, 1});
   CHECK(layers.positions_within == std::vector<uint32_t>{1, 3});

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include "support/monitor.hpp"
 
 namespace feint {
 
@@ -57,24 +58,6 @@ struct OwnedMdp {
   void end_choice() { first_branch.push_back(std::ssize(target)); }
   void end_state() { first_choice.push_back(std::ssize(first_branch) - 1); }
   MdpView view() const { return {first_choice, first_branch, target, probability}; }
-};
-
-// Calls `check`, which may throw, about once for every millisecond of work.
-class Pulse {
- public:
-  explicit Pulse(std::function<void()> check = [] {}) : check_(std::move(check)) {}
-
-  void add(int64_t work) {
-    work_ += work;
-    if (work_ < kInterval) return;
-    work_ = 0;
-    check_();
-  }
-
- private:
-  static constexpr int64_t kInterval = 1 << 16;
-  std::function<void()> check_;
-  int64_t work_ = 0;
 };
 
 }  // namespace feint

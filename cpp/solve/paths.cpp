@@ -36,7 +36,7 @@ Path trace(const std::vector<Trail>& trails, Trail end) {
 }  // namespace
 
 std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, Mask allowed,
-                                   bool must_move, Pulse& pulse) {
+                                   bool must_move, Monitor& monitor) {
   std::vector<Trail> trails;
   std::vector<double> lowest(mdp.states(), kNever);
   using Entry = std::pair<double, uint32_t>;
@@ -59,7 +59,7 @@ std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, 
         const uint32_t to = mdp.target[branch];
         const double cost = trail.cost + cost_of(mdp.probability[branch]);
         if (cost < lowest[to]) add({lowest[to] = cost, to, index, choice});
-        pulse.add(4);
+        monitor.add(4);
       }
     }
   }
@@ -67,7 +67,7 @@ std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, 
 }
 
 std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const Schedule& schedule,
-                                         const Fates& fates, size_t beam, Pulse& pulse) {
+                                         const Fates& fates, size_t beam, Monitor& monitor) {
   std::vector<Trail> trails, layer, next;
   std::vector<uint32_t> slot(mdp.states(), kNoState);
   Trail winner{kNever, kNoState};
@@ -100,7 +100,7 @@ std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const
           }
           const double cost = trail.cost + cost_of(mdp.probability[branch]);
           if (cost < next[slot[to]].cost) next[slot[to]] = {cost, to, index, choice};
-          pulse.add(1);
+          monitor.add(1);
         }
       }
     }

@@ -16,7 +16,7 @@ struct Path {
 // From a root to a `goal` state over `allowed` choices. If `must_move`, it has at least one step,
 // so that a root that is its own goal gives a cycle.
 std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, Mask allowed,
-                                   bool must_move, Pulse& pulse);
+                                   bool must_move, Monitor& monitor);
 
 enum Fate : uint8_t { kGoesOn, kWins, kLoses };
 
@@ -31,6 +31,6 @@ struct Fates {
 
 // A winning run under `schedule`. Only the likeliest `beam` states of each step are followed.
 std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const Schedule& schedule,
-                                         const Fates& fates, size_t beam, Pulse& pulse);
+                                         const Fates& fates, size_t beam, Monitor& monitor);
 
 }  // namespace feint

@@ -9,22 +9,22 @@ namespace feint {
 TEST_CASE("the likeliest path may be the longer one, or a cycle") {
   const OwnedMdp mdp = uniform_mdp({{{2, 3}, {1}}, {{2}}, {{0}}, {{3}}});
   const std::vector<uint32_t> roots{0};
-  Pulse pulse;
+  Monitor monitor;
   const Flags all(5, 1);
-  CHECK(likeliest_path(mdp.view(), roots, Flags{0, 0, 1, 0}, all, false, pulse)->states ==
+  CHECK(likeliest_path(mdp.view(), roots, Flags{0, 0, 1, 0}, all, false, monitor)->states ==
         std::vector<uint32_t>{0, 1, 2});
-  CHECK(likeliest_path(mdp.view(), roots, Flags{1, 0, 0, 0}, all, true, pulse)->choices ==
+  CHECK(likeliest_path(mdp.view(), roots, Flags{1, 0, 0, 0}, all, true, monitor)->choices ==
         std::vector<int64_t>{1, 2, 3});
-  CHECK(!likeliest_path(mdp.view(), roots, Flags(4), all, false, pulse));
+  CHECK(!likeliest_path(mdp.view(), roots, Flags(4), all, false, monitor));
 }
 
 TEST_CASE_FIXTURE(Toss, "a timed path waits for its order") {
   const std::vector<Order> orders{{0, 2, 2, 1}};
   const Schedule schedule(mdp.view(), {decision, costly}, orders);
   const Flags fate{kGoesOn, kWins, kLoses};
-  CHECK(likeliest_timed_path(mdp.view(), roots, schedule, {fate, 0, fate, 9, fate}, 9, pulse)
+  CHECK(likeliest_timed_path(mdp.view(), roots, schedule, {fate, 0, fate, 9, fate}, 9, monitor)
             ->states == std::vector<uint32_t>{0, 0, 0, 1});
-  CHECK(!likeliest_timed_path(mdp.view(), roots, schedule, {fate, 0, fate, 2, fate}, 9, pulse));
+  CHECK(!likeliest_timed_path(mdp.view(), roots, schedule, {fate, 0, fate, 2, fate}, 9, monitor));
 }
 
 }  // namespace feint

@@ -22,7 +22,7 @@ void add_merged(OwnedMdp& mdp, std::vector<Branch>& branches, double total) {
 
 }  // namespace
 
-Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept, Pulse& pulse) {
+Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept, Monitor& monitor) {
   std::vector<uint32_t> first_member(size_t{open} + 2);
   size_t choices = 2, branch_count = 2;
   for (uint32_t state = 0; state < mdp.states(); ++state) {
@@ -52,7 +52,7 @@ Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept,
           (to == self ? staying : leaving) += mdp.probability[branch];
           if (to != self) branches.emplace_back(to, mdp.probability[branch]);
         }
-        pulse.add(std::ssize(branches) + 1);
+        monitor.add(std::ssize(branches) + 1);
         if (branches.empty()) continue;
         add_merged(result.mdp, branches, leaving);
         result.origin.push_back(static_cast<uint32_t>(choice));

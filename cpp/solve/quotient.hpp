@@ -17,6 +17,6 @@ struct Quotient {
 //
 // A choice is repeated until it leaves its class: {self 0.9, a 0.08, b 0.02} turns into
 // {a 0.8, b 0.2} with 10 repeats. Choices that can't leave are dropped.
-Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept, Pulse& pulse);
+Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept, Monitor& monitor);
 
 }  // namespace feint

@@ -17,11 +17,11 @@ std::vector<uint32_t> members(Mask states) {
 
 }  // namespace
 
-Predecessors::Predecessors(const MdpView& mdp, Pulse& pulse)
+Predecessors::Predecessors(const MdpView& mdp, Monitor& monitor)
     : first_(size_t{mdp.states()} + 2), choice_(mdp.target.size()), owner_(mdp.choices()) {
   for (uint32_t to : mdp.target) {
     ++first_[to + 2];
-    pulse.add(1);
+    monitor.add(1);
   }
   std::partial_sum(first_.begin(), first_.end(), first_.begin());
   for (uint32_t state = 0; state < mdp.states(); ++state) {
@@ -29,22 +29,22 @@ Predecessors::Predecessors(const MdpView& mdp, Pulse& pulse)
       owner_[choice] = state;
       for (uint32_t to : mdp.targets_of(choice))
         choice_[first_[to + 1]++] = static_cast<uint32_t>(choice);
-      pulse.add(std::ssize(mdp.targets_of(choice)));
+      monitor.add(std::ssize(mdp.targets_of(choice)));
     }
   }
 }
 
-Flags stays_in(const MdpView& mdp, Mask states, Pulse& pulse) {
+Flags stays_in(const MdpView& mdp, Mask states, Monitor& monitor) {
   Flags result(mdp.choices());
   for (int64_t choice = 0; choice < mdp.choices(); ++choice) {
     result[choice] =
         std::ranges::all_of(mdp.targets_of(choice), [&](uint32_t to) { return states[to] != 0; });
-    pulse.add(1);
+    monitor.add(1);
   }
   return result;
 }
 
-Flags reachable(const MdpView& mdp, States roots, Mask allowed, Pulse& pulse) {
+Flags reachable(const MdpView& mdp, States roots, Mask allowed, Monitor& monitor) {
   Flags seen(mdp.states());
   std::vector<uint32_t> queue;
   const auto visit = [&](uint32_t state) {
@@ -54,14 +54,14 @@ Flags reachable(const MdpView& mdp, States roots, Mask allowed, Pulse& pulse) {
   for (size_t next = 0; next < queue.size(); ++next) {
     for (int64_t choice : mdp.choices_of(queue[next])) {
       if (allowed[choice]) std::ranges::for_each(mdp.targets_of(choice), visit);
-      pulse.add(std::ssize(mdp.targets_of(choice)));
+      monitor.add(std::ssize(mdp.targets_of(choice)));
     }
   }
   return seen;
 }
 
 Flags may_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                bool unavoidably, Pulse& pulse) {
+                bool unavoidably, Monitor& monitor) {
   Flags reached(goal.begin(), goal.end());
   Flags pending(allowed.begin(), allowed.end());
   std::vector<uint32_t> escapes(unavoidably ? mdp.states() : 0);
@@ -78,30 +78,30 @@ Flags may_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask al
       reached[state] = 1;
       queue.push_back(state);
     }
-    pulse.add(std::ssize(incoming));
+    monitor.add(std::ssize(incoming));
   }
   return reached;
 }
 
 Flags surely_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                   Pulse& pulse) {
+                   Monitor& monitor) {
   Flags before_goal(allowed.begin(), allowed.end());
   for (uint32_t state : members(goal))
     for (int64_t choice : mdp.choices_of(state)) before_goal[choice] = 0;
-  Pruner pruner(mdp, back, before_goal, pulse);
+  Pruner pruner(mdp, back, before_goal, monitor);
   while (true) {
-    Flags hopeful = may_reach(mdp, back, goal, pruner.live_choice, false, pulse);
+    Flags hopeful = may_reach(mdp, back, goal, pruner.live_choice, false, monitor);
     if (std::ranges::equal(hopeful, pruner.live_state, {}, [](uint8_t flag) { return flag != 0; }))
       return hopeful;
     for (uint32_t state = 0; state < mdp.states(); ++state)
       if (!hopeful[state]) pruner.drop_state(state);
     pruner.propagate();
-    pulse.add(mdp.states());
+    monitor.add(mdp.states());
   }
 }
 
 std::vector<int64_t> approach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                              Mask reluctance, Pulse& pulse) {
+                              Mask reluctance, Monitor& monitor) {
   std::vector<int64_t> chosen(mdp.states(), kNoChoice);
   const auto settled = [&](uint32_t state) { return goal[state] || chosen[state] != kNoChoice; };
   std::map<uint8_t, std::deque<uint32_t>> offers;
@@ -109,7 +109,7 @@ std::vector<int64_t> approach(const MdpView& mdp, const Predecessors& back, Mask
     for (uint32_t choice : back.choices_into(state))
       if (allowed[choice] && !settled(back.owner(choice)))
         offers[reluctance[choice]].push_back(choice);
-    pulse.add(std::ssize(back.choices_into(state)));
+    monitor.add(std::ssize(back.choices_into(state)));
   };
   std::ranges::for_each(members(goal), offer_choices_into);
   while (true) {
@@ -125,16 +125,16 @@ std::vector<int64_t> approach(const MdpView& mdp, const Predecessors& back, Mask
   }
 }
 
-Pruner::Pruner(const MdpView& mdp, const Predecessors& back, Mask allowed, Pulse& pulse)
+Pruner::Pruner(const MdpView& mdp, const Predecessors& back, Mask allowed, Monitor& monitor)
     : live_state(mdp.states(), 1),
       live_choice(allowed.begin(), allowed.end()),
       back_(back),
-      pulse_(pulse),
+      monitor_(monitor),
       ways_out_(mdp.states()) {
   for (uint32_t state = 0; state < mdp.states(); ++state) {
     for (int64_t choice : mdp.choices_of(state))
       ways_out_[state] += allowed[choice] && !mdp.only_loops(state, choice);
-    pulse.add(1);
+    monitor.add(1);
   }
 }
 
@@ -155,7 +155,7 @@ void Pruner::propagate() {
       if (!live_choice[choice] || back_.owner(choice) == state) continue;
       drop_choice(choice);
     }
-    pulse_.add(std::ssize(back_.choices_into(state)));
+    monitor_.add(std::ssize(back_.choices_into(state)));
   }
 }
 

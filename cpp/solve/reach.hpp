@@ -8,7 +8,7 @@ namespace feint {
 // The edges of an MDP, reversed.
 class Predecessors {
  public:
-  Predecessors(const MdpView& mdp, Pulse& pulse);
+  Predecessors(const MdpView& mdp, Monitor& monitor);
 
   std::span<const uint32_t> choices_into(uint32_t state) const {
     return std::span(choice_).subspan(first_[state], first_[state + 1] - first_[state]);
@@ -22,30 +22,30 @@ class Predecessors {
 };
 
 // By choice: all its targets are among `states`.
-Flags stays_in(const MdpView& mdp, Mask states, Pulse& pulse);
+Flags stays_in(const MdpView& mdp, Mask states, Monitor& monitor);
 
 // The states that `allowed` choices may lead to from `roots`.
-Flags reachable(const MdpView& mdp, States roots, Mask allowed, Pulse& pulse);
+Flags reachable(const MdpView& mdp, States roots, Mask allowed, Monitor& monitor);
 
 // The states from which some strategy over `allowed` choices may reach `goal`, or, if
 // `unavoidably`, every strategy may. A state with no allowed choice goes nowhere.
 Flags may_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                bool unavoidably, Pulse& pulse);
+                bool unavoidably, Monitor& monitor);
 
 // The states from which some strategy over `allowed` choices reaches `goal` with probability 1.
 Flags surely_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                   Pulse& pulse);
+                   Monitor& monitor);
 
 // By state: an allowed choice that may lead closer to `goal`, or kNoChoice. A choice is only
 // taken when no state at all can get closer with one of lower `reluctance`.
 std::vector<int64_t> approach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                              Mask reluctance, Pulse& pulse);
+                              Mask reluctance, Monitor& monitor);
 
 // Removes states, then the choices that may lead into them, then the states left with no choice
 // but self-loops, and so on. Self-loops stay: they never help a state to get anywhere.
 class Pruner {
  public:
-  Pruner(const MdpView& mdp, const Predecessors& back, Mask allowed, Pulse& pulse);
+  Pruner(const MdpView& mdp, const Predecessors& back, Mask allowed, Monitor& monitor);
 
   bool has_way_out(uint32_t state) const { return ways_out_[state] > 0; }
   void drop_choice(int64_t choice);
@@ -57,7 +57,7 @@ class Pruner {
 
  private:
   const Predecessors& back_;
-  Pulse& pulse_;
+  Monitor& monitor_;
   std::vector<uint32_t> ways_out_;
   std::vector<uint32_t> dropped_;
 };

@@ -45,7 +45,7 @@ std::vector<int64_t> Schedule::turning_points() const {
 }
 
 Visits visit(const MdpView& mdp, const Schedule& schedule, States roots, Mask stop, int64_t begin,
-             int64_t end, Pulse& pulse) {
+             int64_t end, Monitor& monitor) {
   constexpr int64_t kExactSteps = 4096;
   Visits visits{std::vector<int64_t>(schedule.size(), -1),
                 std::vector<int64_t>(schedule.size(), -1),
@@ -68,7 +68,7 @@ Visits visit(const MdpView& mdp, const Schedule& schedule, States roots, Mask st
         if (schedule.is_open(choice, schedule.decision_of(order)))
           std::ranges::for_each(mdp.targets_of(choice), add);
     }
-    pulse.add(std::ssize(visits.states));
+    monitor.add(std::ssize(visits.states));
     if (keeps_states && next.size() == visits.states.size()) {
       // Nothing new happens until the next turn. The step before it is still taken, for `last`.
       const auto turn = std::ranges::upper_bound(turns, step);

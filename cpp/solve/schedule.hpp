@@ -62,6 +62,6 @@ struct Visits {
 // Follows all runs from `roots` over the steps begin..end-1; they end in `stop` states. After some
 // thousand steps a state, once reached, counts as reached ever after, so that cycles settle.
 Visits visit(const MdpView& mdp, const Schedule& schedule, States roots, Mask stop, int64_t begin,
-             int64_t end, Pulse& pulse);
+             int64_t end, Monitor& monitor);
 
 }  // namespace feint

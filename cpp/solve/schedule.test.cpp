@@ -12,7 +12,7 @@ TEST_CASE_FIXTURE(Toss, "orders are found by step and visited while runs can mee
   CHECK(schedule.find(0, 5) == 0);
   CHECK(schedule.find(0, 6) == -1);
   CHECK(schedule.find(1, 2) == -1);
-  const Visits visits = visit(mdp.view(), schedule, roots, Flags(3), 0, int64_t{1} << 50, pulse);
+  const Visits visits = visit(mdp.view(), schedule, roots, Flags(3), 0, int64_t{1} << 50, monitor);
   CHECK(visits.first == std::vector<int64_t>{2, -1});
   CHECK(visits.last == std::vector<int64_t>{2, -1});
 }

@@ -10,7 +10,7 @@ namespace {
 // Numbers the pairs of a state and a memory in order of discovery, by open addressing.
 class Nodes {
  public:
-  Nodes(Unfolding& product, Pulse& pulse) : product_(product), pulse_(pulse) {}
+  Nodes(Unfolding& product, Monitor& monitor) : product_(product), monitor_(monitor) {}
 
   uint32_t intern(uint32_t state, int64_t memory) {
     uint32_t& slot = slot_for(state, memory);
@@ -36,12 +36,12 @@ class Nodes {
     slots_.assign(size_t{1} << ++bits_, kNoState);
     for (uint32_t node = 0; node < product_.state.size(); ++node) {
       slot_for(product_.state[node], product_.memory[node]) = node;
-      pulse_.add(1);
+      monitor_.add(1);
     }
   }
 
   Unfolding& product_;
-  Pulse& pulse_;
+  Monitor& monitor_;
   unsigned bits_ = 6;
   std::vector<uint32_t> slots_ = std::vector<uint32_t>(size_t{1} << bits_, kNoState);
 };
@@ -49,10 +49,10 @@ class Nodes {
 // `moves(state, memory, take)` calls `take(choice, next_memory)` for each choice of a node.
 template <typename Moves>
 Unfolding unfold(const MdpView& mdp, States roots, std::span<const int64_t> root_memory,
-                 int64_t max_branches, Pulse& pulse, Moves moves) {
+                 int64_t max_branches, Monitor& monitor, Moves moves) {
   max_branches = std::min<int64_t>(max_branches, INT32_MAX);
   Unfolding product;
-  Nodes nodes(product, pulse);
+  Nodes nodes(product, monitor);
   for (size_t root = 0; root < roots.size(); ++root)
     product.roots.push_back(nodes.intern(roots[root], root_memory.empty() ? 0 : root_memory[root]));
   const auto take = [&](int64_t choice, int64_t memory) {
@@ -62,7 +62,7 @@ Unfolding unfold(const MdpView& mdp, States roots, std::span<const int64_t> root
     product.origin.push_back(static_cast<int32_t>(choice));
     if (std::ssize(product.mdp.target) > max_branches)
       throw std::length_error(std::to_string(max_branches) + " transitions");
-    pulse.add(std::ssize(mdp.targets_of(choice)));
+    monitor.add(std::ssize(mdp.targets_of(choice)));
   };
   for (uint32_t node = 0; node < product.state.size(); ++node) {
     moves(product.state[node], product.memory[node], take);
@@ -79,8 +79,8 @@ Unfolding unfold(const MdpView& mdp, States roots, std::span<const int64_t> root
 }  // namespace
 
 Unfolding unfold_budget(const MdpView& mdp, States roots, std::span<const int64_t> spent,
-                        Mask costly, int64_t budget, int64_t max_branches, Pulse& pulse) {
-  return unfold(mdp, roots, spent, max_branches, pulse,
+                        Mask costly, int64_t budget, int64_t max_branches, Monitor& monitor) {
+  return unfold(mdp, roots, spent, max_branches, monitor,
                 [&](uint32_t state, int64_t used, const auto& take) {
                   bool has_free_choice = false;
                   for (int64_t choice : mdp.choices_of(state)) {
@@ -104,8 +104,8 @@ void AutomatonView::validate() const {
 }
 
 Unfolding unfold_automaton(const MdpView& mdp, States roots, std::span<const uint32_t> letter,
-                           const AutomatonView& automaton, int64_t max_branches, Pulse& pulse) {
-  return unfold(mdp, roots, {}, max_branches, pulse,
+                           const AutomatonView& automaton, int64_t max_branches, Monitor& monitor) {
+  return unfold(mdp, roots, {}, max_branches, monitor,
                 [&](uint32_t state, int64_t mode, const auto& take) {
                   if (mode == AutomatonView::kAccept || mode == AutomatonView::kReject) return;
                   const int64_t row = mode * automaton.letters + letter[state];
@@ -118,8 +118,8 @@ Unfolding unfold_automaton(const MdpView& mdp, States roots, std::span<const uin
 
 Unfolding unfold_orders(const MdpView& mdp, States roots, const Schedule& schedule,
                         std::span<const int64_t> next_memory, int64_t cost, int64_t max_branches,
-                        Pulse& pulse) {
-  return unfold(mdp, roots, {}, max_branches, pulse,
+                        Monitor& monitor) {
+  return unfold(mdp, roots, {}, max_branches, monitor,
                 [&](uint32_t state, int64_t memory, const auto& take) {
                   const int64_t order = schedule.find(state, memory);
                   const int64_t next = order < 0 ? memory : next_memory[order];

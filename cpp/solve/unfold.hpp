@@ -20,7 +20,7 @@ struct Unfolding {
 
 // The memory counts costly choices, which close at `budget`. Root i has `spent[i]` already.
 Unfolding unfold_budget(const MdpView& mdp, States roots, std::span<const int64_t> spent,
-                        Mask costly, int64_t budget, int64_t max_branches, Pulse& pulse);
+                        Mask costly, int64_t budget, int64_t max_branches, Monitor& monitor);
 
 // On letter l, state q may move to option[first_option[q * letters + l]] and those that follow.
 struct AutomatonView {
@@ -37,12 +37,12 @@ struct AutomatonView {
 // The memory is the automaton's state, from 0. A node reads its state's letter, and offers each
 // choice with each option.
 Unfolding unfold_automaton(const MdpView& mdp, States roots, std::span<const uint32_t> letter,
-                           const AutomatonView& automaton, int64_t max_branches, Pulse& pulse);
+                           const AutomatonView& automaton, int64_t max_branches, Monitor& monitor);
 
 // The memory starts at 0 and stands in for the step when orders are looked up. An order moves it
 // to its `next_memory`, and a costly choice then adds `cost`.
 Unfolding unfold_orders(const MdpView& mdp, States roots, const Schedule& schedule,
                         std::span<const int64_t> next_memory, int64_t cost, int64_t max_branches,
-                        Pulse& pulse);
+                        Monitor& monitor);
 
 }  // namespace feint

@@ -9,11 +9,12 @@ namespace feint {
 TEST_CASE_FIXTURE(Toss, "a spent budget closes costly choices") {
   const std::vector<uint32_t> twice{0, 0};
   const std::vector<int64_t> spent{1, 0};
-  const Unfolding product = unfold_budget(mdp.view(), twice, spent, costly, 1, 100, pulse);
+  const Unfolding product = unfold_budget(mdp.view(), twice, spent, costly, 1, 100, monitor);
   CHECK(product.state == std::vector<uint32_t>{0, 0, 1, 2});
   CHECK(product.memory == std::vector<int64_t>{1, 0, 1, 1});
   CHECK(product.origin == std::vector<int32_t>{0, 0, 1, 2, 3});
-  CHECK_THROWS_AS(unfold_budget(mdp.view(), twice, spent, costly, 1, 3, pulse), std::length_error);
+  CHECK_THROWS_AS(unfold_budget(mdp.view(), twice, spent, costly, 1, 3, monitor),
+                  std::length_error);
 }
 
 TEST_CASE_FIXTURE(Toss, "runs end where the automaton has decided") {
@@ -21,7 +22,7 @@ TEST_CASE_FIXTURE(Toss, "runs end where the automaton has decided") {
   const std::vector<uint32_t> option{0, 1, 1, 1, 2, 2}, letter{0, 1, 0};
   const AutomatonView automaton{2, first_option, option};
   automaton.validate();
-  const Unfolding product = unfold_automaton(mdp.view(), roots, letter, automaton, 100, pulse);
+  const Unfolding product = unfold_automaton(mdp.view(), roots, letter, automaton, 100, monitor);
   CHECK(product.memory == std::vector<int64_t>{0, 0, 0, AutomatonView::kAccept});
   CHECK(product.origin.back() == kNoChoice);
 }
@@ -30,7 +31,8 @@ TEST_CASE_FIXTURE(Toss, "orders move the memory") {
   const std::vector<Order> orders{{0, 0, 0, kNoDecision}, {0, 10, 10, 1}};
   const std::vector<int64_t> next_memory{10, 20};
   const Schedule schedule(mdp.view(), {decision, costly}, orders);
-  const Unfolding product = unfold_orders(mdp.view(), roots, schedule, next_memory, 1, 100, pulse);
+  const Unfolding product =
+      unfold_orders(mdp.view(), roots, schedule, next_memory, 1, 100, monitor);
   CHECK(product.memory == std::vector<int64_t>{0, 10, 21, 21});
 }
 

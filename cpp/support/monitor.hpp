@@ -1,3 +1,4 @@
+// The one way to cancel work in the core.
 #pragma once
 
 #include <chrono>
@@ -24,6 +25,14 @@ class Monitor {
   /// From now on the caller may still throw, but no longer stop the work.
   void ignore_stops() { may_stop_ = false; }
 
+  /// Counts small steps of work, and polls about once for every millisecond of them.
+  void add(int64_t steps) {
+    steps_ += steps;
+    if (steps_ < kStepsBetweenPolls) return;
+    steps_ = 0;
+    poll();
+  }
+
   void poll() {
     const auto now = Clock::now();
     if (!callback_ || now < due_) return;
@@ -33,10 +42,12 @@ class Monitor {
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr int64_t kStepsBetweenPolls = 1 << 16;
 
   Callback callback_;
   Clock::time_point due_;
   uint64_t states_ = 0;
+  int64_t steps_ = 0;
   bool may_stop_ = true;
 };
 

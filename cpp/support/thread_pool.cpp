@@ -20,6 +20,11 @@ void await_change(const std::atomic<int>& value, int old, std::chrono::microseco
 
 }  // namespace
 
+size_t useful_threads(int64_t allowed, int64_t shares) {
+  const int64_t processors = std::thread::hardware_concurrency();
+  return std::max<int64_t>(1, std::min({allowed, shares, processors}));
+}
+
 ThreadPool::ThreadPool(size_t threads, std::chrono::microseconds patience) : patience_(patience) {
   try {
     for (size_t thread = 1; thread < threads; ++thread) {

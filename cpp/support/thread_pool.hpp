@@ -1,14 +1,20 @@
+// The one thread pool of the core.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <thread>
 #include <vector>
 
 namespace feint {
+
+/// The threads to start for so many shares of work: at least one, and no more than the processors.
+size_t useful_threads(int64_t allowed, int64_t shares);
 
 /// Runs rounds of small tasks. A round waits only for tasks that were begun, so a worker that the
 /// system has put to sleep delays nobody.
@@ -18,7 +24,8 @@ class ThreadPool {
   using Task = std::function<void(size_t, size_t)>;
 
   /// A thread with nothing to do spins for `patience` before it sleeps.
-  ThreadPool(size_t threads, std::chrono::microseconds patience);
+  explicit ThreadPool(size_t threads,
+                      std::chrono::microseconds patience = std::chrono::microseconds(200));
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -27,7 +34,22 @@ class ThreadPool {
   /// When all have ended, throws the exception of the first that failed.
   void run(size_t count, const Task& task, const std::function<void()>& own_work = {});
 
+  /// Calls `job` with 0..count-1. For jobs too short to be tasks: it hands them out in ranges.
+  template <typename Job>
+  void for_each(size_t count, const Job& job) {
+    const size_t ranges = std::min(count, workers_.empty() ? 1 : kRangesPerThread * threads());
+    const auto run_range = [&](size_t range, size_t /*thread*/) {
+      const size_t end = count * (range + 1) / ranges;
+      for (size_t index = count * range / ranges; index < end; ++index) job(index);
+    };
+    if (ranges == 1) return run_range(0, 0);
+    run(ranges, std::cref(run_range));
+  }
+
+  size_t threads() const { return workers_.size() + 1; }
+
  private:
+  static constexpr size_t kRangesPerThread = 8;
   static constexpr int kShutDown = -1;
 
   void serve(size_t thread);

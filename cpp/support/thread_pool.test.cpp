@@ -16,6 +16,15 @@ TEST_CASE("each task of each round runs once") {
   CHECK(runs == std::vector<int>(50, 200));
 }
 
+TEST_CASE("each short job runs once, and a failure is handed on") {
+  ThreadPool pool(2);
+  std::vector<int> done(100);
+  for (int round = 0; round < 200; ++round) pool.for_each(100, [&](size_t job) { ++done[job]; });
+  CHECK(done == std::vector<int>(100, 200));
+  CHECK_THROWS_AS(pool.for_each(100, [](size_t) { throw std::range_error("job"); }),
+                  std::range_error);
+}
+
 TEST_CASE("the failure of the first task is the one thrown") {
   ThreadPool pool(3, std::chrono::microseconds(10));
   const auto task = [](size_t index, size_t) {

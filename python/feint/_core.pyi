@@ -1,7 +1,7 @@
 """The C++ core. Matrices have one row a state or view; cpp/ documents the algorithms."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,12 @@ _Poll = Callable[[int], bool] | None
 """Called every 25 ms with the number of states so far. Returns whether to stop."""
 _Ints = NDArray[np.int64]
 _Flags = NDArray[np.bool_]
+_Bytes: TypeAlias = NDArray[np.uint8]
+_Floats: TypeAlias = NDArray[np.float64]
+_States: TypeAlias = NDArray[np.uint32]
+_Rows: TypeAlias = tuple[_Ints, _Ints, _States, _Floats]
+_Unfolding: TypeAlias = tuple[_Rows, _States, _States, _Ints, NDArray[np.int32]]
+_Path: TypeAlias = tuple[list[int], list[int]]
 
 class _Pybind11Type(type): ...
 
@@ -139,3 +145,82 @@ def smallest_offsets(
     search: WitnessSearch | None,
     poll: _Poll = None,
 ) -> _Ints: ...
+
+class TooLargeError(Exception): ...
+
+class Schedule(metaclass=_Pybind11Type):
+    def __init__(
+        self, mdp: Mdp, decision: NDArray[np.int32], costly: _Flags, orders: _Ints
+    ) -> None: ...
+    def find(self, states: _States, steps: _Ints) -> _Ints: ...
+
+class Mdp(metaclass=_Pybind11Type):
+    def __init__(
+        self,
+        first_choice: _Ints,
+        first_branch: _Ints,
+        target: _States,
+        probability: _Floats,
+        check: Callable[[], None],
+    ) -> None: ...
+    def stays_in(self, states: _Flags) -> _Flags: ...
+    def reachable(self, roots: _States, allowed: _Flags) -> _Flags: ...
+    def may_reach(self, goal: _Flags, allowed: _Flags, unavoidably: bool = False) -> _Flags: ...
+    def surely_reach(self, goal: _Flags, allowed: _Flags) -> _Flags: ...
+    def approach(self, goal: _Flags, allowed: _Flags, reluctance: _Bytes) -> _Ints: ...
+    def end_components(self, allowed: _Flags) -> tuple[NDArray[np.int32], _Flags]: ...
+    def quotient(
+        self, class_of: _States, open: int, kept: _Flags
+    ) -> tuple[_Rows, NDArray[np.uint32], _Floats]: ...
+    def forget_predecessors(self) -> None: ...
+    def unfold_budget(
+        self, roots: _States, spent: _Ints, costly: _Flags, budget: int, max_branches: int
+    ) -> _Unfolding: ...
+    def unfold_automaton(
+        self,
+        roots: _States,
+        letter: NDArray[np.uint32],
+        letters: int,
+        first_option: _Ints,
+        option: NDArray[np.uint32],
+        max_branches: int,
+    ) -> _Unfolding: ...
+    def unfold_orders(
+        self,
+        roots: _States,
+        schedule: Schedule,
+        next_memory: _Ints,
+        counts: bool,
+        max_branches: int,
+    ) -> _Unfolding: ...
+    def induct(
+        self,
+        roots: _States,
+        begin: int,
+        end: int,
+        maximise: bool,
+        final_value: _Floats,
+        fixed: _Flags,
+        fixed_value: _Floats,
+        reward: _Floats | None,
+        schedule: Schedule | None,
+        reluctance: _Bytes | None,
+        threads: int,
+    ) -> tuple[_Floats, int, int, float, _Ints]: ...
+    def visit(
+        self, schedule: Schedule, roots: _States, stop: _Flags, begin: int, end: int
+    ) -> tuple[_Ints, _Ints, _States]: ...
+    def likeliest_path(
+        self, roots: _States, goal: _Flags, allowed: _Flags, must_move: bool = False
+    ) -> _Path | None: ...
+    def likeliest_timed_path(
+        self,
+        roots: _States,
+        schedule: Schedule,
+        early: _Bytes,
+        turn: int,
+        late: _Bytes,
+        end: int,
+        final: _Bytes,
+        beam: int,
+    ) -> _Path | None: ...

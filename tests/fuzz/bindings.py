@@ -1,4 +1,4 @@
-"""Fuzz the extension modules: real analyses, in which one call gets a damaged argument.
+"""Fuzz the extension module: real analyses, in which one call gets a damaged argument.
 
     python -m tests.fuzz.bindings --seconds 600 --seed 1
 
@@ -14,7 +14,6 @@ import numpy as np
 import feint
 from feint import _core
 from feint.analysis.engine import bracketing
-from feint.solver import _kernels
 from tests.analysis.support import LEDGE, model, walker
 from tests.fuzz import driver
 
@@ -50,13 +49,12 @@ def attempt(generator):
 
 
 def _entry_points():
-    for module in (_core, _kernels):
-        for name, member in vars(module).items():
-            if isinstance(member, type):
-                methods = {n for n, m in vars(member).items() if callable(m) and n[0] != "_"}
-                yield from ((member, n) for n in sorted(methods | {"__init__"} & set(vars(member))))
-            elif callable(member):
-                yield module, name
+    for name, member in vars(_core).items():
+        if isinstance(member, type):
+            methods = {n for n, m in vars(member).items() if callable(m) and n[0] != "_"}
+            yield from ((member, n) for n in sorted(methods | {"__init__"} & set(vars(member))))
+        elif callable(member):
+            yield _core, name
 
 
 def _analyse(generator):

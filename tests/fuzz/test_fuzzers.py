@@ -1,7 +1,6 @@
 import pytest
 
 from feint import _core
-from feint.solver import _kernels
 from tests.fuzz import attacks, bindings, driver, parsers
 
 
@@ -11,7 +10,7 @@ def test_a_short_seeded_run_meets_good_and_bad_input(fuzzer, rounds):
 
 
 @pytest.mark.parametrize(
-    "kind", [_core.Agent, _core.Attacker, _core.Neighbourhood, _core.WitnessSearch, _kernels.Mdp]
+    "kind", [_core.Agent, _core.Attacker, _core.Neighbourhood, _core.WitnessSearch, _core.Mdp]
 )
 def test_none_is_no_instance(kind):
     # pybind11 hands a bound member function None as a null pointer.

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from feint import _core
 from feint.model.query import And, Atom, Formula, Not, Or
-from feint.solver import _kernels
 from feint.solver.graph import Graph
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
@@ -20,7 +20,7 @@ from feint.support.errors import LimitError, UsageError
 from feint.support.limits import Watch
 
 if TYPE_CHECKING:
-    from feint.solver._kernels import _Unfolding
+    from feint._core import _Unfolding
 
 MAX_PRODUCT_BRANCHES = 500_000_000
 MAX_BUDGET = 1_000_000
@@ -88,11 +88,11 @@ class Arena:
             np.full(self.graph.states, conjunction),
         )
 
-    def schedule(self, orders: NDArray[np.int64] | None = None) -> _kernels.Schedule:
+    def schedule(self, orders: NDArray[np.int64] | None = None) -> _core.Schedule:
         """From sorted rows of node, first step, last step and decision."""
         if orders is None:
             orders = np.empty((0, 4), np.int64)
-        return _kernels.Schedule(self.graph.kernel, self.decision, self.costly, orders)
+        return _core.Schedule(self.graph.kernel, self.decision, self.costly, orders)
 
     def with_budget(self, budget: int, *, all_lower: bool = False) -> Arena:
         """With `all_lower`, the roots are repeated for each budget 0..`budget` in turn."""
@@ -116,7 +116,7 @@ class Arena:
         """The product that a kernel makes, and each node's memory and node in this arena."""
         try:
             rows, roots, node, memory, origin = unfold(MAX_PRODUCT_BRANCHES)
-        except _kernels.TooLargeError as limit:
+        except _core.TooLargeError as limit:
             raise LimitError(
                 f"The model's product with the budget or the property passes the limit of {limit}. "
                 "Lower the budget or the step bounds."

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.solver import _kernels
+from feint import _core
 from feint.solver.numbers import Bools, Floats, Numbers, States, simplest_fractions
 from feint.support.limits import Watch
 
@@ -24,8 +24,8 @@ class Graph:
     """The probabilities, exactly. Whatever is computed on such a graph is exact."""
 
     @cached_property
-    def kernel(self) -> _kernels.Mdp:
-        return _kernels.Mdp(
+    def kernel(self) -> _core.Mdp:
+        return _core.Mdp(
             self.first_choice, self.first_branch, self.target, self.probability, self.watch.check
         )
 

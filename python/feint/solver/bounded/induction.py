@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from feint import _core
 from feint.model.query import CumulativeReward, Direction, Objective, Probability
-from feint.solver import _kernels
 from feint.solver.arena import Arena
 from feint.solver.numbers import (
     LOWER,
@@ -79,7 +79,7 @@ class Horizon:
     def steps(self) -> int:
         return self.phases[-1].end
 
-    def values(self, schedule: _kernels.Schedule | None = None, threads: int = 1) -> Values:
+    def values(self, schedule: _core.Schedule | None = None, threads: int = 1) -> Values:
         values = self._induct(False, schedule, None, threads)[0]
         if self.arena.frontier.any():
             values = between(values, self._induct(True, schedule, None, threads)[0], self.direction)
@@ -92,7 +92,7 @@ class Horizon:
     def _induct(
         self,
         high: bool,
-        schedule: _kernels.Schedule | None,
+        schedule: _core.Schedule | None,
         reluctance: NDArray[np.uint8] | None,
         threads: int,
     ) -> tuple[Values, list[NDArray[np.int64]]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.solver import _kernels
+from feint import _core
 from feint.solver.arena import Arena, check_budget
 from feint.solver.numbers import Bools, Indices, ranges
 from feint.solver.problem import UNCONTROLLED, Rules
@@ -17,7 +17,7 @@ from feint.support.errors import UsageError
 @dataclass(frozen=True, eq=False)
 class Obeyed:
     arena: Arena
-    schedule: _kernels.Schedule | None
+    schedule: _core.Schedule | None
     """If the rules depend on the step: which of the arena's choices are open when."""
     rule: Indices
     """A row of the rules or -1, by order of the schedule, or without one by node."""

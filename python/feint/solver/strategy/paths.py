@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.solver import _kernels
+from feint import _core
 from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon
 from feint.solver.numbers import Bools, Indices
@@ -26,7 +26,7 @@ class Path:
     unfinished: bool = False
 
 
-def timed_path(horizon: Horizon, schedule: _kernels.Schedule, limit: int) -> Path | None:
+def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path | None:
     arena, maximise = horizon.arena, horizon.direction == "max"
 
     def fates(won: Bools, lost: Bools) -> NDArray[np.uint8]:

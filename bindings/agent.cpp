@@ -1,12 +1,11 @@
+// Binds the policy with its cache of scores, and the sets of offsets.
 #include "threat/agent.hpp"
 
-#include "core/batch.hpp"
-#include "core/common.hpp"
+#include "batch.hpp"
+#include "dynamics.hpp"
 
 namespace feint::bindings {
 namespace {
-
-using namespace py::literals;
 
 /// Unpacks the views straight into the array that the network reads.
 template <typename Input>
@@ -81,8 +80,8 @@ py::tuple react(Agent& agent, const Array<int64_t>& views, const Array<int64_t>&
     taken.push_back(static_cast<int64_t>(action));
     near_ties.push_back(is_near_tie);
   }
-  return py::make_tuple(adopt<int64_t>(taken), copy_matrix<bool>(tied.data(), batch.size, actions),
-                        adopt<bool>(near_ties));
+  return py::make_tuple(adopt(taken), copy_matrix<bool>(tied.data(), batch.size, actions),
+                        adopt(near_ties));
 }
 
 std::unique_ptr<Neighbourhood> make_neighbourhood(

@@ -1,9 +1,9 @@
-#include "kernels/mdp.hpp"
+// Binds the MDP that the solver works on.
+#include "mdp.hpp"
 
-using namespace feint::kernels;
-using namespace pybind11::literals;
+namespace feint::bindings {
 
-PYBIND11_MODULE(_kernels, module) {
+void bind_mdp(py::module_& module) {
   py::register_local_exception<std::length_error>(module, "TooLargeError");
   py::class_<Mdp> mdp(module, "Mdp");
   mdp.def(py::init<Array<int64_t>, Array<int64_t>, Array<uint32_t>, Array<double>, py::function>(),
@@ -26,3 +26,5 @@ PYBIND11_MODULE(_kernels, module) {
   bind_products(mdp);
   bind_runs(mdp);
 }
+
+}  // namespace feint::bindings

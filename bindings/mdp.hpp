@@ -1,13 +1,28 @@
+// An MDP over NumPy arrays, shared by the solver's bindings.
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <memory>
 
-#include "kernels/arrays.hpp"
+#include "common.hpp"
 #include "solve/reach.hpp"
+#include "solve/schedule.hpp"
 
-namespace feint::kernels {
+namespace feint::bindings {
+
+inline Mask mask(const Array<bool>& array, int64_t size) {
+  const auto flags = view(array, size);
+  return {reinterpret_cast<const uint8_t*>(flags.data()), flags.size()};
+}
+
+inline std::span<const Order> orders(const Array<int64_t>& table) {
+  return {reinterpret_cast<const Order*>(table.data()), rows_of(table, 4)};
+}
+
+inline py::tuple adopt_rows(OwnedMdp& mdp) {
+  return py::make_tuple(adopt(mdp.first_choice), adopt(mdp.first_branch), adopt(mdp.target),
+                        adopt(mdp.probability));
+}
 
 // A validated MDP that keeps its arrays alive. Its methods are for one thread at a time.
 class Mdp {
@@ -17,31 +32,29 @@ class Mdp {
       : mdp{view(first_choice), view(first_branch), view(target), view(probability)},
         arrays_(py::make_tuple(first_choice, first_branch, target, probability)),
         check_(std::move(check)) {
-    run([&](Pulse&) { mdp.validate(); });
+    run([&](Monitor&) { mdp.validate(); });
   }
 
   // Runs `work` without the GIL, which it takes now and then for Ctrl-C and for `check`.
   template <typename Work>
-  std::invoke_result_t<Work, Pulse&> run(const Work& work) const {
-    using Clock = std::chrono::steady_clock;
-    Pulse pulse([this, last = Clock::now()]() mutable {
-      if (Clock::now() - last < std::chrono::milliseconds(50)) return;
-      const py::gil_scoped_acquire acquired;
+  std::invoke_result_t<Work, Monitor&> run(const Work& work) const {
+    Monitor monitor([this](uint64_t /*states*/) {
+      const py::gil_scoped_acquire gil;
       if (PyErr_CheckSignals() != 0) throw py::error_already_set();
       check_();
-      last = Clock::now();
+      return false;
     });
     check_();
     const py::gil_scoped_release released;
-    return work(pulse);
+    return work(monitor);
   }
 
   // The same, for work that follows edges backwards.
   template <typename Work>
   auto run_backwards(Work work) {
     if (!back_)
-      back_ = run([&](Pulse& pulse) { return std::make_shared<Predecessors>(mdp, pulse); });
-    return run([&, back = back_](Pulse& pulse) { return work(*back, pulse); });
+      back_ = run([&](Monitor& monitor) { return std::make_shared<Predecessors>(mdp, monitor); });
+    return run([&, back = back_](Monitor& monitor) { return work(*back, monitor); });
   }
   void forget_predecessors() { back_.reset(); }
 
@@ -83,4 +96,4 @@ void bind_graph_analysis(py::class_<Mdp>& mdp);
 void bind_products(py::class_<Mdp>& mdp);
 void bind_runs(py::class_<Mdp>& mdp);
 
-}  // namespace feint::kernels
+}  // namespace feint::bindings

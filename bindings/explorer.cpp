@@ -1,25 +1,22 @@
+// Binds the explorer.
 #include "explore/explorer.hpp"
 
-#include "core/batch.hpp"
-#include "core/common.hpp"
+#include "batch.hpp"
+#include "common.hpp"
 #include "explore/mixture.hpp"
 
 namespace feint::bindings {
 namespace {
 
-using namespace py::literals;
-
 py::dict to_arrays(SparseModel& model) {
   return py::dict(
-      "first_choice"_a = adopt<int64_t>(model.first_choice),
-      "first_branch"_a = adopt<int64_t>(model.first_branch),
-      "target"_a = adopt<uint32_t>(model.target),
-      "probability"_a = adopt<double>(model.probability), "keys"_a = adopt<uint64_t>(model.keys),
-      "kind"_a = adopt<uint8_t>(model.kind), "atoms"_a = adopt<bool>(model.atoms),
-      "action"_a = adopt<int32_t>(model.action), "access"_a = adopt<uint8_t>(model.access),
-      "rewards"_a = adopt<double>(model.rewards),
-      "exact_probability"_a = adopt<int64_t>(model.exact_probability),
-      "exact_rewards"_a = adopt<int64_t>(model.exact_rewards),
+      "first_choice"_a = adopt(model.first_choice), "first_branch"_a = adopt(model.first_branch),
+      "target"_a = adopt(model.target), "probability"_a = adopt(model.probability),
+      "keys"_a = adopt(model.keys), "kind"_a = adopt_as<uint8_t>(model.kind),
+      "atoms"_a = adopt_as<bool>(model.atoms), "action"_a = adopt(model.action),
+      "access"_a = adopt(model.access), "rewards"_a = adopt(model.rewards),
+      "exact_probability"_a = adopt_as<int64_t>(model.exact_probability),
+      "exact_rewards"_a = adopt_as<int64_t>(model.exact_rewards),
       "initial_states"_a = model.initial_states, "was_cut_short"_a = model.was_cut_short);
 }
 

@@ -1,13 +1,12 @@
+// Binds the simulator.
 #include "explore/simulator.hpp"
 
-#include "core/common.hpp"
+#include "common.hpp"
 
 // These calls are short and keep the GIL, which also makes a Simulator safe to share.
 
 namespace feint::bindings {
 namespace {
-
-using namespace py::literals;
 
 py::tuple inspect(Simulator& simulator, const Array<int64_t>& states) {
   const size_t rows = rows_of(states, simulator.variables());
@@ -21,7 +20,7 @@ py::tuple inspect(Simulator& simulator, const Array<int64_t>& states) {
     terminal.push_back(status.is_terminal);
     absorbing.push_back(status.is_absorbing);
   }
-  return py::make_tuple(enabled, adopt<bool>(terminal), adopt<bool>(absorbing));
+  return py::make_tuple(enabled, adopt(terminal), adopt(absorbing));
 }
 
 py::tuple step(Simulator& simulator, const Array<int64_t>& states, const Array<int32_t>& actions,
@@ -39,7 +38,7 @@ py::tuple step(Simulator& simulator, const Array<int64_t>& states, const Array<i
         simulator.step(values + row * simulator.variables(), actions.data()[row], random));
     next_seeds.push_back(random.state);
   }
-  return py::make_tuple(next, adopt<double>(rewards), adopt<uint64_t>(next_seeds));
+  return py::make_tuple(next, adopt(rewards), adopt(next_seeds));
 }
 
 }  // namespace

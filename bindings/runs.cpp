@@ -1,13 +1,10 @@
-#include <pybind11/stl.h>
-
-#include "kernels/mdp.hpp"
+// Binds backward induction and likeliest paths.
+#include "mdp.hpp"
 #include "solve/induction.hpp"
 #include "solve/paths.hpp"
 
-namespace feint::kernels {
+namespace feint::bindings {
 namespace {
-
-using namespace pybind11::literals;
 
 void require_steps(int64_t begin, int64_t end) {
   require(0 <= begin && begin <= end && end < INT64_MAX, "the steps are out of range");
@@ -36,9 +33,9 @@ py::tuple bound_induct(const Mdp& self, const Array<uint32_t>& roots, int64_t be
   } else if (schedule) {
     task.schedule = &schedule->on(self);
   }
-  auto result = self.run([&](Pulse& pulse) { return induct(self.mdp, task, pulse); });
+  auto result = self.run([&](Monitor& monitor) { return induct(self.mdp, task, monitor); });
   return py::make_tuple(adopt(result.value), result.sweeps, result.widest_choice, result.magnitude,
-                        adopt_as<int64_t>(result.plan));
+                        adopt_as<int64_t>(result.plan).reshape({-1, 4}));
 }
 
 py::tuple bound_visit(const Mdp& self, const BoundSchedule& bound, const Array<uint32_t>& roots,
@@ -48,7 +45,7 @@ py::tuple bound_visit(const Mdp& self, const BoundSchedule& bound, const Array<u
   const States from = self.states(roots);
   const Mask ends = self.by_state(stop);
   auto result = self.run(
-      [&](Pulse& pulse) { return visit(self.mdp, schedule, from, ends, begin, end, pulse); });
+      [&](Monitor& monitor) { return visit(self.mdp, schedule, from, ends, begin, end, monitor); });
   return py::make_tuple(adopt(result.first), adopt(result.last), adopt(result.states));
 }
 
@@ -61,8 +58,8 @@ py::object bound_path(const Mdp& self, const Array<uint32_t>& roots, const Array
                       const Array<bool>& allowed, bool must_move) {
   const States from = self.states(roots);
   const Mask states = self.by_state(goal), choices = self.by_choice(allowed);
-  return to_python(self.run([&](Pulse& pulse) {
-    return likeliest_path(self.mdp, from, states, choices, must_move, pulse);
+  return to_python(self.run([&](Monitor& monitor) {
+    return likeliest_path(self.mdp, from, states, choices, must_move, monitor);
   }));
 }
 
@@ -75,8 +72,8 @@ py::object bound_timed_path(const Mdp& self, const Array<uint32_t>& roots,
   const States from = self.states(roots);
   const int64_t states = self.mdp.states();
   const Fates fates{view(early, states), turn, view(late, states), end, view(final, states)};
-  return to_python(self.run([&](Pulse& pulse) {
-    return likeliest_timed_path(self.mdp, from, schedule, fates, beam, pulse);
+  return to_python(self.run([&](Monitor& monitor) {
+    return likeliest_timed_path(self.mdp, from, schedule, fates, beam, monitor);
   }));
 }
 
@@ -91,4 +88,4 @@ void bind_runs(py::class_<Mdp>& mdp) {
            "late"_a, "end"_a, "final"_a, "beam"_a);
 }
 
-}  // namespace feint::kernels
+}  // namespace feint::bindings

@@ -1,4 +1,16 @@
-#include "core/common.hpp"
+// The extension feint._core: its parts, and how C++ errors reach Python.
+#include "common.hpp"
+
+namespace feint::bindings {
+
+void bind_dynamics(py::module_& module);
+void bind_agent(py::module_& module);
+void bind_controllers(py::module_& module);
+void bind_explorer(py::module_& module);
+void bind_simulator(py::module_& module);
+void bind_mdp(py::module_& module);
+
+}  // namespace feint::bindings
 
 namespace {
 
@@ -32,4 +44,5 @@ PYBIND11_MODULE(_core, module) {
   feint::bindings::bind_controllers(module);
   feint::bindings::bind_explorer(module);
   feint::bindings::bind_simulator(module);
+  feint::bindings::bind_mdp(module);
 }

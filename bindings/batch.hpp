@@ -1,9 +1,10 @@
+// Batches of states from NumPy, and the guard against using an object twice at once.
 #pragma once
 
 #include <algorithm>
 #include <unordered_set>
 
-#include "core/common.hpp"
+#include "common.hpp"
 #include "threat/controller.hpp"
 
 namespace feint::bindings {

@@ -1,15 +1,14 @@
-#include "kernels/mdp.hpp"
+// Binds the products of an MDP with a budget, an automaton or an attack.
+#include "mdp.hpp"
 #include "solve/unfold.hpp"
 
-namespace feint::kernels {
+namespace feint::bindings {
 namespace {
-
-using namespace pybind11::literals;
 
 constexpr int64_t kMaxMemory = uint64_t{1} << 62;
 
 py::tuple to_python(Unfolding product) {
-  return py::make_tuple(adopt(product.mdp), adopt(product.roots), adopt(product.state),
+  return py::make_tuple(adopt_rows(product.mdp), adopt(product.roots), adopt(product.state),
                         adopt(product.memory), adopt(product.origin));
 }
 
@@ -18,8 +17,8 @@ py::tuple with_budget(const Mdp& self, const Array<uint32_t>& roots, const Array
   const States from = self.states(roots);
   const auto memory = view(spent, roots.size());
   const Mask costs = self.by_choice(costly);
-  return to_python(self.run([&](Pulse& pulse) {
-    return unfold_budget(self.mdp, from, memory, costs, budget, max_branches, pulse);
+  return to_python(self.run([&](Monitor& monitor) {
+    return unfold_budget(self.mdp, from, memory, costs, budget, max_branches, monitor);
   }));
 }
 
@@ -33,8 +32,8 @@ py::tuple with_automaton(const Mdp& self, const Array<uint32_t>& roots,
   const auto read = view(letter, self.mdp.states());
   require(std::ranges::all_of(read, [&](uint32_t index) { return index < letters; }),
           "a letter is out of range");
-  return to_python(self.run([&](Pulse& pulse) {
-    return unfold_automaton(self.mdp, from, read, automaton, max_branches, pulse);
+  return to_python(self.run([&](Monitor& monitor) {
+    return unfold_automaton(self.mdp, from, read, automaton, max_branches, monitor);
   }));
 }
 
@@ -45,8 +44,8 @@ py::tuple with_orders(const Mdp& self, const Array<uint32_t>& roots, const Bound
   const auto next = view(next_memory, std::ssize(schedule));
   require(std::ranges::all_of(next, [](int64_t memory) { return memory < kMaxMemory; }),
           "a memory is out of range");
-  return to_python(self.run([&](Pulse& pulse) {
-    return unfold_orders(self.mdp, from, schedule, next, counts, max_branches, pulse);
+  return to_python(self.run([&](Monitor& monitor) {
+    return unfold_orders(self.mdp, from, schedule, next, counts, max_branches, monitor);
   }));
 }
 
@@ -61,4 +60,4 @@ void bind_products(py::class_<Mdp>& mdp) {
            "max_branches"_a);
 }
 
-}  // namespace feint::kernels
+}  // namespace feint::bindings

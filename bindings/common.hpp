@@ -1,3 +1,5 @@
+// What all bindings share: checked views of NumPy arrays, arrays that take over memory, the
+// monitor.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -8,7 +10,6 @@
 #include <span>
 #include <vector>
 
-#include "program/program.hpp"
 #include "support/buffer.hpp"
 #include "support/errors.hpp"
 #include "support/monitor.hpp"
@@ -20,17 +21,24 @@ namespace feint::bindings {
 template <typename T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
-void bind_dynamics(py::module_& module);
-void bind_agent(py::module_& module);
-void bind_controllers(py::module_& module);
-void bind_explorer(py::module_& module);
-void bind_simulator(py::module_& module);
-
-std::vector<Variable> read_variables(const py::handle& variables);
+using namespace py::literals;
 
 template <typename T>
 std::span<const T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<size_t>(array.size())};
+}
+
+/// The entries of an array that must be flat.
+template <typename T>
+std::span<const T> view(const Array<T>& array) {
+  require(array.ndim() == 1, "an array has the wrong shape");
+  return span_of(array);
+}
+
+template <typename T>
+std::span<const T> view(const Array<T>& array, int64_t size) {
+  require(array.size() == size, "an array has the wrong length");
+  return view(array);
 }
 
 /// The number of rows of a matrix, which must have `columns`.
@@ -50,15 +58,20 @@ py::array_t<T> copy_matrix(const void* data, size_t rows, size_t columns) {
   return py::array_t<T>(std::vector{rows, columns}, static_cast<const T*>(data));
 }
 
-/// Hands a buffer's memory to a flat NumPy array of `Element`s, with no copy.
-template <typename Element, typename T>
-py::array_t<Element> adopt(Buffer<T>& buffer) {
-  auto owned = std::make_unique<Buffer<T>>(std::move(buffer));
+/// Hands the memory of a Buffer or a vector to a flat NumPy array of `Element`s, with no copy.
+template <typename Element, typename Items>
+py::array_t<Element> adopt_as(Items& items) {
+  auto owned = std::make_unique<Items>(std::move(items));
   const auto* data = reinterpret_cast<const Element*>(owned->data());
-  const auto size = static_cast<py::ssize_t>(owned->size() * sizeof(T) / sizeof(Element));
-  const py::capsule owner(owned.release(),
-                          [](void* held) { delete static_cast<Buffer<T>*>(held); });
+  const auto size =
+      static_cast<py::ssize_t>(owned->size() * sizeof(*owned->data()) / sizeof(Element));
+  const py::capsule owner(owned.release(), [](void* held) { delete static_cast<Items*>(held); });
   return py::array_t<Element>(size, data, owner);
+}
+
+template <typename Items>
+auto adopt(Items& items) {
+  return adopt_as<std::remove_cvref_t<decltype(*items.data())>>(items);
 }
 
 /// A monitor, for use without the GIL, that answers Ctrl-C and calls `poll` unless it is None.

@@ -1,13 +1,12 @@
-#include "core/batch.hpp"
-#include "core/common.hpp"
+// Binds the controllers, which say which actions are open in a state.
+#include "batch.hpp"
+#include "common.hpp"
 #include "threat/attacker.hpp"
 #include "threat/smallest_offsets.hpp"
 #include "threat/witness_search.hpp"
 
 namespace feint::bindings {
 namespace {
-
-using namespace py::literals;
 
 /// Leaves the decision, a batch at a time, to a Python function.
 class Callback : public Controller {

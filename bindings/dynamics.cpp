@@ -1,12 +1,11 @@
+// Binds the compiled model, read from a Program.
 #include "explore/dynamics.hpp"
 
-#include "core/common.hpp"
+#include "dynamics.hpp"
 #include "program/initial_states.hpp"
 
 namespace feint::bindings {
 namespace {
-
-using namespace py::literals;
 
 template <typename T>
 T item(const py::handle& record, size_t index) {
