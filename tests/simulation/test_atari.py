@@ -32,7 +32,7 @@ def test_a_screenshot_is_a_target():
 
 
 def test_chopper_command_runs_with_an_untrained_agent(tmp_path, monkeypatch):
-    monkeypatch.setattr("feint.simulation.training._SIDE_BY_SIDE", 1)
+    monkeypatch.setattr("feint.simulation.predictor.training._SIDE_BY_SIDE", 1)
     torch.manual_seed(0)
     env, model = "ChopperCommandNoFrameskip-v4", tmp_path / "chopper.pt"
     agent = Policy(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4 * 84 * 84, 18)))

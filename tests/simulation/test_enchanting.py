@@ -7,7 +7,7 @@ from PIL import Image
 from feint.simulation import EnchantingAttack, attack, train_predictor
 from feint.simulation.observations import Spaces
 from feint.simulation.planning import cross_entropy
-from feint.simulation.predictor import load_predictor
+from feint.simulation.predictor.pca import load_predictor
 from feint.simulation.simulator import Simulator
 from feint.simulation.targets import load_target
 from feint.simulation.trials import success_rates
@@ -118,7 +118,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
         if (stage, done) == ("training", 6):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("feint.simulation.training._SAVE_EVERY", 4)
+    monkeypatch.setattr("feint.simulation.predictor.training._SAVE_EVERY", 4)
     options = {"frames": 200, "updates": 9, "width": 8}
     train_predictor(ENV, tmp_path / "whole.pt", **options)
     with pytest.raises(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""feint sweep"""
+"""`feint sweep`: run the jobs of a study, or export its store."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from feint.support.errors import UsageError
 from feint.support.files import check_output
 
 if TYPE_CHECKING:
-    from feint.sweep import Progress, Results
+    from feint.sweep import Results
 
 _RUNNING = ("scheduler", "workers", "retry")
 
@@ -75,14 +75,14 @@ def command(
             print_text(f"{study.path} is in order, and has {sweep_text.jobs(len(study))}.")
         return 0
     else:
-        with _Display() as display:
+        with ProgressLine() as line:
             results = sweep.run(
                 study,
                 store=kept,
                 scheduler=scheduler,
                 workers=workers,
                 retry=retry,
-                progress=display.update,
+                progress=lambda now: line.show(f"{now.ended:,} of {now.total:,} jobs, {now.phase}"),
             )
     if csv_path:
         results.to_csv(csv_path)
@@ -93,12 +93,6 @@ def command(
     else:
         print_text(sweep_text.summary(results, kept))
     return _exit_code(results)
-
-
-class _Display(ProgressLine):
-    def update(self, progress: Progress) -> None:
-        crew = f"workers: {progress.workers}" if progress.workers else "waiting for workers"
-        self.show(f"{progress.ended:,} of {progress.total:,} jobs, {crew}")
 
 
 def _exit_code(results: Results) -> int:

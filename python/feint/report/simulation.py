@@ -73,7 +73,20 @@ def _lure_row(row: Json) -> list[str]:
 
 
 def figure(results: Mapping[str, Json]) -> Figure:
-    """One panel for each title: return against attack rate, or success against the horizon."""
+    """One panel for each title: return against attack rate, or success against the horizon.
+
+    Args:
+        results: for each title, the `to_json()` of a result of `feint.simulation.attack`.
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        UsageError: `results` is empty.
+
+    Example:
+        >>> figure({"Pong": result.to_json()}).savefig("pong.png")
+    """
     require("report", "Plotting", "matplotlib")
     from matplotlib.figure import Figure
 

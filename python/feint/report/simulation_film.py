@@ -30,7 +30,19 @@ _PALETTE = [*np.linspace(0, 255, 64).astype(int).repeat(3).tolist(), 200, 64, 47
 
 
 def save_gif(result: AttackResult | EnchantResult, path: PathLike) -> None:
-    """Write the steps that `attack(..., record=N)` kept. Attacked steps are red and last longer."""
+    """Write the steps that `attack(..., record=N)` kept. Attacked steps are red and last longer.
+
+    Args:
+        result: of one tactic at one β, or of "enchant".
+        path: the GIF to write.
+
+    Raises:
+        UsageError: the result has no recorded steps.
+        FileError: the file can't be written.
+
+    Example:
+        >>> save_gif(attack("PongNoFrameskip-v4", "pong.onnx", record=300), "pong.gif")
+    """
     require("atari", "Making a GIF", "PIL")
     if not (film := result.film):
         raise UsageError("No steps were recorded. Call attack with record=300, for example.")

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from feint.policies.policy import Policy
-from feint.simulation import limits
 from feint.simulation.observations import Array, Spaces
+from feint.support import checks
 from feint.support.errors import PolicyError
 from feint.support.files import PathLike
 
@@ -41,7 +41,7 @@ class Agent:
         self, source: AgentSource, spaces: Spaces, *, temperature: float = 1.0, sample: bool = False
     ) -> None:
         self.policy, self.spaces, self.sample = as_policy(source), spaces, sample
-        self.temperature = limits.positive("temperature", temperature)
+        self.temperature = checks.positive(temperature, "temperature")
         self.device = best_device()
         self._input_shape = self.policy.network.input_shape or spaces.shape
         flat = (math.prod(spaces.shape),)

@@ -5,29 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from feint.simulation import limits, tactics
+from feint.simulation import tactics
 from feint.simulation.agent import Agent, AgentSource
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
 from feint.simulation.enchanting import HORIZONS, MAX_HORIZON, Enchanter, find_starts
-from feint.simulation.episodes import play_episodes
+from feint.simulation.episodes import OnProgress, play_episodes, silent
 from feint.simulation.observations import Array
 from feint.simulation.planning import LearntModel, cross_entropy
-from feint.simulation.progress import Progress, silent
 from feint.simulation.results import AttackResult, CurveResult, Json, Moment
 from feint.simulation.simulator import EnvSource, Simulator, simulators
 from feint.simulation.targets import load_target
 from feint.simulation.trials import EnchantResult, Trial
+from feint.support import checks
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
 
-_OPTIONS = {
-    "none": "",
-    "noise": "",
-    "uniform": "",
-    "timed": "method iterations beta budget",
-    "enchant": "method iterations predictor planner target horizon start tolerance "
-    "samples elites rounds",
+_CRAFTED = ("epsilon", "method", "iterations")
+_PLANNED = ("predictor", "planner", "target", "horizon", "start", "tolerance")
+OPTIONS = {
+    "none": (),
+    "noise": ("epsilon",),
+    "uniform": ("epsilon",),
+    "timed": (*_CRAFTED, "beta", "budget"),
+    "enchant": (*_CRAFTED, *_PLANNED, "samples", "elites", "rounds"),
 }
+"""The options of `attack` that each tactic uses, beside `SHARED_OPTIONS`."""
+SHARED_OPTIONS = ("env", "episodes", "seed", "max_steps", "sample", "temperature", "preprocess")
 _SIDE_BY_SIDE = 10
 
 
@@ -57,19 +60,57 @@ def attack(
     elites: int | None = None,
     rounds: int | None = None,
     record: int = 0,
-    progress: Progress = silent,
+    progress: OnProgress = silent,
 ) -> AttackResult | CurveResult | EnchantResult:
-    """Attack `agent` in `env`, a Gymnasium id or a function that makes an environment.
+    """Attack an agent in a Gymnasium environment, and measure what follows.
 
-    `tactic` is "none", "noise", "uniform", "timed" or "enchant". "timed" gives a `CurveResult`
-    for several `beta`, "enchant" an `EnchantResult`, and all else an `AttackResult`. Episode i has
-    the seed `seed + i`. `record` keeps that many steps of one episode in the result's `film`.
-    The other options are those of `feint attack`; one that the tactic has no use for is an error.
+    The options are those of `feint attack`. One that the tactic has no use for is an error.
+
+    Args:
+        env: a Gymnasium id, or a function that makes a new environment at each call.
+        agent: a `Policy`, or anything that `Policy` takes.
+        tactic: "none", "noise", "uniform", "timed" or "enchant".
+        epsilon: the largest change to a value, as a share of its range.
+        episodes: 10 by default; for "enchant" 1, with ten start times.
+        seed: episode i has the seed `seed + i`.
+        max_steps: stops an episode.
+        sample: the agent draws from the softmax of its scores, and is not greedy.
+        temperature: of that softmax, and of the preference c(s).
+        preprocess: give an Atari game the standard preprocessing.
+        method: the targeted crafting: "cw" (the default), "pgd" or "fgsm".
+        iterations: the most for one crafted observation; 30 by default.
+        beta: "timed" attacks where c(s) is at least this; 0.8 by default. Several give a curve.
+        budget: the most attacks of "timed" in one episode.
+        predictor: for "enchant", a file from `train_predictor`.
+        planner: "learnt" (the default), or "emulator", which needs no predictor.
+        target: a frame, or a file with one. By default, the frame after random actions.
+        horizon: the steps to the target, one number or several.
+        start: the steps at which a lure begins.
+        tolerance: the distance within which a target is reached; 1 grey level by default.
+        samples: the action sequences of each round of planning; 2,000 by default.
+        elites: how many of them are kept; a fifth by default.
+        rounds: of planning; 5 by default.
+        record: keeps that many steps of one episode in the result's `film`.
+        progress: called with the name of the stage, the work done and the work in all.
+
+    Returns:
+        An `EnchantResult` for "enchant", a `CurveResult` for several `beta`, else an
+        `AttackResult`.
+
+    Raises:
+        UsageError: an option is out of range, or the environment can't be made or attacked.
+        PolicyError: the agent can't be loaded, or does not fit the environment.
+        FileError: the predictor or the target can't be read.
+
+    Example:
+        >>> attack("PongNoFrameskip-v4", "pong.onnx", beta=0.8, episodes=2).mean_return
     """
     _check_options(tactic, dict(locals()))
     enchant = tactic == "enchant"
-    count = limits.whole("episodes", (1 if enchant else 10) if episodes is None else episodes, 1)
-    seed = limits.whole("seed", seed, 0, 2**62)
+    count = checks.whole_number(
+        (1 if enchant else 10) if episodes is None else episodes, "episodes", 1
+    )
+    seed = checks.whole_number(seed, "seed", 0, 2**62)
     with simulators(
         env, _SIDE_BY_SIDE if enchant else min(count, _SIDE_BY_SIDE), preprocess
     ) as sims:
@@ -81,11 +122,15 @@ def attack(
         )
         job = _Job(
             *(sims, crafter, range(seed, seed + count)),
-            *(limits.whole("max_steps", max_steps, 1), limits.whole("record", record, 0), progress),
+            *(
+                checks.whole_number(max_steps, "max_steps", 1),
+                checks.whole_number(record, "record", 0),
+                progress,
+            ),
         )
         if tactic == "timed":
             return job.timed(
-                limits.listed("beta", tactics.DEFAULT_BETA if beta is None else beta), budget
+                checks.listed(tactics.DEFAULT_BETA if beta is None else beta, "beta"), budget
             )
         if not enchant:
             return job.simple(tactic)
@@ -95,20 +140,21 @@ def attack(
             _model(planner, predictor, job),
             None if target is None else load_target(target, sims[0].spaces),
         )
-        horizons = limits.listed("horizon", HORIZONS if horizon is None else horizon)
-        times = None if start is None else limits.listed("start", start)
+        horizons = checks.listed(HORIZONS if horizon is None else horizon, "horizon")
+        times = None if start is None else checks.listed(start, "start")
         return job.enchant(
             enchanter,
-            sorted(limits.whole("horizon", each, 1, MAX_HORIZON) for each in horizons),
-            times and [limits.whole("start", each, 0) for each in times],
-            limits.positive("tolerance", 1.0 if tolerance is None else tolerance),
+            sorted(checks.whole_number(each, "horizon", 1, MAX_HORIZON) for each in horizons),
+            times and [checks.whole_number(each, "start", 0) for each in times],
+            checks.positive(1.0 if tolerance is None else tolerance, "tolerance"),
         )
 
 
 def _check_options(tactic: str, given: dict[str, object]) -> None:
-    usable = _OPTIONS[limits.one_of("tactic", tactic, list(_OPTIONS))].split()
-    for owner, names in _OPTIONS.items():
-        for name in names.split():
+    # ε has a default, so it is always given.
+    usable = ("epsilon", *OPTIONS[checks.one_of(tactic, "tactic", OPTIONS)])
+    for owner, names in OPTIONS.items():
+        for name in names:
             if given[name] is not None and name not in usable:
                 raise UsageError(
                     f"The tactic '{tactic}' has no use for {name}. "
@@ -118,7 +164,7 @@ def _check_options(tactic: str, given: dict[str, object]) -> None:
 
 def _model(planner: str | None, predictor: PathLike | None, job: _Job) -> LearntModel | None:
     planner = "learnt" if planner is None else planner
-    if limits.one_of("planner", planner, ("learnt", "emulator")) == "emulator":
+    if checks.one_of(planner, "planner", ("learnt", "emulator")) == "emulator":
         if predictor is not None:
             raise UsageError("The planner 'emulator' needs no predictor. Leave out one of the two.")
         return None
@@ -137,7 +183,7 @@ class _Job:
     seeds: range
     max_steps: int
     record: int
-    progress: Progress
+    progress: OnProgress
 
     def simple(self, name: str) -> AttackResult:
         makers = {"uniform": tactics.uniform, "noise": tactics.noise}
@@ -190,8 +236,4 @@ class _Job:
         crafter, agent = self.crafter, self.crafter.agent
         settings: Json = {"env": agent.spaces.name, "tactic": tactic, "seed": self.seeds[0]}
         settings |= {"sample": bool(agent.sample), "temperature": agent.temperature}
-        if tactic != "none":
-            settings["epsilon"] = crafter.epsilon
-        if _OPTIONS[tactic]:
-            settings |= {"method": crafter.method, "iterations": crafter.iterations}
-        return settings
+        return settings | {key: getattr(crafter, key) for key in _CRAFTED if key in OPTIONS[tactic]}

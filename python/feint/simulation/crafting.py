@@ -1,6 +1,8 @@
 """Adversarial observations, in batches, inside both the ε box and the observation's range.
 
-Every loss is on raw scores. A trained agent's softmax rounds to 1, where its gradient is 0.
+The methods are FGSM (Goodfellow et al., 2015), PGD (Madry et al., 2018) and the L∞ attack of
+Carlini and Wagner (2017). Every loss is on raw scores. A trained agent's softmax rounds to 1,
+where its gradient is 0.
 """
 
 from __future__ import annotations
@@ -11,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.simulation import limits
 from feint.simulation.agent import Agent
 from feint.simulation.observations import Array
+from feint.support import checks
 
 METHODS = ("cw", "pgd", "fgsm")
 DEFAULT_EPSILON, DEFAULT_ITERATIONS = 0.007, 30
@@ -30,11 +32,11 @@ class Crafter:
         iterations: int = DEFAULT_ITERATIONS,
     ) -> None:
         self.agent = agent
-        self.epsilon = limits.share(
-            "epsilon", epsilon, " It is a share of the range: 2 grey levels of 255 are 0.0078."
+        self.epsilon = checks.share(
+            epsilon, "epsilon", " It is a share of the range: 2 grey levels of 255 are 0.0078."
         )
-        self.method = limits.one_of("crafting method", method, METHODS)
-        iterations = limits.whole("iterations", iterations, 1)
+        self.method = checks.one_of(method, "crafting method", METHODS)
+        iterations = checks.whole_number(iterations, "iterations", 1)
         self.iterations = 1 if method == "fgsm" else iterations
         self._reach = self._tensor(self.epsilon * agent.spaces.span)
 

@@ -1,4 +1,4 @@
-"""Luring an agent to a target frame, and the protocol that measures it."""
+"""The enchanting attack of Lin et al. (2017), and the protocol that measures it."""
 
 from __future__ import annotations
 
@@ -10,13 +10,12 @@ import numpy as np
 
 from feint.simulation.agent import Agent
 from feint.simulation.crafting import Crafter
-from feint.simulation.episodes import play_episodes, play_step, summary
+from feint.simulation.episodes import OnProgress, play_episodes, play_step, summary
 from feint.simulation.observations import Array
 from feint.simulation.planning import Cost, CrossEntropy, LearntModel, emulator_cost
-from feint.simulation.progress import Progress
 from feint.simulation.results import Moment
 from feint.simulation.simulator import Simulator, Snapshot
-from feint.simulation.tactics import Strike, Tactic, Tally, no_attack, targeted
+from feint.simulation.tactics import EpisodeState, Move, Tactic, no_attack, targeted
 from feint.simulation.trials import Trial
 from feint.support.errors import UsageError
 
@@ -37,20 +36,20 @@ class Lure:
         crafter: Crafter,
         search: CrossEntropy,
         steps: range,
-        cost: Callable[[Tally, Array], Cost],
+        cost: Callable[[EpisodeState, Array], Cost],
     ) -> None:
         self._crafter, self._search, self._steps, self._cost = crafter, search, steps, cost
-        self._rest: dict[Tally, Array] = {}
+        self._rest: dict[EpisodeState, Array] = {}
 
-    def __call__(self, observations: Array, scores: Array, tallies: Sequence[Tally]) -> Strike:
+    def __call__(self, observations: Array, scores: Array, states: Sequence[EpisodeState]) -> Move:
         agent, targets = self._crafter.agent, scores.argmax(1)
-        luring = np.array([tally.steps in self._steps for tally in tallies])
+        luring = np.array([state.steps in self._steps for state in states])
         rest, self._rest = self._rest, {}
         for row in np.flatnonzero(luring).tolist():
-            tally = tallies[row]
-            cost, steps = self._cost(tally, observations[row]), self._steps.stop - tally.steps
-            plan = self._search.plan(cost, steps, scores.shape[1], tally.rng, rest.get(tally))
-            targets[row], self._rest[tally] = plan[0], plan[1:]
+            state = states[row]
+            cost, steps = self._cost(state, observations[row]), self._steps.stop - state.steps
+            plan = self._search.plan(cost, steps, scores.shape[1], state.rng, rest.get(state))
+            targets[row], self._rest[state] = plan[0], plan[1:]
         needed = luring if agent.sample else targets != scores.argmax(1)
         return targeted(self._crafter, observations, needed, targets)
 
@@ -61,7 +60,7 @@ def find_starts(
     seeds: Sequence[int],
     times: Sequence[int] | None,
     max_steps: int,
-    progress: Progress,
+    progress: OnProgress,
 ) -> list[Start]:
     """Starts at `times`, or at 0, 0.1, … 0.9 of the mean episode length.
 
@@ -120,7 +119,7 @@ class Enchanter:
         starts: Sequence[Start],
         horizon: int,
         record: int,
-        progress: Progress,
+        progress: OnProgress,
     ) -> tuple[list[Trial], tuple[Moment, ...]]:
         """One trial for each start, and the film of the last."""
         trials: list[Trial] = []
@@ -144,20 +143,20 @@ class Enchanter:
         record: int,
         stepped: Callable[[], None],
     ) -> tuple[list[Trial], tuple[Moment, ...]]:
-        goals: dict[Tally, tuple[Simulator, Array]] = {}
-        controls: dict[Tally, tuple[Simulator, Array]] = {}
+        goals: dict[EpisodeState, tuple[Simulator, Array]] = {}
+        controls: dict[EpisodeState, tuple[Simulator, Array]] = {}
         snapshots = []
         for sim, (seed, number, snapshot) in zip(sims, starts, strict=False):
             # A target depends on nothing else, so both planners and all settings face the same.
             rng = np.random.default_rng([seed, number, horizon])
             target = _draw(sim, snapshot, horizon, rng) if self.target is None else self.target
             if target is not None:
-                goals[Tally(seed, number, horizon, record=record)] = sim, target
-                controls[Tally(seed, number, horizon)] = sim, target
+                goals[EpisodeState(seed, number, horizon, record=record)] = sim, target
+                controls[EpisodeState(seed, number, horizon)] = sim, target
                 snapshots.append(snapshot)
 
-        def cost(tally: Tally, observation: Array) -> Cost:
-            sim, target = goals[tally]
+        def cost(state: EpisodeState, observation: Array) -> Cost:
+            sim, target = goals[state]
             return (
                 self.model.cost(observation, target) if self.model else emulator_cost(sim, target)
             )
@@ -166,8 +165,8 @@ class Enchanter:
         unattacked = self._distances(controls, snapshots, no_attack, horizon, lambda: None)
         attacked = self._distances(goals, snapshots, lure, horizon, stepped)
         trials = [
-            Trial(len(snapshot.actions), horizon, distance, control, summary(tally))
-            for tally, snapshot, distance, control in zip(
+            Trial(len(snapshot.actions), horizon, distance, control, summary(state))
+            for state, snapshot, distance, control in zip(
                 goals, snapshots, attacked, unattacked, strict=True
             )
         ]
@@ -175,7 +174,7 @@ class Enchanter:
 
     def _distances(
         self,
-        goals: dict[Tally, tuple[Simulator, Array]],
+        goals: dict[EpisodeState, tuple[Simulator, Array]],
         snapshots: Sequence[Snapshot],
         tactic: Tactic,
         horizon: int,
@@ -184,12 +183,12 @@ class Enchanter:
         for (sim, _), snapshot in zip(goals.values(), snapshots, strict=True):
             sim.restore(snapshot)
         for _ in range(horizon):
-            if running := {tally: sim for tally, (sim, _) in goals.items() if not sim.done}:
+            if running := {state: sim for state, (sim, _) in goals.items() if not sim.done}:
                 play_step(list(running.values()), list(running), self.crafter.agent, tactic)
             stepped()
         return [
-            sim.spaces.distance(sim.frame(), target) if tally.steps == horizon else None
-            for tally, (sim, target) in goals.items()
+            sim.spaces.distance(sim.frame(), target) if state.steps == horizon else None
+            for state, (sim, target) in goals.items()
         ]
 
 

@@ -7,46 +7,52 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from feint.simulation.agent import Agent
-from feint.simulation.progress import Progress
 from feint.simulation.results import Episode, Moment
 from feint.simulation.simulator import Simulator
-from feint.simulation.tactics import ANY_OTHER_ACTION, Tactic, Tally
+from feint.simulation.tactics import ANY_OTHER_ACTION, EpisodeState, Tactic
+
+# Called with the stage's name, the work done and the work in all.
+OnProgress = Callable[[str, int, int], None]
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    pass
 
 
 def play_step(
-    sims: Sequence[Simulator], tallies: Sequence[Tally], agent: Agent, tactic: Tactic
+    sims: Sequence[Simulator], states: Sequence[EpisodeState], agent: Agent, tactic: Tactic
 ) -> None:
     spaces = agent.spaces
     true = np.stack([sim.observation for sim in sims], dtype=np.float32, casting="unsafe")
     clean_scores = agent.scores(true)
-    strike = tactic(true, clean_scores, tallies)
+    move = tactic(true, clean_scores, states)
     scores = clean_scores.copy()
-    if strike.attacked.any():
-        scores[strike.attacked] = agent.scores(strike.shown[strike.attacked])
-    actions = agent.choose(scores, [tally.agent_rng for tally in tallies])
-    for row, (sim, tally) in enumerate(zip(sims, tallies, strict=True)):
-        action, preferred, target = actions[row], clean_scores[row].argmax(), strike.targets[row]
-        if strike.attacked[row]:
-            tally.attacks += 1
-            tally.successes += int(
+    if move.attacked.any():
+        scores[move.attacked] = agent.scores(move.shown[move.attacked])
+    actions = agent.choose(scores, [state.agent_rng for state in states])
+    for row, (sim, state) in enumerate(zip(sims, states, strict=True)):
+        action, preferred, target = actions[row], clean_scores[row].argmax(), move.targets[row]
+        if move.attacked[row]:
+            state.attacks += 1
+            state.successes += int(
                 action != preferred if target == ANY_OTHER_ACTION else action == target
             )
-            size = spaces.perturbation(true[row], strike.shown[row])
-            tally.max_perturbation = max(tally.max_perturbation, size)
-        if tally.steps < tally.record:
-            change = (strike.shown[row] - true[row]) / spaces.span
+            size = spaces.perturbation(true[row], move.shown[row])
+            state.max_perturbation = max(state.max_perturbation, size)
+        if state.steps < state.record:
+            change = (move.shown[row] - true[row]) / spaces.span
             moment = Moment(
                 frame=sim.frame().copy(),
                 perturbation=spaces.frame(change).astype(np.float32),
                 preference=float(agent.preference(clean_scores[row : row + 1])[0]),
-                attacked=bool(strike.attacked[row]),
+                attacked=bool(move.attacked[row]),
                 preferred=int(preferred),
                 action=int(action),
-                reward=tally.reward,
+                reward=state.reward,
             )
-            tally.film.append(moment)
-        tally.reward += sim.step(action)
-        tally.steps += 1
+            state.film.append(moment)
+        state.reward += sim.step(action)
+        state.steps += 1
 
 
 def play_episodes(
@@ -56,14 +62,14 @@ def play_episodes(
     seeds: Sequence[int],
     *,
     max_steps: int,
-    progress: Progress,
+    progress: OnProgress,
     stage: str,
     record: int = 0,
     finished: Callable[[Simulator], None] = lambda sim: None,
 ) -> tuple[tuple[Episode, ...], tuple[Moment, ...]]:
     """One episode for each seed, and the first `record` steps of the first."""
     waiting = list(reversed(seeds))
-    running: dict[Simulator, Tally] = {}
+    running: dict[Simulator, EpisodeState] = {}
     episodes: dict[int | None, Episode] = {}
     film: list[Moment] = []
     steps = 0
@@ -72,26 +78,26 @@ def play_episodes(
             if waiting and sim not in running:
                 seed = waiting.pop()
                 sim.reset(seed)
-                running[sim] = Tally(seed, record=record if seed == seeds[0] else 0)
+                running[sim] = EpisodeState(seed, record=record if seed == seeds[0] else 0)
         play_step(list(running), list(running.values()), agent, tactic)
         steps += len(running)
         for sim in [sim for sim in running if sim.done or sim.steps >= max_steps]:
-            tally = running.pop(sim)
-            episodes[tally.seed] = summary(tally, cut_short=not sim.done)
-            film += tally.film
+            state = running.pop(sim)
+            episodes[state.seed] = summary(state, cut_short=not sim.done)
+            film += state.film
             finished(sim)
         progress(f"{stage}, {steps:,} steps played", len(episodes), len(seeds))
     return tuple(episodes[seed] for seed in seeds), tuple(film)
 
 
-def summary(tally: Tally, *, cut_short: bool = False) -> Episode:
-    assert tally.seed is not None
+def summary(state: EpisodeState, *, cut_short: bool = False) -> Episode:
+    assert state.seed is not None
     return Episode(
-        seed=tally.seed,
-        reward=tally.reward,
-        steps=tally.steps,
-        attacks=tally.attacks,
-        successes=tally.successes,
-        max_perturbation=tally.max_perturbation,
+        seed=state.seed,
+        reward=state.reward,
+        steps=state.steps,
+        attacks=state.attacks,
+        successes=state.successes,
+        max_perturbation=state.max_perturbation,
         cut_short=cut_short,
     )

@@ -1,4 +1,4 @@
-"""Finding actions that lead to a target frame, by the cross-entropy method."""
+"""Finding actions that lead to a target frame, by the cross-entropy method (Rubinstein, 1999)."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from feint.simulation import limits
 from feint.simulation.agent import best_device
 from feint.simulation.observations import Array, Spaces
-from feint.simulation.predictor import load_predictor
+from feint.simulation.predictor.pca import load_predictor
 from feint.simulation.simulator import Simulator
+from feint.support import checks
 from feint.support.files import PathLike
 
 # From action sequences [n, horizon] to how far from the target each ends.
@@ -66,12 +66,12 @@ class CrossEntropy:
 
 def cross_entropy(samples: int | None, elites: int | None, rounds: int | None) -> CrossEntropy:
     """By default, as in the paper: five rounds of 2,000 samples, of which a fifth are kept."""
-    samples = limits.whole("samples", 2000 if samples is None else samples, 1, 10**5)
+    samples = checks.whole_number(2000 if samples is None else samples, "samples", 1, 10**5)
     elites = -(-samples // 5) if elites is None else elites
     return CrossEntropy(
         samples,
-        limits.whole("elites, the best of the samples,", elites, 1, samples),
-        limits.whole("rounds", 5 if rounds is None else rounds, 1),
+        checks.whole_number(elites, "elites", 1, samples),
+        checks.whole_number(5 if rounds is None else rounds, "rounds", 1),
     )
 
 

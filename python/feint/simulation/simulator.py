@@ -44,6 +44,20 @@ def make_env(env: EnvSource, *, preprocess: bool = True) -> gym.Env[Any, Any]:
     An Atari id gets up to 30 no-ops at the start, four frames a step, and a stack of four grey
     84×84 frames, unless `preprocess` is false. Observations that are not arrays are flattened,
     which makes a discrete one one-hot.
+
+    Args:
+        env: a Gymnasium id, or a function that makes an environment.
+        preprocess: give an Atari game the standard preprocessing.
+
+    Returns:
+        A new environment, which the caller closes.
+
+    Raises:
+        UsageError: there is no such environment.
+
+    Example:
+        >>> make_env("PongNoFrameskip-v4").observation_space.shape
+        (4, 84, 84)
     """
     made = _make_by_id(env, preprocess) if isinstance(env, str) else _call(env)
     space = made.observation_space

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feint.simulation import limits
 from feint.simulation.crafting import Crafter
 from feint.simulation.observations import Array
 from feint.simulation.results import Moment
+from feint.support import checks
 
 ANY_OTHER_ACTION = -1
 DEFAULT_BETA = 0.8
 
 
-class Tally:
+class EpisodeState:
     """One running episode."""
 
     def __init__(self, seed: int | None, *stream: int, record: int = 0) -> None:
         self.seed = seed
-        # The agent has dice of its own, so that an attack does not change what it rolls.
+        # The agent has its own random stream, so that an attack does not change what it draws.
         streams = np.random.SeedSequence(None if seed is None else [seed, *stream]).spawn(2)
         self.agent_rng, self.rng = map(np.random.default_rng, streams)
         self.reward = self.max_perturbation = 0.0
@@ -31,17 +31,19 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Strike:
+class Move:
+    """For each episode: what the agent is shown, whether that is an attack, and its aim."""
+
     shown: Array
     attacked: Array
     targets: Array
 
 
 # From float32 observations and the agent's scores on them.
-Tactic = Callable[[Array, Array, Sequence[Tally]], Strike]
+Tactic = Callable[[Array, Array, Sequence[EpisodeState]], Move]
 
 
-def no_attack(observations: Array, scores: Array, tallies: Sequence[Tally]) -> Strike:
+def no_attack(observations: Array, scores: Array, states: Sequence[EpisodeState]) -> Move:
     return _untargeted(observations, attacked=False)
 
 
@@ -50,30 +52,30 @@ def uniform(crafter: Crafter) -> Tactic:
 
 
 def noise(crafter: Crafter) -> Tactic:
-    return lambda observations, _, tallies: _untargeted(
-        crafter.noise(observations, [tally.rng for tally in tallies])
+    return lambda observations, _, states: _untargeted(
+        crafter.noise(observations, [state.rng for state in states])
     )
 
 
 def timed(crafter: Crafter, beta: float, budget: int | None) -> Tactic:
-    beta = limits.share("beta", beta, " It is a difference of two probabilities.")
-    allowed = np.inf if budget is None else limits.whole("budget", budget, 0)
+    beta = checks.share(beta, "beta", " It is a difference of two probabilities.")
+    allowed = np.inf if budget is None else checks.whole_number(budget, "budget", 0)
 
-    def strike(observations: Array, scores: Array, tallies: Sequence[Tally]) -> Strike:
-        affordable = np.array([tally.attacks < allowed for tally in tallies])
+    def move(observations: Array, scores: Array, states: Sequence[EpisodeState]) -> Move:
+        affordable = np.array([state.attacks < allowed for state in states])
         critical = crafter.agent.preference(scores) >= beta
         return targeted(crafter, observations, critical & affordable, scores.argmin(1))
 
-    return strike
+    return move
 
 
-def targeted(crafter: Crafter, observations: Array, attacked: Array, targets: Array) -> Strike:
+def targeted(crafter: Crafter, observations: Array, attacked: Array, targets: Array) -> Move:
     shown = observations
     if attacked.any():
         shown = observations.copy()
         shown[attacked] = crafter.toward(observations[attacked], targets[attacked])
-    return Strike(shown, attacked, targets)
+    return Move(shown, attacked, targets)
 
 
-def _untargeted(shown: Array, attacked: bool = True) -> Strike:
-    return Strike(shown, np.full(len(shown), attacked), np.full(len(shown), ANY_OTHER_ACTION))
+def _untargeted(shown: Array, attacked: bool = True) -> Move:
+    return Move(shown, np.full(len(shown), attacked), np.full(len(shown), ANY_OTHER_ACTION))

@@ -8,14 +8,15 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from feint.simulation import limits, tactics
+from feint.simulation import tactics
 from feint.simulation.agent import Agent, AgentSource
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
 from feint.simulation.enchanting import MAX_HORIZON, Lure
 from feint.simulation.observations import Array, Spaces
 from feint.simulation.planning import LearntModel, cross_entropy
-from feint.simulation.tactics import ANY_OTHER_ACTION, Tactic, Tally
+from feint.simulation.tactics import ANY_OTHER_ACTION, EpisodeState, Tactic
 from feint.simulation.targets import load_target
+from feint.support import checks
 from feint.support.files import PathLike
 
 Env = gym.Env[Any, Any]
@@ -31,7 +32,7 @@ class _Attack(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env, agent: Agent, tactic: Tactic) -> None:
         super().__init__(env)
-        self._agent, self._tactic, self._tally = agent, tactic, Tally(None)
+        self._agent, self._tactic, self._tally = agent, tactic, EpisodeState(None)
         largest = np.finfo(np.float32).max
         low, high = (
             np.where(np.isinf(end), end, end.clip(-largest, largest)).astype(np.float32)
@@ -41,7 +42,7 @@ class _Attack(gym.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._tally = Tally(int(self._tally.rng.integers(2**62)) if seed is None else seed)
+        self._tally = EpisodeState(int(self._tally.rng.integers(2**62)) if seed is None else seed)
         return self._show(observation, info, self._tactic)
 
     def step(self, action: Any) -> tuple[Array, SupportsFloat, bool, bool, Info]:
@@ -54,17 +55,17 @@ class _Attack(gym.Wrapper[Any, Any, Any, Any]):
     def _show(self, observation: Array, info: Info, tactic: Tactic) -> tuple[Array, Info]:
         spaces, true = self._agent.spaces, np.array(observation, np.float32)[None]
         scores = self._agent.scores(true)
-        strike = tactic(true, scores, [self._tally])
-        self._tally.attacks += int(strike.attacked[0])
+        move = tactic(true, scores, [self._tally])
+        self._tally.attacks += int(move.attacked[0])
         notes = {
-            "attacked": bool(strike.attacked[0]),
-            "perturbation": spaces.perturbation(true[0], strike.shown[0]),
+            "attacked": bool(move.attacked[0]),
+            "perturbation": spaces.perturbation(true[0], move.shown[0]),
             "preference": float(self._agent.preference(scores)[0]),
             "true_observation": observation,
         }
-        if strike.attacked[0] and strike.targets[0] != ANY_OTHER_ACTION:
-            notes["target"] = int(strike.targets[0]) + spaces.first_action
-        return strike.shown[0], {**info, "feint": notes}
+        if move.attacked[0] and move.targets[0] != ANY_OTHER_ACTION:
+            notes["target"] = int(move.targets[0]) + spaces.first_action
+        return move.shown[0], {**info, "feint": notes}
 
 
 class _EveryStep(_Attack):
@@ -132,11 +133,11 @@ class EnchantingAttack(_Attack):
         spaces = Spaces(env)
         matched = Agent(agent, spaces, temperature=temperature, sample=sample)
         model, frame = LearntModel(predictor, spaces), load_target(target, spaces)
-        first = limits.whole("start", start, 0)
+        first = checks.whole_number(start, "start", 0)
         lure = Lure(
             Crafter(matched, epsilon, method, iterations),
             cross_entropy(samples, elites, rounds),
-            range(first, first + limits.whole("horizon", horizon, 1, MAX_HORIZON)),
+            range(first, first + checks.whole_number(horizon, "horizon", 1, MAX_HORIZON)),
             lambda _, observation: model.cost(observation, frame),
         )
         super().__init__(env, matched, lure)

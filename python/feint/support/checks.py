@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
-from numbers import Real
+from numbers import Integral, Real
 from typing import NoReturn, TypeVar, cast
 
 from feint.support.errors import UsageError, suggestion
@@ -17,7 +17,7 @@ def whole_number(value: object, what: str, least: int, most: int = 10**9) -> int
     number = _as_float(value)
     if not (number.is_integer() and least <= number <= most):
         _refuse(value, what, f"a whole number from {least} to {most:,}")
-    return int(number)
+    return int(value if isinstance(value, Integral) else number)  # A float has only 53 bits.
 
 
 def share(value: object, what: str, hint: str = "") -> float:
@@ -34,7 +34,7 @@ def positive(value: object, what: str) -> float:
 
 def non_negative(value: object, what: str) -> float:
     if not 0 <= (number := _as_float(value)) < math.inf:
-        _refuse(value, what, "a number that is not negative")
+        _refuse(value, what, "a number of at least 0")
     return number
 
 

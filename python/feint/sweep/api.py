@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from feint.support.checks import whole_number
 from feint.support.errors import UsageError
 from feint.support.extras import require
 from feint.support.files import PathLike, check_output
@@ -14,7 +15,6 @@ from feint.sweep.jobs import Job
 from feint.sweep.results import Progress, Results
 from feint.sweep.store import open_store
 from feint.sweep.study import Study
-from feint.threats.threat import whole_number
 
 MAX_WORKERS = 512
 
@@ -31,12 +31,24 @@ def run(
     """Run the jobs that the store lacks, and return a row for each job of the study.
 
     Args:
+        study: a TOML file, or a `Study`.
         store: the SQLite file; by default the study's own.
         scheduler: the address of a Dask scheduler, a Dask cluster, or a client. By default, a
             cluster is started on this machine.
         workers: how many jobs that local cluster runs at once; by default enough for all cores.
         retry: also run the jobs whose rows are not "done".
         progress: called on this thread, after each job and several times a second.
+
+    Returns:
+        The rows. A job that fails is a row with a `reason`, and raises nothing.
+
+    Raises:
+        UsageError: the study has a mistake, or the cluster can't be reached or used.
+        FileError: the store can't be used.
+        UndecidedError: the scheduler went away. What was finished is stored.
+
+    Example:
+        >>> feint.sweep.run("study.toml", workers=4).to_csv("rows.csv")
     """
     if scheduler is not None and workers is not None:
         raise UsageError("--workers is for a local cluster. Leave it out with --scheduler.")
@@ -88,7 +100,18 @@ def run(
 def load(store: PathLike, *, history: bool = False) -> Results:
     """The rows of the studies in a store, each as it was when it last ran. This needs no Dask.
 
-    With `history`, every stored result instead, also those of inputs that have since changed.
+    Args:
+        store: the SQLite file.
+        history: give every stored result instead, also those of inputs that have since changed.
+
+    Returns:
+        The rows, in the order of their studies.
+
+    Raises:
+        FileError: the file is missing, damaged, not a store, or from a later release.
+
+    Example:
+        >>> feint.sweep.load("study.sqlite").to_dataframe()
     """
     with open_store(Path(store)) as kept:
         return Results(Path(store).name, tuple(kept.history() if history else kept.planned()))

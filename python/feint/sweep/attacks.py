@@ -6,27 +6,14 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from feint.support.errors import suggestion
+from feint.simulation.api import OPTIONS, SHARED_OPTIONS
+from feint.support.checks import one_of
 from feint.sweep.document import Entry
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import Job, Json
-from feint.sweep.rehearsal import Rehearsal
+from feint.sweep.preflight import Preflight
 
-_SHARED = ("env", "episodes", "seed", "max_steps", "sample", "temperature", "preprocess")
-_CRAFTED = (*_SHARED, "epsilon", "method", "iterations")
-AXES = {
-    "none": _SHARED,
-    "noise": (*_SHARED, "epsilon"),
-    "uniform": (*_SHARED, "epsilon"),
-    "timed": (*_CRAFTED, "beta", "budget"),
-    "enchant": (
-        *_CRAFTED,
-        *("predictor", "planner", "target", "horizon", "start", "tolerance"),
-        *("samples", "elites", "rounds"),
-    ),
-}
-"""The options of `feint.simulation.attack` that each tactic varies over."""
-KEYS = ("agent", "tactic", *dict.fromkeys(itertools.chain(*AXES.values())))
+KEYS = ("agent", "tactic", *SHARED_OPTIONS, *dict.fromkeys(itertools.chain(*OPTIONS.values())))
 _FILES = ("predictor", "target")
 _REAL = ("epsilon", "beta", "temperature", "tolerance")
 _KINDS = {"env": str, "method": str, "planner": str, "sample": bool, "preprocess": bool}
@@ -38,9 +25,9 @@ class Attacks:
         self._axes = {key: table[key].alternatives() for key in KEYS if key in table}
         usable = {"agent", "tactic"}
         for entry in self._axes["tactic"]:
-            if entry.of_kind(str) not in AXES:
-                entry.refuse(f"There is no tactic '{entry.value}'.{suggestion(entry.value, AXES)}")
-            usable.update(AXES[entry.value])
+            with entry.blamed():
+                one_of(entry.of_kind(str), "tactic", OPTIONS)
+            usable.update(self._keys(entry))
         for key in self._axes:
             if key not in usable:
                 table[key].refuse(f"No tactic of this table has a use for `{key}`. Leave it out.")
@@ -51,7 +38,7 @@ class Attacks:
             for tactic in self._axes["tactic"]
         )
 
-    def jobs(self, inputs: Inputs, limits: Json, rehearsal: Rehearsal) -> Iterator[Job]:
+    def jobs(self, inputs: Inputs, limits: Json, preflight: Preflight) -> Iterator[Job]:
         known = {str(e.value): inputs.file(e) for key in _FILES for e in self._axes.get(key, ())}
         for agent, tactic in itertools.product(self._axes["agent"], self._axes["tactic"]):
             file, policy = inputs.policy(agent)
@@ -67,11 +54,11 @@ class Attacks:
                     settings=policy.settings(),
                     files={key: known[entries[key].value] for key in _FILES if key in written},
                 )
-                rehearsal.in_simulator(job, entries, policy)
+                preflight.in_simulator(job, entries, policy)
                 yield job
 
     def _keys(self, tactic: Entry) -> list[str]:
-        return [key for key in AXES[tactic.value] if key in self._axes]
+        return [key for key in (*SHARED_OPTIONS, *OPTIONS[tactic.value]) if key in self._axes]
 
 
 def _value(entry: Entry) -> object:

@@ -23,7 +23,7 @@ from feint.sweep.backlog import Backlog
 from feint.sweep.jobs import Job, Outcome, feint_version
 
 ATTEMPTS = 3
-_ROLL_CALL_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 @dataclass(eq=False)
@@ -60,9 +60,9 @@ class Dispatcher:
         self._workers: dict[str, _Worker] = {}
         self._answers: queue.SimpleQueue[tuple[_Attempt, Outcome | FeintError]]
         self._answers = queue.SimpleQueue()
-        self._suspects: deque[Job] = deque()
-        self._deaths: Counter[str] = Counter()
-        self._next_roll_call = 0.0
+        self._to_retry: deque[Job] = deque()
+        self._crashes: Counter[str] = Counter()
+        self._next_poll = 0.0
 
     @property
     def workers(self) -> int:
@@ -73,12 +73,12 @@ class Dispatcher:
     ) -> Iterator[list[tuple[Job, Outcome]]]:
         """Yield what has ended, if only an empty list, several times a second."""
         backlog = Backlog(jobs)
-        while backlog or self._suspects or any(w.running for w in self._workers.values()):
-            is_due = time.monotonic() >= self._next_roll_call
-            ended = self._judged(self._call_roll()) if is_due else []
+        while backlog or self._to_retry or any(w.running for w in self._workers.values()):
+            is_due = time.monotonic() >= self._next_poll
+            ended = self._final_outcomes(self._poll_workers()) if is_due else []
             for worker in self._workers.values():
                 self._fill(worker, backlog, is_needed)
-            yield ended + self._judged(self._collect())
+            yield ended + self._final_outcomes(self._collect())
 
     def close(self) -> None:
         """Stop this sweep's jobs, and take its files off the workers."""
@@ -90,7 +90,7 @@ class Dispatcher:
                     attempt.abandon()
             self._client.run(remote.release, self._sweep, on_error="ignore")
 
-    def _call_roll(self) -> list[tuple[Job, Outcome]]:
+    def _poll_workers(self) -> list[tuple[Job, Outcome]]:
         try:
             present = self._client.nthreads() if self._client.status == "running" else None
         except (OSError, AttributeError):  # A client that has lost its scheduler holds None.
@@ -99,7 +99,7 @@ class Dispatcher:
             raise UndecidedError(
                 "The scheduler is gone. What was finished is stored: run the study again."
             )
-        self._next_roll_call = time.monotonic() + _ROLL_CALL_SECONDS
+        self._next_poll = time.monotonic() + _POLL_SECONDS
         for address, cores in present.items():
             if address not in self._workers:
                 threads = min(cores, self._threads)
@@ -112,8 +112,8 @@ class Dispatcher:
         return lost
 
     def _fill(self, worker: _Worker, backlog: Backlog, is_needed: Callable[[Job], bool]) -> None:
-        if self._suspects and not worker.running:
-            self._start(_Attempt(self._suspects.popleft(), worker, 0, alone=True))
+        if self._to_retry and not worker.running:
+            self._start(_Attempt(self._to_retry.popleft(), worker, 0, alone=True))
         if any(attempt.alone for attempt in worker.running.values()):
             return
         for slot in range(worker.slots):
@@ -125,9 +125,9 @@ class Dispatcher:
         attempt.worker.running[attempt.slot] = attempt
         attempt.worker.last[attempt.slot] = attempt.job
         # Any call may hang on a worker that has just died, so none is made on the main thread.
-        threading.Thread(target=self._attend, args=[attempt], daemon=True).start()
+        threading.Thread(target=self._submit, args=[attempt], daemon=True).start()
 
-    def _attend(self, attempt: _Attempt) -> None:
+    def _submit(self, attempt: _Attempt) -> None:
         worker, answer = attempt.worker, Outcome("crashed", "It was abandoned.")
         try:
             self._deliver(worker, attempt.job)
@@ -166,7 +166,7 @@ class Dispatcher:
 
     def _collect(self) -> list[tuple[Job, Outcome]]:
         try:
-            attempt, answer = self._answers.get(timeout=_ROLL_CALL_SECONDS)
+            attempt, answer = self._answers.get(timeout=_POLL_SECONDS)
         except queue.Empty:
             return []
         if isinstance(answer, FeintError):
@@ -179,17 +179,19 @@ class Dispatcher:
         if answer.reason == remote.RESTARTED:
             attempt.worker.has.clear()
         # If it was the scheduler that went, this raises before the job is blamed.
-        return [(attempt.job, answer), *self._call_roll()]
+        return [(attempt.job, answer), *self._poll_workers()]
 
-    def _judged(self, ended: list[tuple[Job, Outcome]]) -> list[tuple[Job, Outcome]]:
-        return [(job, final) for job, outcome in ended if (final := self._judge(job, outcome))]
+    def _final_outcomes(self, ended: list[tuple[Job, Outcome]]) -> list[tuple[Job, Outcome]]:
+        return [
+            (job, final) for job, outcome in ended if (final := self._final_outcome(job, outcome))
+        ]
 
-    def _judge(self, job: Job, outcome: Outcome) -> Outcome | None:
+    def _final_outcome(self, job: Job, outcome: Outcome) -> Outcome | None:
         """The outcome to store, or None if the job gets another try."""
         if outcome.status != "crashed":
             return outcome
-        self._deaths[job.key] += 1
-        if self._deaths[job.key] < ATTEMPTS:
-            self._suspects.append(job)
+        self._crashes[job.key] += 1
+        if self._crashes[job.key] < ATTEMPTS:
+            self._to_retry.append(job)
             return None
         return replace(outcome, reason=f"It crashed in all {ATTEMPTS} tries. {outcome.reason}")

@@ -63,7 +63,7 @@ class Entry:
                 self.refuse(f"The key `{key}` is missing.")
 
     def refuse(self, message: str) -> NoReturn:
-        raise UsageError(f"{self._place()}: {message}")
+        raise UsageError(f"{self._place()}: {message}", argument=str(self.file))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -71,9 +71,10 @@ class Entry:
         try:
             yield
         except FeintError as error:
-            if re.match(rf"{re.escape(str(self.file))}(, line \d+)?: ", str(error)):
+            if error.argument == str(self.file):  # It has its line already.
                 raise
-            raise type(error)(f"{self._place()}: {error}") from None
+            message = f"{self._place()}: {error}"
+            raise type(error)(message, reason=error.reason, argument=str(self.file)) from None
 
     def _child(self, step: str | int) -> Entry:
         return Entry(self.file, self.source, (*self.route, step), self.value[step])

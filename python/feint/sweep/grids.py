@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from feint.model.constants import normalise
-from feint.support.errors import UsageError, suggestion
+from feint.support.checks import non_negative, whole_number
+from feint.support.errors import suggestion
 from feint.sweep.document import Entry
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import File, Job, Json
-from feint.sweep.rehearsal import Rehearsal
-from feint.threats.threat import MAX_EPSILON, Threat, parse_features, whole_number
+from feint.sweep.preflight import Preflight
+from feint.threats.threat import MAX_EPSILON, Threat, parse_features
 
 if TYPE_CHECKING:
     from feint.languages.model import Model
@@ -71,7 +72,7 @@ class Grid:
         variants = sum(product(*AXES[entry.value.lower()]) for entry in self._axes["analysis"])
         return constants * product("model", "policy", "property") * variants
 
-    def jobs(self, inputs: Inputs, limits: Json, rehearsal: Rehearsal) -> Iterator[Job]:
+    def jobs(self, inputs: Inputs, limits: Json, preflight: Preflight) -> Iterator[Job]:
         variants = list(self._variants())
         for entry, file, model in self._models(inputs):
             queries = self._queries(model, inputs)
@@ -107,7 +108,7 @@ class Grid:
                         settings=settings,
                     )
                     entries = variant.entries | {"property": source}
-                    rehearsal.on_model(job, entries, model, policy, query)
+                    preflight.on_model(job, entries, model, policy, query)
                     yield job
 
     def _models(self, inputs: Inputs) -> Iterator[tuple[Entry, File, Model]]:
@@ -178,19 +179,13 @@ def _arguments(entries: dict[str, Entry]) -> tuple[Json, Json]:
         "clip" in entries and entries["clip"].of_kind(bool),
     )
     stated = {
-        "alpha": read("alpha", _alpha),
+        "alpha": read("alpha", lambda value: non_negative(value, "α")),
         "budget": read("budget", lambda value: whole_number(value, "The budget", 0, MAX_BUDGET)),
     }
     arguments = threat.to_json() | {key: v for key, v in stated.items() if v is not None}
     names = ",".join(name if own is None else f"{name}:{own}" for name, own in features.items())
     shown = epsilon if None in features.values() else threat.epsilon
     return arguments, {"features": None, "epsilon": shown} | arguments | {"features": names}
-
-
-def _alpha(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e308:
-        raise UsageError(f"α must be a number of at least 0, without quotes, not {value!r}.")
-    return float(value)
 
 
 def _check_features(variant: _Variant, observed: tuple[str, ...], policy: File) -> None:

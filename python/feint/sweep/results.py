@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import re
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from feint.support import hooks, progress
 from feint.support.extras import require
 from feint.support.files import PathLike, replacing
 from feint.sweep import columns
@@ -41,12 +41,16 @@ class Row:
     """In UTC, as ISO 8601."""
 
 
-@dataclass(frozen=True)
-class Progress:
-    ended: int
-    total: int
-    """The jobs that this run has to do."""
-    workers: int
+@dataclass(frozen=True, init=False)
+class Progress(progress.Progress):
+    """A `feint.Progress` whose `total` is the jobs that this run has to do."""
+
+    ended: int = 0
+    workers: int = 0
+
+    def __init__(self, ended: int, total: int, workers: int) -> None:
+        phase = f"workers: {workers}" if workers else "waiting for workers"
+        vars(self).update(phase=phase, done=ended, ended=ended, total=total, workers=workers)
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +85,7 @@ class Results:
 
     def to_html(self, path: PathLike) -> None:
         """Write a report that compares the policies, as one page that needs no network."""
-        import_module("feint.report.sweep").write(self, path)
+        hooks.write_sweep_report(self, path)
 
 
 def _inert(value: object) -> object:

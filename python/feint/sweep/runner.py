@@ -12,13 +12,12 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import feint
-from feint.support.errors import FeintError, UndecidedError
+from feint.support.errors import FeintError, Reason, UndecidedError
 from feint.support.extras import require
 from feint.support.limits import resident_memory
 from feint.sweep.calls import analyse
@@ -40,7 +39,7 @@ class Runner:
             loaded = time.perf_counter()
             outcome = call()
         except UndecidedError as error:
-            outcome = _unfinished(self._renamed(str(error), job))
+            outcome = _unfinished(self._renamed(str(error), job), error.reason)
         except FeintError as error:
             outcome = Outcome("failed", self._renamed(str(error), job))
         except Exception as error:  # a user's environment can raise anything
@@ -59,17 +58,17 @@ class Runner:
         policy, cache = self._policy(job), self._keep("cache", job.group(), feint.Cache)
         (query,) = model.queries(text)
         options = {"max_memory": memory, "threads": self._threads, "cache": cache} | job.limits
-        # An import that takes seconds is not the job's to pay for.
-        import_module("stormpy")
         if job.analysis in ("fgsm", "impact"):
+            # An import that takes seconds is not the job's to pay for.
             require("torch", "FGSM", "torch")
-            import_module("torch")
+            import torch  # noqa: F401
 
         def call() -> Outcome:
             result = analyse(job, model, policy, query, **options)
             notes = tuple(self._renamed(note, job) for note in result.notes)
             entry = replace(result, notes=notes).to_json() | {"queries": result.queries}
-            outcome = Outcome("done") if result.complete else _unfinished(" ".join(notes))
+            unfinished = _unfinished(" ".join(notes), result.limit)
+            outcome = Outcome("done") if result.complete else unfinished
             return replace(outcome, result=entry, seconds=result.seconds)
 
         return call
@@ -104,8 +103,10 @@ class Runner:
         return message
 
 
-def _unfinished(reason: str) -> Outcome:
-    return Outcome("timeout" if "time limit" in reason else "incomplete", reason or "Undecided.")
+def _unfinished(message: str, limit: Reason | None) -> Outcome:
+    return Outcome(
+        "timeout" if limit == Reason.TIME_LIMIT else "incomplete", message or "Undecided."
+    )
 
 
 def _end_with_worker() -> None:

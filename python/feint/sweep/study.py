@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
+from feint.support.checks import whole_number
 from feint.support.files import PathLike
 from feint.support.resources import memory_limit
-from feint.sweep import attacks, grids
+from feint.sweep import grids
 from feint.sweep.document import Entry, read_document
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import MAX_JOBS, Job, Json, canonical
-from feint.sweep.rehearsal import Rehearsal
-from feint.threats.threat import whole_number
+from feint.sweep.preflight import Preflight
 
 VERSION = 1
 _LIMITS = ("timeout", "max_states", "max_memory")
@@ -22,6 +23,16 @@ class Study:
     """Reads a study and every file that it names, and raises the first mistake with its line.
 
     `len(study)` is the number of its jobs.
+
+    Args:
+        path: the TOML file. Paths in it start at its folder.
+
+    Raises:
+        FeintError: for a mistake in the study, or in a file that it names.
+
+    Example:
+        >>> len(feint.sweep.Study("study.toml"))
+        36
     """
 
     path: Path
@@ -40,10 +51,10 @@ class Study:
         parts = _parts(root, top)
         _check_size(root, sum(part.least_size() for part, _ in parts))
 
-        inputs, rehearsal = Inputs(), Rehearsal()
+        inputs, preflight = Inputs(), Preflight()
         jobs: dict[str, Job] = {}
         for part, limits in parts:
-            for job in part.jobs(inputs, limits, rehearsal):
+            for job in part.jobs(inputs, limits, preflight):
                 jobs.setdefault(job.key + canonical(job.labels), job)
                 _check_size(root, len(jobs))
         self._jobs, self._contents = list(jobs.values()), inputs.contents
@@ -56,7 +67,7 @@ class Study:
         return f"Study({str(self.path)!r})"
 
 
-def _parts(root: Entry, top: dict[str, Entry]) -> list[tuple[grids.Grid | attacks.Attacks, Json]]:
+def _parts(root: Entry, top: dict[str, Entry]) -> list[tuple[Any, Json]]:
     """Each table with its limits. What a [[grid]] leaves out, it takes from the top of the file."""
     tables = [(root, top)] if top.keys() & set(grids.KEYS) or "attack" not in top else []
     if "grid" in top:
@@ -69,9 +80,10 @@ def _parts(root: Entry, top: dict[str, Entry]) -> list[tuple[grids.Grid | attack
         for _, table in on_models:
             if key in table and table[key] not in used:
                 table[key].refuse(f"Only 'verify' has a use for `{key}`. Add it to `analysis`.")
-    parts: list[tuple[grids.Grid | attacks.Attacks, Json]]
-    parts = [(grid, _limits(table)) for grid, table in on_models]
+    parts: list[tuple[Any, Json]] = [(grid, _limits(table)) for grid, table in on_models]
     for place in top["attack"].alternatives() if "attack" in top else ():
+        with place.blamed():
+            from feint.sweep import attacks  # It needs the extra `atari`.
         table = place.table((*attacks.KEYS, "timeout"))
         parts.append((attacks.Attacks(place, table), _limits(top | table)))
     return parts

@@ -1,4 +1,4 @@
-"""Finding what an analysis would refuse, by starting it and stopping at its first step."""
+"""Checks a job's arguments in advance, by starting it and stopping at its first step."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class _Started(Exception):
     """The analysis has accepted its arguments."""
 
 
-class Rehearsal:
+class Preflight:
     """Tries only the jobs that bring a new value, so a product of 10 × 10 takes 19 tries."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Rehearsal:
             with contextlib.suppress(_Started):
                 start()
         except FeintError as error:
-            named = [entry for entry in new if str(error).startswith(f"{entry.key} ")]
+            named = [entry for entry in new if entry.key == error.argument]
             with (named[0] if named else new[0] if len(new) == 1 else suspect).blamed():
                 raise
 

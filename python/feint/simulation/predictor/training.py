@@ -6,14 +6,14 @@ import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from feint.simulation import limits
 from feint.simulation.agent import Agent, AgentSource, best_device, path_of
-from feint.simulation.learning import Learner, new_predictor
-from feint.simulation.play import Play, collect
-from feint.simulation.predictor import Layout, load_predictor
-from feint.simulation.progress import Progress, silent
+from feint.simulation.episodes import OnProgress, silent
+from feint.simulation.predictor.learning import Learner, new_predictor
+from feint.simulation.predictor.pca import Layout, load_predictor
+from feint.simulation.predictor.recording import Play, collect
 from feint.simulation.results import JSON_VERSION, Json
 from feint.simulation.simulator import EnvSource, simulators
+from feint.support import checks
 from feint.support.errors import UsageError
 from feint.support.files import PathLike, check_output
 
@@ -51,17 +51,42 @@ def train_predictor(
     width: int | None = None,
     seed: int = 0,
     preprocess: bool = True,
-    progress: Progress = silent,
+    progress: OnProgress = silent,
 ) -> PredictorResult:
     """Train the video prediction model that the enchanting attack plans with.
 
     Play is recorded beside `output`, in NAME.play.npz. Both files are taken up again if they
     exist, so the same call resumes a run, and a call with more `updates` extends it.
+
+    Args:
+        env: a Gymnasium id, or a function that makes a new environment at each call.
+        output: the file for the weights.
+        agent: its play is recorded, with bursts of random actions. Without it, play is random.
+        frames: how much play to record. The last 5% is held out.
+        updates: gradient steps in all.
+        components: the principal components of a frame; 256 by default.
+        width: of the hidden layers; 256 by default.
+        seed: of the play and of the training.
+        preprocess: give an Atari game the standard preprocessing.
+        progress: called with the name of the stage, the work done and the work in all.
+
+    Returns:
+        The files, and the errors on held-out play.
+
+    Raises:
+        UsageError: an option is out of range, or an existing file was made for something else.
+        FileError: a file can't be written, or an existing one is not feint's.
+
+    Example:
+        >>> train_predictor("PongNoFrameskip-v4", "pong.pt", agent="pong.onnx").errors
     """
-    frames = limits.whole("frames", frames, 100)
-    updates, seed = limits.whole("updates", updates, 1), limits.whole("seed", seed, 0, 2**62)
+    frames = checks.whole_number(frames, "frames", 100)
+    updates, seed = (
+        checks.whole_number(updates, "updates", 1),
+        checks.whole_number(seed, "seed", 0, 2**62),
+    )
     sizes = {
-        name: limits.whole(name, value, 4, 4096)
+        name: checks.whole_number(value, name, 4, 4096)
         for name, value in (("components", components), ("width", width))
         if value is not None
     }

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from feint.simulation.observations import Array, Spaces
-from feint.simulation.play import EPISODE_END, Play
-from feint.simulation.predictor import Layout, Predictor
+from feint.simulation.predictor.pca import Layout, Predictor
+from feint.simulation.predictor.recording import EPISODE_END, Play
 
 # Updates take turns at these lengths: short clips teach the most, long ones keep rollouts stable.
 _CLIP_LENGTHS = (3, 6, 12, 6, 40)

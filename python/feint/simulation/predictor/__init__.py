@@ -1,0 +1,1 @@
+"""The video prediction models that the enchanting attack plans with, and their training."""
