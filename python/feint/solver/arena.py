@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.model.query import And, Atom, Formula, Not, Or
+from feint.model import formulas
+from feint.model.query import Formula
 from feint.solver.graph import Graph
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
@@ -76,17 +76,7 @@ class Arena:
 
     def holds(self, formula: Formula) -> Bools:
         """Where a Boolean combination of atoms is true."""
-        if isinstance(formula, Atom):
-            return self.atoms[formula.node]
-        if isinstance(formula, Not):
-            return ~self.holds(formula.operand)
-        assert isinstance(formula, And | Or)
-        conjunction = isinstance(formula, And)
-        return reduce(
-            np.logical_and if conjunction else np.logical_or,
-            map(self.holds, formula.operands),
-            np.full(self.graph.states, conjunction),
-        )
+        return formulas.holds(formula, self.atoms.__getitem__)
 
     def schedule(self, orders: NDArray[np.int64] | None = None) -> _core.Schedule:
         """From sorted rows of node, first step, last step and decision."""

@@ -6,23 +6,17 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
+from feint.model import formulas
 from feint.model.query import (
-    And,
     Atom,
-    CumulativeReward,
     Direction,
-    Formula,
     Nested,
-    Next,
-    Not,
     Objective,
-    Or,
     Probability,
-    ReachReward,
-    Until,
 )
 from feint.solver.arena import Arena
 from feint.solver.numbers import (
@@ -52,52 +46,33 @@ def without_nested(
     model: SparseModel, objective: Objective, evaluate: Evaluate, watch: Watch | None
 ) -> tuple[SparseModel, Objective]:
     """The same question over further atoms. The model itself is returned if none were needed."""
-    resolver = _Resolver(model, evaluate, watch)
-    objective = resolver.objective(objective, outermost=True)
+    resolver = _Resolver(model, objective, evaluate, watch)
+    objective = cast(Objective, formulas.fold(objective, resolver.resolved))
     if len(resolver.atoms) == len(model.atoms):
         return model, objective
     return replace(model, atoms=resolver.atoms), objective
 
 
 class _Resolver:
-    def __init__(self, model: SparseModel, evaluate: Evaluate, watch: Watch | None) -> None:
+    def __init__(
+        self, model: SparseModel, outer: Objective, evaluate: Evaluate, watch: Watch | None
+    ) -> None:
         self.atoms = dict(model.atoms)
         self._model = replace(model, atoms=self.atoms, reward=None, exact_reward=None)
         self._outer = model
-        self._outer_structure: int | None = None
+        self._outer_structure = None if isinstance(outer, Probability) else outer.structure
         self._evaluate = evaluate
         self._watch = watch
-        # By identity: W and <=> share subformulas, and hashing would visit each use.
-        self._done: dict[int, Formula] = {}
 
-    def objective(self, objective: Objective, outermost: bool = False) -> Objective:
-        if isinstance(objective, Probability):
-            return Probability(self._formula(objective.path))
-        if outermost:
-            self._outer_structure = objective.structure
-        if isinstance(objective, CumulativeReward):
-            return objective
-        return ReachReward(objective.structure, self._formula(objective.target))
-
-    def _formula(self, formula: Formula) -> Formula:
-        if id(formula) not in self._done:
-            self._done[id(formula)] = self._rebuilt(formula)
-        return self._done[id(formula)]
-
-    def _rebuilt(self, formula: Formula) -> Formula:
-        if isinstance(formula, Not | Next):
-            return replace(formula, operand=self._formula(formula.operand))
-        if isinstance(formula, And | Or):
-            return replace(formula, operands=tuple(map(self._formula, formula.operands)))
-        if isinstance(formula, Until):
-            left, right = self._formula(formula.left), self._formula(formula.right)
-            return replace(formula, left=left, right=right)
-        if isinstance(formula, Nested):
-            truth = self._truth(formula)
-            node = min([0, *self.atoms]) - 1
-            self.atoms[node] = truth
-            return Atom(node)
-        return formula
+    def resolved(self, part: formulas.Part, inner: list[formulas.Part]) -> formulas.Part:
+        """The part over its resolved children; an operator becomes a new atom."""
+        part = formulas.with_children(part, inner)
+        if not isinstance(part, Nested):
+            return part
+        truth = self._truth(part)
+        node = min([0, *self.atoms]) - 1
+        self.atoms[node] = truth
+        return Atom(node)
 
     @cached_property
     def _rounded(self) -> Arena:
@@ -110,7 +85,7 @@ class _Resolver:
     def _truth(self, nested: Nested) -> Bools:
         if self._model.frontier.any():
             raise HiddenByFrontierError("A P or R inside a property needs the whole model.")
-        objective, threshold = self.objective(nested.objective), nested.threshold.value
+        objective, threshold = nested.objective, nested.threshold.value
         meets = _RELATIONS[nested.threshold.relation]
         everywhere = np.arange(self._model.states, dtype=np.uint32)
         arena = replace(self._rounded, roots=everywhere, reward=self._reward(objective))

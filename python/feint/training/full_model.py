@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, is_dataclass
-from typing import Any
-
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from feint import _core
-from feint.model.query import Atom, Query
+from feint.model import formulas
+from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
 from feint.solver.problem import UNCONTROLLED, SparseModel
 from feint.support.errors import LimitError
@@ -25,7 +23,7 @@ class FullModel:
     def __init__(self, query: Query, matched: MatchedPolicy) -> None:
         program, actions = query.program, len(matched.actions)
         dynamics, controlled = _core.Dynamics(program), controlled_actions(program, matched)
-        atoms = sorted(_atoms(query.objective))
+        atoms = sorted(formulas.atoms(query.objective))
         structure = getattr(query.objective, "structure", None)
         rewards = [] if structure is None else [structure]
         built = _core.explore(
@@ -90,11 +88,3 @@ class FullModel:
 def _go_on(_states: int) -> bool:
     """Polling lets Ctrl-C through."""
     return False
-
-
-def _atoms(part: Any) -> set[int]:
-    if isinstance(part, Atom):
-        return {part.node}
-    if is_dataclass(part):
-        part = tuple(getattr(part, field.name) for field in fields(part))
-    return set().union(*map(_atoms, part)) if isinstance(part, tuple) else set()

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from feint import _core
 from feint.languages.model import Model
+from feint.model import formulas
 from feint.model.query import (
-    And,
-    Atom,
     CumulativeReward,
     Formula,
-    Not,
-    Or,
     Query,
     ReachReward,
-    Until,
 )
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
@@ -73,11 +68,10 @@ class Goal:
         if isinstance(objective, ReachReward):
             target = _condition(query, objective.target)
             return target and Goal(sign, _DISCOUNT, always, target, objective.structure, sign < 0)
-        path = objective.path
-        while isinstance(path, Not):
-            path, sign = path.operand, -sign
-        if not isinstance(path, Until) or path.first > 0:
+        path, negated = formulas.plain_until(objective.path) or (None, False)
+        if path is None or path.first > 0:
             return None
+        sign = -sign if negated else sign
         stay, target = _condition(query, path.left), _condition(query, path.right)
         return Goal(sign, _discount(path.last), stay, target) if stay and target else None
 
@@ -94,15 +88,8 @@ def _discount(steps: int | None) -> float:
 
 def _condition(query: Query, formula: Formula) -> Condition | None:
     """The test of a formula that speaks of one state alone."""
-    if isinstance(formula, Atom):
-        simulator = _core.Simulator(_core.Dynamics(query.program), [], None, formula.node)
-        return lambda states: simulator.inspect(states)[1]
-    if isinstance(formula, Not):
-        inner = _condition(query, formula.operand)
-        return None if inner is None else lambda states: ~inner(states)
-    if isinstance(formula, And | Or):
-        parts = [part for each in formula.operands if (part := _condition(query, each))]
-        join = np.logical_and if isinstance(formula, And) else np.logical_or
-        if len(parts) == len(formula.operands):
-            return lambda states: reduce(join, (part(states) for part in parts))
-    return None
+    if formulas.is_temporal(formula) or formulas.has_nested_operator(formula):
+        return None
+    dynamics = _core.Dynamics(query.program)
+    tests = {node: _core.Simulator(dynamics, [], None, node) for node in formulas.atoms(formula)}
+    return lambda states: formulas.holds(formula, lambda node: tests[node].inspect(states)[1])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
+from feint.model.formulas import plain_until
 from feint.model.query import CumulativeReward, Direction, Objective, Probability
 from feint.solver.arena import Arena
 from feint.solver.numbers import (
@@ -24,7 +25,7 @@ from feint.solver.numbers import (
     widened,
 )
 from feint.solver.problem import Rules
-from feint.solver.unbounded.objectives import between, plain_until
+from feint.solver.unbounded.objectives import between
 from feint.solver.unbounded.reachability import reach
 from feint.solver.unbounded.rewards import reach_reward
 

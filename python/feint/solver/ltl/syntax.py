@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feint.model.formulas import Part, children, with_children
 from feint.model.query import (
     And,
-    Atom,
     Formula,
     Nested,
     Next,
     Not,
     Or,
-    Probability,
-    ReachReward,
     Until,
 )
 from feint.solver.ltl.terms import FALSE, TRUE, Kind, Terms, bottom_up
@@ -27,12 +26,12 @@ class _Numbering:
     parts, so deep formulas would overflow the stack or take exponential time."""
 
     def __init__(self) -> None:
-        self.formulas: list[Formula] = []
+        self.formulas: list[Any] = []
         self.operands: list[list[int]] = []
         self.temporal: list[bool] = []
         self._by_shape: dict[tuple[object, ...], int] = {}
         self._by_identity: dict[int, int] = {}
-        self._objects: dict[int, Formula] = {}
+        self._objects: dict[int, Part] = {}
 
     def number(self, formula: Formula) -> int:
         self._objects[id(formula)] = formula
@@ -45,7 +44,7 @@ class _Numbering:
 
     def _add(self, identity: int, operands: list[int]) -> int:
         formula = self._objects[identity]
-        shape = (type(formula), _split(formula)[1], *operands)
+        shape = (_split(formula)[1], *operands)
         if shape not in self._by_shape:
             self._by_shape[shape] = len(self.formulas)
             self.formulas.append(formula)
@@ -55,21 +54,10 @@ class _Numbering:
         return self._by_shape[shape]
 
 
-def _split(formula: Formula) -> tuple[Sequence[Formula], Hashable]:
-    """The formulas directly inside, and all else that tells it from others of its type."""
-    match formula:
-        case Not(operand) | Next(operand):
-            return [operand], None
-        case And(operands) | Or(operands):
-            return operands, None
-        case Until(left, right, first, last):
-            return [left, right], (first, last)
-        case Nested(Probability(path), direction, threshold):
-            return [path], (None, direction, threshold)
-        case Nested(ReachReward(structure, target), direction, threshold):
-            return [target], (structure, direction, threshold)
-        case Atom() | Nested():
-            return [], formula
+def _split(formula: Part) -> tuple[Sequence[Part], Hashable]:
+    """The parts directly inside, and all else that tells it from others."""
+    inner = children(formula)
+    return inner, with_children(formula, [None] * len(inner))
 
 
 def leaves(formula: Formula) -> list[Formula]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.model.query import And, Direction, Formula, Next, Not, Or, ReachReward, Until
+from feint.model.formulas import plain_until
+from feint.model.query import Direction, Formula, Not, ReachReward
 from feint.solver.arena import Arena
 from feint.solver.numbers import (
     LOWER,
@@ -23,24 +24,6 @@ from feint.solver.unbounded.reachability import Outcome, reach
 from feint.solver.unbounded.rewards import reach_reward
 
 _MAX_LEAVES_WITH_FRONTIER = 10
-
-
-def is_temporal(formula: Formula) -> bool:
-    if isinstance(formula, Not):
-        return is_temporal(formula.operand)
-    if isinstance(formula, And | Or):
-        return any(map(is_temporal, formula.operands))
-    return isinstance(formula, Next | Until)
-
-
-def plain_until(path: Formula) -> tuple[Until, bool] | None:
-    """If `path` is one U over state formulas: that, and whether it is negated."""
-    negated = False
-    while isinstance(path, Not):
-        path, negated = path.operand, not negated
-    if isinstance(path, Until) and not (is_temporal(path.left) or is_temporal(path.right)):
-        return path, negated
-    return None
 
 
 def between(low: Values, high: Values, direction: Direction) -> Values:
