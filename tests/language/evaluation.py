@@ -22,6 +22,8 @@ _FUNCTIONS = {
     Op.MIN: lambda *values: min(values),
     Op.MAX: lambda *values: max(values),
     Op.MOD: lambda value, divisor: value % abs(divisor),
+    Op.FLOOR: math.floor,
+    Op.CEIL: math.ceil,
     Op.TO_REAL: float,
 }
 

@@ -31,6 +31,16 @@ def test_renaming_applies_inside_formulas():
     assert [(command.module, command.line) for command in loading] == [(0, 18), (1, 18)]
 
 
+def test_renaming_applies_to_functions():
+    base = "formula f = floor(x/2); module a x : [0..3]; [] true -> (x'=min(f, 2)+func(min, x, 0));"
+    copy = " endmodule module b = a [x=y, min=max, floor=ceil] endmodule"
+    program = Model.from_text(base + copy).program
+    values = node_values(program, (3, 3))
+    assert [values[c.branches[0].assignments[0][1]] for c in program.commands] == [1 + 0, 2 + 3]
+    with pytest.raises(ModelError, match="renames min to mx, which is no function"):
+        _ = Model.from_text(base + copy.replace("max", "mx")).program
+
+
 def test_outline_with_open_constants():
     model = Model(COURIERS, "slip=0.1")
     assert model.open_constants == {"N": "int"}

@@ -8,6 +8,7 @@ from typing import Any
 
 from feint.languages.prism import operators
 from feint.languages.prism.syntax import Definition, Temporal, Term
+from feint.languages.prism.tokens import FUNCTIONS
 from feint.model import arithmetic, constants
 from feint.model.graph import FALSE, TRUE, Graph, TooLarge
 from feint.model.limits import MAX_RENAMED_OPERANDS
@@ -119,6 +120,9 @@ class Compiler:
 
     def _apply_within_limits(self, term: Term, operands: list[Any], scope: Scope) -> Any:
         if scope is not self.top:
+            is_call = term.type == "FUNCTION" and term.text not in self.kinds
+            if is_call and term.text in scope.renaming:
+                term = _renamed_function(term, scope.renaming[term.text])
             self._copied += len(operands)
             if self._copied > MAX_RENAMED_OPERANDS:
                 raise Fault(
@@ -174,6 +178,16 @@ def missing_constants(definitions: list[Definition], at: int) -> Fault:
     )
     example = ",".join(f"{name}=…" for name in names)
     return Fault(at, f"The {subject} no value. Give it as --const {example} (Python: constants=).")
+
+
+def _renamed_function(call: Term, name: str) -> Term:
+    if name not in FUNCTIONS:
+        raise Fault(
+            call.at,
+            f"A copy of this module renames {call.text} to {name}, which is no function."
+            f"{suggestion(name, FUNCTIONS)}",
+        )
+    return Term(call.type, name, call.at, call.operands)
 
 
 def _enter(name: Term, expanding: dict[str, None]) -> None:

@@ -62,6 +62,8 @@ def _add_infix(left: Term, operator: Term, waiting: _Waiting) -> None:
             if other.text == operator.text and other.text in _JOINING:
                 operands += (left, *operator.operands)
                 return
+            if other.text == operator.text == "^":
+                break  # PRISM's parser groups powers from the right.
             if level == _UNTIL or other.text == "=>":
                 raise Fault(
                     operator.at,
