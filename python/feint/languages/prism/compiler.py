@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from feint.languages.prism import modules, operators, syntax
-from feint.languages.prism.expressions import Compiler, Scope, missing_constants
+from feint.languages.prism.expressions import Compiler, Namespace, missing_constants
 from feint.languages.prism.modules import Instance
 from feint.languages.prism.syntax import Term
 from feint.model.arithmetic import INT_MAX, INT_MIN
@@ -40,7 +40,7 @@ def open_constants(model: syntax.ModelFile, given: Mapping[str, str]) -> list[sy
     return [d for d in model.definitions if d.body is None and d.name.text not in given]
 
 
-class _Slot(NamedTuple):
+class _Declared(NamedTuple):
     number: int
     type: Type
     owner: Term | None
@@ -59,7 +59,7 @@ class _ModelCompiler(Compiler):
         self._model = model
         self._instances = instances
         self._actions = {name: index for index, name in enumerate(modules.actions(instances))}
-        self._slots: dict[str, _Slot] = {}
+        self._variables: dict[str, _Declared] = {}
         self._global_writers: dict[tuple[str, str], Term | None] = {}
 
     def run(self) -> Compiled:
@@ -74,9 +74,11 @@ class _ModelCompiler(Compiler):
         commands: list[Command] = []
         module = 0
         for instance in self._instances:
-            scope = self._scope(instance)
-            variables += (self._variable(each, instance, scope) for each in instance.variables)
-            commands += (self._command(each, module, instance, scope) for each in instance.commands)
+            namespace = self._namespace(instance)
+            variables += (self._variable(each, instance, namespace) for each in instance.variables)
+            commands += (
+                self._command(each, module, instance, namespace) for each in instance.commands
+            )
             module += instance.name is not None
 
         rewards = self._rewards()
@@ -103,31 +105,33 @@ class _ModelCompiler(Compiler):
     def _declare_variables(self) -> None:
         for instance in self._instances:
             for variable in instance.variables:
-                name, index = instance.renamed(variable.name), len(self._slots)
+                name, index = instance.renamed(variable.name), len(self._variables)
                 self.declare(name, "variable")
-                self._slots[name.text] = _Slot(index, variable.type, instance.name)
+                self._variables[name.text] = _Declared(index, variable.type, instance.name)
                 node = Node(Op.VARIABLE, variable.type, (), index)
                 self.top.values[name.text] = self.graph.leaf(node)
 
-    def _scope(self, instance: Instance) -> Scope:
+    def _namespace(self, instance: Instance) -> Namespace:
         if not instance.renaming:
             return self.top
-        scope = Scope({old: new.text for old, new in instance.renaming.items()})
+        namespace = Namespace({old: new.text for old, new in instance.renaming.items()})
         for old, new in instance.renaming.items():
             is_formula = self.kinds.get(old) == "formula"
-            if is_formula and self.value(Term("NAME", old, new.at), scope) != self.value(new):
+            if is_formula and self.value(Term("NAME", old, new.at), namespace) != self.value(new):
                 raise Fault(
                     new.at,
                     f"The formula {old} is expanded before renaming, so it can't become "
                     f"{new.text}. Rename the variables and constants in it instead.",
                 )
-        return scope
+        return namespace
 
-    def _variable(self, variable: syntax.Variable, instance: Instance, scope: Scope) -> Variable:
+    def _variable(
+        self, variable: syntax.Variable, instance: Instance, namespace: Namespace
+    ) -> Variable:
         name = instance.renamed(variable.name)
 
         def whole(term: Term, what: str) -> int:
-            value = self.value(term, scope)
+            value = self.value(term, namespace)
             return int(self.constant(term, value, variable.type, f"{what} of {name.text}").value)
 
         low, high = (0, 1) if variable.type == Type.BOOL else (INT_MIN, INT_MAX)
@@ -152,33 +156,36 @@ class _ModelCompiler(Compiler):
         return Variable(name.text, variable.type, low, high, initial, self._source.line(name.at))
 
     def _command(
-        self, command: syntax.Command, module: int, instance: Instance, scope: Scope
+        self, command: syntax.Command, module: int, instance: Instance, namespace: Namespace
     ) -> Command:
         action = instance.renamed(command.action).text
-        guard = self.condition(command.guard, scope)
+        guard = self.condition(command.guard, namespace)
         branches = []
         for probability, update in command.branches:
-            weight = self.real(probability, scope)
+            weight = self.real(probability, namespace)
             assignments: dict[int, int] = {}
             for target, term in update:
-                slot = self._target(target, action, instance)
-                if slot.number in assignments:
+                declared = self._target(target, action, instance)
+                if declared.number in assignments:
                     raise Fault(target.at, f"This update assigns {target.text} twice.")
-                assignments[slot.number] = operators.require(
-                    self.graph, term, self.value(term, scope), boolean=slot.type == Type.BOOL
+                assignments[declared.number] = operators.require(
+                    self.graph,
+                    term,
+                    self.value(term, namespace),
+                    boolean=declared.type == Type.BOOL,
                 )
             branches.append(Branch(weight, tuple(assignments.items())))
         line = self._source.line(command.action.at)
         return Command(module, self._actions.get(action, -1), guard, tuple(branches), line)
 
-    def _target(self, target: Term, action: str, instance: Instance) -> _Slot:
+    def _target(self, target: Term, action: str, instance: Instance) -> _Declared:
         name = instance.renamed(target).text
-        slot = self._slots.get(name)
-        if slot is None:
+        declared = self._variables.get(name)
+        if declared is None:
             if name in self.kinds:
                 raise Fault(target.at, f"{name} is a {self.kinds[name]}, and can't be updated.")
-            raise Fault(target.at, f"Unknown variable '{name}'.{suggestion(name, self._slots)}")
-        if slot.owner is None:
+            raise Fault(target.at, f"Unknown variable '{name}'.{suggestion(name, self._variables)}")
+        if declared.owner is None:
             writer = self._global_writers.setdefault((action, name), instance.name)
             if action and writer and writer is not instance.name:
                 raise Fault(
@@ -186,13 +193,13 @@ class _ModelCompiler(Compiler):
                     f"The module {writer.text} also updates the global variable {name} on "
                     f"[{action}]. Only one of the modules that synchronise may do so.",
                 )
-        elif slot.owner is not instance.name:
+        elif declared.owner is not instance.name:
             raise Fault(
                 target.at,
-                f"Only the module {slot.owner.text} may update its variable {name}. "
+                f"Only the module {declared.owner.text} may update its variable {name}. "
                 "To share it, declare it global.",
             )
-        return slot
+        return declared
 
     def _rewards(self) -> tuple[Rewards, ...]:
         structures, names = [], set()

@@ -20,7 +20,7 @@ BUILT_IN_LABELS = ('"deadlock"', '"init"')
 
 
 @dataclass
-class Scope:
+class Namespace:
     """The top level, or a renamed module."""
 
     renaming: Mapping[str, str] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Scope:
 class Compiler:
     def __init__(self, graph: Graph, given: Mapping[str, str]) -> None:
         self.graph = graph
-        self.top = Scope()
+        self.top = Namespace()
         self.kinds: dict[str, str] = {}
         """What each declared name is, for messages. A label's name has its quotes."""
         self._given = given
@@ -51,9 +51,9 @@ class Compiler:
             self.declare(definition.name, definition.kind)
             self._definitions[definition.name.text] = definition
 
-    def value(self, term: Term, scope: Scope | None = None) -> Any:
+    def value(self, term: Term, namespace: Namespace | None = None) -> Any:
         """Compile a term. A loop, as neither terms nor chains of formulas have a bounded depth."""
-        scope = scope or self.top
+        namespace = namespace or self.top
         pending: list[tuple[Term, list[Any] | Definition]] = []
         expanding: dict[str, None] = {}
         while True:
@@ -61,15 +61,15 @@ class Compiler:
                 pending.append((term, []))
                 term = term.operands[0]
                 continue
-            value = scope.values.get(term.text)
+            value = namespace.values.get(term.text)
             if value is None:
                 definition = self._definitions.get(term.text)
-                if definition and definition.body and self._expands_in(definition, scope):
+                if definition and definition.body and self._expands_in(definition, namespace):
                     _enter(term, expanding)
                     pending.append((term, definition))
                     term = definition.body
                     continue
-                value = scope.values[term.text] = self._leaf(term, scope)
+                value = namespace.values[term.text] = self._leaf(term, namespace)
             while pending:
                 parent, done = pending[-1]
                 if isinstance(done, list):
@@ -77,19 +77,19 @@ class Compiler:
                     if len(done) < len(parent.operands):
                         term = parent.operands[len(done)]
                         break
-                    value = self._apply_within_limits(parent, done, scope)
+                    value = self._apply_within_limits(parent, done, namespace)
                 else:
                     del expanding[parent.text]
-                    value = scope.values[parent.text] = self._defined(done, value)
+                    value = namespace.values[parent.text] = self._defined(done, value)
                 pending.pop()
             else:
                 return value
 
-    def condition(self, term: Term, scope: Scope | None = None) -> int:
-        return operators.require(self.graph, term, self.value(term, scope), boolean=True)
+    def condition(self, term: Term, namespace: Namespace | None = None) -> int:
+        return operators.require(self.graph, term, self.value(term, namespace), boolean=True)
 
-    def real(self, term: Term, scope: Scope | None = None) -> int:
-        node = operators.require(self.graph, term, self.value(term, scope), boolean=False)
+    def real(self, term: Term, namespace: Namespace | None = None) -> int:
+        node = operators.require(self.graph, term, self.value(term, namespace), boolean=False)
         try:
             return self.graph.to_real(node)
         except TooLarge as error:
@@ -118,11 +118,11 @@ class Compiler:
         """The value of a label that has no definition left to compile."""
         raise Fault(term.at, "A label can stand only in a property. Use a formula here.")
 
-    def _apply_within_limits(self, term: Term, operands: list[Any], scope: Scope) -> Any:
-        if scope is not self.top:
+    def _apply_within_limits(self, term: Term, operands: list[Any], namespace: Namespace) -> Any:
+        if namespace is not self.top:
             is_call = term.type == "FUNCTION" and term.text not in self.kinds
-            if is_call and term.text in scope.renaming:
-                term = _renamed_function(term, scope.renaming[term.text])
+            if is_call and term.text in namespace.renaming:
+                term = _renamed_function(term, namespace.renaming[term.text])
             self._copied += len(operands)
             if self._copied > MAX_RENAMED_OPERANDS:
                 raise Fault(
@@ -134,9 +134,9 @@ class Compiler:
         except TooLarge as error:
             raise Fault(term.at, str(error)) from None
 
-    def _expands_in(self, definition: Definition, scope: Scope) -> bool:
+    def _expands_in(self, definition: Definition, namespace: Namespace) -> bool:
         """Formulas are expanded before renaming; a constant's definition is never renamed."""
-        return scope is self.top or definition.kind == "formula"
+        return namespace is self.top or definition.kind == "formula"
 
     def _defined(self, definition: Definition, value: Any) -> Any:
         assert definition.body
@@ -150,7 +150,7 @@ class Compiler:
         what = f"The constant {definition.name.text}"
         return self.graph.leaf(self.constant(definition.body, value, definition.type, what))
 
-    def _leaf(self, term: Term, scope: Scope) -> Any:
+    def _leaf(self, term: Term, namespace: Namespace) -> Any:
         if term.type == "LITERAL":
             try:
                 return self.graph.leaf(arithmetic.number(term.text))
@@ -158,8 +158,8 @@ class Compiler:
                 raise Fault(term.at, f"This number is too large: it gives {error}.") from None
         if term.type == "QUOTED":
             return self.label(term)
-        if scope is not self.top:
-            return self.value(Term("NAME", scope.renaming.get(term.text, term.text), term.at))
+        if namespace is not self.top:
+            return self.value(Term("NAME", namespace.renaming.get(term.text, term.text), term.at))
         name = term.text
         if (definition := self._definitions.get(name)) and definition.type is not None:
             if name not in self._given:

@@ -14,9 +14,9 @@ import lark
 from lark import Lark, UnexpectedToken
 from lark.lexer import Lexer
 
-from feint.languages.prism.rules import Rules
 from feint.languages.prism.syntax import ModelFile, PropertiesFile, Term
 from feint.languages.prism.tokens import FUNCTIONS, model_tokens, property_tokens
+from feint.languages.prism.tree_builder import TreeBuilder
 from feint.model.source import Fault, Source
 from feint.support.errors import suggestion
 
@@ -83,7 +83,7 @@ def _parser() -> Lark:
         parser="lalr",
         lexer=_ReadyTokens,
         start=["model", "properties", "expression"],
-        transformer=Rules(),
+        transformer=TreeBuilder(),
         keep_all_tokens=True,
         cache=_table_file(),
     )

@@ -1,4 +1,4 @@
-"""From a flat chain of operands and operators to a tree, without recursion.
+"""Turns a flat chain of operands and operators into a tree, by Dijkstra's shunting yard.
 
 An operator waits on a stack until a looser one arrives. In `a - b * c + d`, `+` closes `*` and the
 negation, and joins the sum that waits below them: the result is +(a, neg(*(b, c)), d).

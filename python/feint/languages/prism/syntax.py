@@ -1,4 +1,4 @@
-"""Models and properties as they were written. Each `at`, `start` and `end` is a text offset."""
+"""The syntax tree of models and properties. Each `at`, `start` and `end` is a text offset."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What each rule of prism.lark builds. A method gets the rule's children, punctuation included."""
+"""Builds the syntax tree. Each method gets the children of its rule in prism.lark, with signs."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _TYPES = {
 }
 
 
-class Rules:
+class TreeBuilder:
     def model(self, items: Children) -> syntax.ModelFile:
         model = syntax.ModelFile()
         has_type = False
