@@ -15,8 +15,9 @@ from feint.analysis.engine.verdict import STALLING, Outcome
 from feint.analysis.options import Options
 from feint.analysis.results import Effect, FeatureImpact, Result
 from feint.explore.explorer import Explorer
-from feint.explore.scope import has_nested_operator, scope_of
+from feint.explore.scope import scope_of
 from feint.languages.model import Model
+from feint.model.formulas import has_nested_operator
 from feint.model.query import Probability, Query
 from feint.model.rewards import reward_structure
 from feint.policies.policy import Policy

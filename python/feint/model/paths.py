@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from feint.model.formulas import Part, children
 from feint.model.graph import TRUE, Graph, TooLarge
 from feint.model.limits import MAX_PATH_DEPTH, MAX_PATH_SIZE
 from feint.model.program import Op
@@ -15,8 +16,6 @@ from feint.model.query import (
     Next,
     Not,
     Or,
-    Probability,
-    ReachReward,
     Until,
 )
 
@@ -62,33 +61,18 @@ def temporal(
     return Not(Until(Atom(TRUE) if letter == "G" else not_left, not_right, first, last))
 
 
-def is_temporal(formula: Formula) -> bool:
-    """Whether it has a temporal operator outside any nested P or R."""
-    if isinstance(formula, Not | And | Or):
-        return any(map(is_temporal, _children(formula)))
-    return isinstance(formula, Next | Until)
-
-
 def check_size(formula: Formula) -> None:
     """Whoever reads a formula may recurse over it, and visit a shared part each time."""
-    level, size = [formula], 0
+    level: list[Part] = [formula]
+    size = 0
     for _ in range(MAX_PATH_DEPTH):
         size += len(level)
         if size > MAX_PATH_SIZE:
             raise TooLarge(f"This property has more operators than the limit, {MAX_PATH_SIZE:,}.")
-        if not (level := [child for parent in level for child in _children(parent)]):
+        if not (level := [child for parent in level for child in _operands(parent)]):
             return
     raise TooLarge(f"This property is nested deeper than the limit of {MAX_PATH_DEPTH}.")
 
 
-def _children(formula: Formula) -> tuple[Formula, ...]:
-    match formula:
-        case Not(operand) | Next(operand):
-            return (operand,)
-        case And(operands) | Or(operands):
-            return operands
-        case Until(left, right):
-            return left, right
-        case Nested(Probability(operand) | ReachReward(_, operand)):
-            return (operand,)
-    return ()
+def _operands(formula: Part) -> list[Part]:
+    return children(formula.objective if isinstance(formula, Nested) else formula)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from feint.analysis.options import Options
 from feint.explore.bound_policy import BoundPolicy
 from feint.explore.cache import Cache
-from feint.explore.scope import has_nested_operator
 from feint.languages.model import Model
+from feint.model.formulas import has_nested_operator
 from feint.model.query import Query
 from feint.policies.policy import Policy
 from feint.support.checks import non_negative, one_of, whole_number

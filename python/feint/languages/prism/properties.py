@@ -11,6 +11,7 @@ from feint.languages.prism import operators, parser, syntax
 from feint.languages.prism.expressions import BUILT_IN_LABELS, Compiler
 from feint.languages.prism.syntax import Operator, Temporal, Term
 from feint.model import paths
+from feint.model.formulas import is_temporal
 from feint.model.front_end import Compiled
 from feint.model.graph import TooLarge
 from feint.model.program import Node, Op, Program, Type
@@ -197,7 +198,7 @@ class _PropertyCompiler(Compiler):
         if term.is_cumulative:
             return CumulativeReward(structure, self._steps(path, values[-1]))
         is_reach = isinstance(path, Temporal) and path.text == "F" and not path.relation
-        if not is_reach or paths.is_temporal(values[-1].right):
+        if not is_reach or is_temporal(values[-1].right):
             raise Fault(
                 path.at,
                 "R supports only C<=k, and F without a step bound or further temporal operators.",
