@@ -9,32 +9,58 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.model.query import And, Atom, Formula, Nested, Next, Not, Objective, Or, Until
+from feint.model.query import (
+    And,
+    Atom,
+    Computed,
+    Expression,
+    Formula,
+    Next,
+    Not,
+    Objective,
+    Or,
+    RewardBounded,
+    RewardObjective,
+    StateOperator,
+    StateValue,
+    Until,
+)
 
-Part = Formula | Objective
+Part = Expression | Objective
 
 _P = TypeVar("_P", bound=Part)
 _T = TypeVar("_T")
 
 
 def children(part: Part) -> list[Part]:
-    """The formulas and objectives directly inside."""
-    if isinstance(part, And | Or):
-        return list(part.operands)
-    return [value for value in vars(part).values() if isinstance(value, Part)]
+    """The formulas, expressions and objectives directly inside."""
+    return [child for held in _holders(part).values() for child in _listed(held)]
 
 
 def with_children(part: _P, inner: list[Any]) -> _P:
     """A copy of `part` with `inner` in the places of its `children`."""
-    if isinstance(part, And | Or):
-        return type(part)(tuple(inner))
-    names = [name for name, value in vars(part).items() if isinstance(value, Part)]
-    return replace(part, **dict(zip(names, inner, strict=True)))
+    rest = iter(inner)
+    changes: dict[str, Any] = {
+        name: tuple(islice(rest, len(held))) if isinstance(held, tuple) else next(rest)
+        for name, held in _holders(part).items()
+    }
+    return replace(part, **changes)
+
+
+def _holders(part: Part) -> dict[str, Any]:
+    """The fields that hold a part, or a tuple of them."""
+    fields = vars(part).items()
+    return {name: held for name, held in fields if all(isinstance(p, Part) for p in _listed(held))}
+
+
+def _listed(held: Any) -> tuple[Any, ...]:
+    return held if isinstance(held, tuple) else (held,)
 
 
 def parts(root: Part) -> Iterator[Part]:
@@ -64,8 +90,16 @@ def atoms(root: Part) -> tuple[int, ...]:
     return tuple(dict.fromkeys(part.node for part in parts(root) if isinstance(part, Atom)))
 
 
+def own_structures(part: Part) -> tuple[int, ...]:
+    """The reward structures that it reads, those of its children aside."""
+    if isinstance(part, RewardBounded):
+        return tuple(structure for structure, _ in part.bounds)
+    return (part.structure,) if isinstance(part, RewardObjective | StateValue) else ()
+
+
 def has_nested_operator(root: Part) -> bool:
-    return any(isinstance(part, Nested) for part in parts(root))
+    """Whether some part has to be solved by itself, and would so pick its own attacker."""
+    return any(isinstance(part, StateOperator | Computed) for part in parts(root))
 
 
 def is_temporal(formula: Part) -> bool:

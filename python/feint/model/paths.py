@@ -15,6 +15,7 @@ from feint.model.query import (
     Nested,
     Next,
     Not,
+    Optimum,
     Or,
     Until,
 )
@@ -61,7 +62,7 @@ def temporal(
     return Not(Until(Atom(TRUE) if letter == "G" else not_left, not_right, first, last))
 
 
-def check_size(formula: Formula) -> None:
+def check_size(formula: Part) -> None:
     """Whoever reads a formula may recurse over it, and visit a shared part each time."""
     level: list[Part] = [formula]
     size = 0
@@ -75,4 +76,4 @@ def check_size(formula: Formula) -> None:
 
 
 def _operands(formula: Part) -> list[Part]:
-    return children(formula.objective if isinstance(formula, Nested) else formula)
+    return children(formula.objective if isinstance(formula, Nested | Optimum) else formula)

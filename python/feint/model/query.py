@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from feint.model.program import Program
+from feint.model.program import Op, Program, Type
+from feint.support.errors import ModelError
 
 Direction = Literal["min", "max"]
 
@@ -53,16 +54,47 @@ class Until:
 
 
 @dataclass(frozen=True)
+class Threshold:
+    relation: Literal["<", "<=", ">", ">="]
+    value: Fraction
+
+
+# Objectives: what a P, R, T or S operator measures. A `structure` indexes the rewards of the
+# query's program, which may have more of them than the model's.
+
+
+@dataclass(frozen=True)
 class Probability:
     path: Formula
 
 
 @dataclass(frozen=True)
+class RewardBounded:
+    """P [ left U^{rew{"r"}<=b, …} right ] over state formulas, or if `negated` its complement.
+
+    A run must be in `right` at a step by which the sum of each structure meets its threshold.
+    """
+
+    left: Formula
+    right: Formula
+    bounds: tuple[tuple[int, Threshold], ...]
+    negated: bool = False
+
+
+@dataclass(frozen=True)
 class ReachReward:
-    """R [ F target ]; `structure` indexes `Program.rewards`, and `target` is not temporal."""
+    """R [ F target ], where `target` is not temporal. T is this with a reward of 1 a step."""
 
     structure: int
     target: Formula
+
+
+@dataclass(frozen=True)
+class CoSafeReward:
+    """R [ path ]: the reward until a run has shown that it satisfies `path`."""
+
+    structure: int
+    path: Formula
 
 
 @dataclass(frozen=True)
@@ -73,13 +105,65 @@ class CumulativeReward:
     steps: int
 
 
-Objective = Probability | ReachReward | CumulativeReward
+@dataclass(frozen=True)
+class InstantReward:
+    """R [ I=step ]. The structure has state rewards only."""
+
+    structure: int
+    step: int
 
 
 @dataclass(frozen=True)
-class Threshold:
-    relation: Literal["<", "<=", ">", ">="]
-    value: Fraction
+class TotalReward:
+    """R [ C ]."""
+
+    structure: int
+
+
+@dataclass(frozen=True)
+class DiscountedReward:
+    """R [ Cdiscount=discount ]: the reward of step k counts discount^k times, from k = 0."""
+
+    structure: int
+    discount: Fraction
+    """At least 0, and below 1."""
+
+
+@dataclass(frozen=True)
+class LongRunReward:
+    """R [ S ] or R [ LRA ]: the mean reward of a step."""
+
+    structure: int
+
+
+@dataclass(frozen=True)
+class SteadyState:
+    """S [ condition ] or LRA [ condition ]: the share of the steps at which it holds."""
+
+    condition: Formula
+
+
+@dataclass(frozen=True)
+class Computed:
+    """An expression as a whole property. A truth value is 1 or 0, with the threshold >=1."""
+
+    expression: Expression
+
+
+RewardObjective = (
+    ReachReward
+    | CoSafeReward
+    | CumulativeReward
+    | InstantReward
+    | TotalReward
+    | DiscountedReward
+    | LongRunReward
+)
+ProbabilityObjective = Probability | RewardBounded | SteadyState
+Objective = ProbabilityObjective | RewardObjective | Computed
+
+
+# Expressions: a number or a truth value in each state.
 
 
 @dataclass(frozen=True)
@@ -91,7 +175,65 @@ class Nested:
     threshold: Threshold
 
 
-Formula = Atom | Not | And | Or | Next | Until | Nested
+@dataclass(frozen=True)
+class Optimum:
+    """An operator with =? inside a property. With no direction, both must give the same."""
+
+    objective: Objective
+    direction: Direction | None
+
+
+@dataclass(frozen=True)
+class Exists:
+    """E [ path ]: some run satisfies it, however unlikely. A [ path ] is !E [ !path ]."""
+
+    path: Formula
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+    exact: Fraction | None
+
+
+@dataclass(frozen=True)
+class StateValue:
+    """A number that depends on the state alone, as the state reward of a structure."""
+
+    structure: int
+    type: Type
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """As a Node, over expressions. NOT, AND and OR are written as Not, And and Or."""
+
+    op: Op
+    type: Type
+    operands: tuple[Expression, ...]
+
+
+FilterKind = Literal[
+    "min", "max", "range", "sum", "avg", "count", "first", "state", "forall", "exists",
+    "argmin", "argmax",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Filter:
+    """filter(kind, operand, states), over all reachable states. "range" is only ever outermost."""
+
+    kind: FilterKind
+    operand: Expression
+    states: Formula
+    order: tuple[Expression, ...] = ()
+    """For "first": the variables, by which states are sorted."""
+
+
+StateOperator = Nested | Exists | Arithmetic | Filter
+"""In a formula, these are truth values that the solver must compute before it can go on."""
+Formula = Atom | Not | And | Or | Next | Until | StateOperator
+Expression = Formula | Optimum | Number | StateValue
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +244,19 @@ class Query:
     context: str
     """The declarations of its properties file, or "": `context + text` compiles on its own."""
     program: Program
-    """The model's program, with further nodes for the atoms."""
+    """The model's program, with further nodes for the atoms and further reward structures."""
     objective: Objective
     directions: tuple[Direction, ...]
     """Both for P=?. For a bare threshold, the one that threatens it: max for P<=p."""
     threshold: Threshold | None
+    filter: Direction | None = None
+    """For filter(min, …, "init") or max: which initial state counts, whatever the direction."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A property of a file that can't be compiled, while the others may be."""
+
+    text: str
+    name: str | None
+    error: ModelError
