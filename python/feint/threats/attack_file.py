@@ -1,13 +1,15 @@
-"""The JSON file of an attack, as docs/attack-files.md describes it."""
+"""The JSON file of an attack, as docs/formats.md describes it."""
 
 from __future__ import annotations
 
 import itertools
 import json
 import math
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from feint.analysis.results import to_plain
+import msgspec
+from msgspec import Meta, Struct
+
 from feint.support.errors import FileError, UsageError
 from feint.support.files import PathLike, read_bytes, replacing
 from feint.threats.attack import Attack, Rule, Source
@@ -16,35 +18,69 @@ from feint.threats.threat import MAX_EPSILON, Threat
 FORMAT = "feint-attack"
 VERSION = 1
 
-_LARGEST = 2**63 - 1
 _LAST_STEP = 2**62
-_MOST_MEMORY = 2**31 - 1
-_KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+_Step = Annotated[int, Meta(ge=0, le=_LAST_STEP)]
+_Memory = Annotated[int, Meta(ge=0, lt=2**31)]
 
 T = TypeVar("T")
 
 
-class _DamageError(Exception):
-    pass
+class _Model(Struct):
+    name: str
+    sha256: str | None
+    constants: dict[str, Any]
+
+
+class _Policy(Struct):
+    name: str
+    sha256: str | None
+    settings: dict[str, Any]
+
+
+class _Threat(Struct):
+    features: dict[str, Any]
+    norm: str
+    clip: bool
+
+
+class _Head(Struct):
+    model: _Model
+    policy: _Policy
+    property: str
+    declarations: str
+    direction: Literal["min", "max"]
+    value: float | Literal["inf", "-inf"]
+    variables: tuple[str, ...]
+    rules: list[Any]
+    budget: _Memory | None = None
+
+
+class _Rule(Struct, forbid_unknown_fields=True):
+    state: tuple[Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)], ...]
+    offset: dict[str, Annotated[int, Meta(ge=-MAX_EPSILON, le=MAX_EPSILON)]]
+    action: str | None = None
+    steps: tuple[_Step, _Step] | None = None
+    spent: _Memory = 0
+    mode: _Memory = 0
+    next_mode: _Memory | None = None
 
 
 def write(attack: Attack, path: PathLike) -> None:
-    model, policy = attack.model, attack.policy
     head = {
         "format": FORMAT,
         "version": VERSION,
-        "model": {"name": model.name, "sha256": model.digest, "constants": model.settings},
-        "policy": {"name": policy.name, "sha256": policy.digest, "settings": policy.settings},
+        "model": msgspec.structs.asdict(_Model(*attack.model)),
+        "policy": msgspec.structs.asdict(_Policy(*attack.policy)),
         "property": attack.property,
         "declarations": attack.declarations,
         "direction": attack.direction,
-        "value": attack.value,
-        "threat": attack.threat,
+        "value": str(attack.value) if math.isinf(attack.value) else attack.value,
+        "threat": attack.threat.to_json(),
         "budget": attack.budget,
         "variables": attack.variables,
     }
     # One line for each field and each rule, so that the file can be read and compared.
-    fields = "".join(f' "{key}": {json.dumps(to_plain(value))},\n' for key, value in head.items())
+    fields = "".join(f' "{key}": {json.dumps(value)},\n' for key, value in head.items())
     rules = ",\n".join(f"  {json.dumps(_rule_fields(rule))}" for rule in attack.rules)
     with replacing(path) as scratch:
         scratch.write_text(f'{{\n{fields} "rules": [\n{rules}\n ]\n}}\n', encoding="utf-8")
@@ -69,98 +105,54 @@ def read(path: PathLike) -> Attack:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise FileError(f'{path} is not an attack file: it lacks "format": "{FORMAT}". {advice}')
     try:
-        if (version := _integer(document.get("version"), '"version"', 1)) > VERSION:
+        version = _convert(document.get("version"), int, '"version" must be a number')
+        if not 1 <= version <= VERSION:
             raise FileError(
                 f"{path} has the format version {version}, and this feint reads up to {VERSION}. "
                 "Upgrade feint."
             )
         return _attack(document)
-    except (_DamageError, UsageError) as error:
+    except UsageError as error:
         raise FileError(f"The attack file {path} is damaged: {error} {advice}") from None
 
 
-def _field(record: dict[str, Any], key: str, kind: type[T]) -> T:
-    if not isinstance(value := record.get(key), kind):
-        raise _DamageError(f'"{key}" must be {_KINDS[kind]}.')
-    return value
-
-
-def _integer(value: object, what: str, least: int, most: int = _LARGEST) -> int:
-    if type(value) is not int or not least <= value <= most:
-        raise _DamageError(f"{what} must be a whole number from {least} to {most}.")
-    return value
-
-
-def _source(document: dict[str, Any], key: str, settings: str) -> Source:
-    record = _field(document, key, dict)
-    digest = None if record.get("sha256", "") is None else _field(record, "sha256", str)
-    return Source(_field(record, "name", str), digest, _field(record, settings, dict))
+def _convert(value: object, kind: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except (ValueError, OverflowError) as error:  # also text that is no Unicode
+        raise UsageError(f"{where}: {error}.") from None
 
 
 def _attack(document: dict[str, Any]) -> Attack:
-    threat = _field(document, "threat", dict)
-    variables = tuple(_field(document, "variables", list))
-    if not all(isinstance(name, str) for name in variables):
-        raise _DamageError('"variables" must list names.')
-    direction, value, budget = (document.get(key) for key in ("direction", "value", "budget"))
-    if direction != "min" and direction != "max":
-        raise _DamageError('"direction" must be "min" or "max".')
-    is_number = isinstance(value, int | float) and (abs(value) < 1e308 or math.inf == abs(value))
-    if not is_number and value not in ("inf", "-inf"):
-        raise _DamageError('"value" must be a number.')
-    rules = []
-    for number, record in enumerate(_field(document, "rules", list), 1):
-        try:
-            rules.append(_rule(record, len(variables)))
-        except _DamageError as error:
-            raise _DamageError(f"in rule {number}, {error}") from None
+    head = _convert(document, _Head, "in its head")
+    threat = _convert(document.get("threat"), _Threat, '"threat" must be an object of its kind')
+    if math.isnan(value := float(head.value)):
+        raise UsageError('"value" must be a number.')
     attack = Attack(
-        _source(document, "model", "constants"),
-        _source(document, "policy", "settings"),
-        _field(document, "property", str),
-        _field(document, "declarations", str),
-        direction,
-        float(document["value"]),
-        Threat(
-            _field(threat, "features", dict),
-            norm=_field(threat, "norm", str),
-            clip=_field(threat, "clip", bool),
-        ),
-        None if budget is None else _integer(budget, '"budget"', 0, _MOST_MEMORY),
-        variables,
-        tuple(rules),
+        Source(*msgspec.structs.astuple(head.model)),
+        Source(*msgspec.structs.astuple(head.policy)),
+        head.property,
+        head.declarations,
+        head.direction,
+        value,
+        Threat(**msgspec.structs.asdict(threat)),
+        head.budget,
+        head.variables,
+        tuple(_rule(rule, f"in rule {n}", head) for n, rule in enumerate(head.rules, 1)),
     )
-    _refuse_overlaps(attack)
-    return attack
-
-
-def _rule(record: object, variables: int) -> Rule:
-    if not isinstance(record, dict) or not record.keys() <= set(Rule._fields):
-        raise _DamageError(f"the fields must be among {', '.join(Rule._fields)}.")
-    state = _field(record, "state", list)
-    if len(state) != variables:
-        raise _DamageError(f'"state" must have {variables} values.')
-    steps = None
-    if "steps" in record:
-        if len(pair := _field(record, "steps", list)) != 2:
-            raise _DamageError('"steps" must hold a first and a last step.')
-        first = _integer(pair[0], "a step", 0, _LAST_STEP)
-        steps = first, _integer(pair[1], "the last step", first, _LAST_STEP)
-    mode = _integer(record.get("mode", 0), '"mode"', 0, _MOST_MEMORY)
-    offset = _field(record, "offset", dict)
-    return Rule(
-        tuple(_integer(value, "a value", -_LARGEST - 1) for value in state),
-        {k: v for k, v in offset.items() if _integer(v, "an offset", -MAX_EPSILON, MAX_EPSILON)},
-        _field(record, "action", str) if "action" in record else None,
-        steps,
-        _integer(record.get("spent", 0), '"spent"', 0, _MOST_MEMORY),
-        mode,
-        _integer(record.get("next_mode", mode), '"next_mode"', 0, _MOST_MEMORY),
-    )
-
-
-def _refuse_overlaps(attack: Attack) -> None:
     for rules in attack._by_situation.values():
         spans = sorted(rule.steps or (0, _LAST_STEP) for rule in rules)
         if any(later[0] <= earlier[1] for earlier, later in itertools.pairwise(spans)):
-            raise _DamageError(f"two rules apply at once in the state {list(rules[0].state)}.")
+            raise UsageError(f"two rules apply at once in the state {list(rules[0].state)}.")
+    return attack
+
+
+def _rule(record: object, where: str, head: _Head) -> Rule:
+    rule = _convert(record, _Rule, where)
+    if len(rule.state) != len(head.variables):
+        raise UsageError(f'{where}, "state" must have {len(head.variables)} values.')
+    if rule.steps and rule.steps[0] > rule.steps[1]:
+        raise UsageError(f"{where}, the last step comes before the first.")
+    offset = {name: entry for name, entry in rule.offset.items() if entry}
+    next_mode = rule.mode if rule.next_mode is None else rule.next_mode
+    return Rule(rule.state, offset, rule.action, rule.steps, rule.spent, rule.mode, next_mode)
