@@ -76,7 +76,7 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_stderr(folder):
     ("model", "flags", "place"),
     [
         (ENDLESS, ["-p", "P=? [F x<0]"], ("explore", "explorer.py")),
-        (WALK, ["-p", "Pmax=? [F x=0]"], ("<lambda>", "storm.py")),
+        (WALK, ["-p", "Pmax=? [F x=0]"], ("<lambda>", "handover.py")),
     ],
     ids=["exploring", "in Storm"],
 )

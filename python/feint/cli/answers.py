@@ -34,7 +34,9 @@ class Answers:
         """Run an analysis with the command's options and cache, and book its cost."""
         if self._cache is None:
             self._cache = feint.Cache()
-        options = {"cache": self._cache, **self.job.options(), **kwargs}
+        options: dict[str, Any] = {"cache": self._cache, **self.job.options()}
+        timeouts = [t for t in (options["timeout"], kwargs.get("timeout")) if t is not None]
+        options |= kwargs | {"timeout": min(timeouts, default=None)}
         self.job.progress.announce("preparing")
         try:
             result = self.job.call(analysis, *args, **options)

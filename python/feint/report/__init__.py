@@ -2,5 +2,6 @@
 
 from feint.report.figures import plot
 from feint.report.page import write_report
+from feint.report.supporting import supporting_results
 
-__all__ = ["plot", "write_report"]
+__all__ = ["plot", "supporting_results", "write_report"]

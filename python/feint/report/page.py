@@ -35,6 +35,13 @@ def write_report(
             `impact` or a `verify` on a single feature to the map, a `verify` with a budget its
             curve, and any `verify` its run.
         facts: names and values to list at the top, such as the files of the model and the policy.
+
+    Raises:
+        FileError: the page can't be written.
+        MissingExtraError: the extra `report` is not installed.
+
+    Example:
+        >>> feint.report.write_report(result, "report.html")
     """
     check_extras()
     check_output(path)
