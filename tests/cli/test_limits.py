@@ -67,3 +67,8 @@ def test_progress_is_for_long_runs_and_gives_a_rate(monkeypatch, is_terminal):
     text = "[4 s] exploring: 8,000 states, 400 queries, 2,000 states/s, 100 queries/s"
     wiped = f"\r{text}\r{' ' * len(text)}\r"
     assert stream.getvalue() == (wiped if is_terminal else f"{text}\n")
+
+
+def test_a_limit_that_leaves_no_bounds_is_still_marked(cli):
+    done = cli("verify BRIDGE -p FALL --features x:9999 --stochastic --alpha 1 --json")
+    assert (done.code, done.result["limit_reached"], done.result["limit"]) == (3, True, "size")

@@ -111,8 +111,7 @@ class Run:
 
 
 class Evidence(Protocol):
-    def attack(self, direction: str | None) -> Attack: ...
-    def run(self, direction: str | None) -> Run: ...
+    def ask(self, question: str, *arguments: object) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -174,12 +173,22 @@ class Result:
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:
-        """The optimal attack of a `verify`, by default in the direction of the greater impact."""
-        return self._verified().attack(direction)
+        """The optimal attack of a `verify`, by default in the direction of the greater impact.
+
+        A result does not keep the explored model. Unless the call's `cache` still holds it, this
+        explores it again.
+
+        Raises:
+            UndecidedError: the run ended at a limit, or no single attack is optimal.
+            UsageError: this is no result of `verify`, or it was made under a tie tolerance.
+        """
+        attack: Attack = self._verified().ask("attack", direction)
+        return attack
 
     def run(self, direction: str | None = None) -> Run:
         """The likeliest damaging run under `attack(direction)`."""
-        return self._verified().run(direction)
+        run: Run = self._verified().ask("run", direction)
+        return run
 
     def to_json(self) -> dict[str, Any]:
         """One entry of the `results` that --json prints."""
@@ -202,7 +211,7 @@ class Result:
         return hooks.notebook_html(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The evidence is the explored model and the network, which stay in their process.
+        # The evidence holds the policy, which stays in its process.
         return vars(self) | {"_evidence": None}
 
     def _verified(self) -> Evidence:

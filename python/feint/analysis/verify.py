@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import partial
 from typing import Unpack
 
 from feint.analysis.engine.attackers import OptimalAttacker
+from feint.analysis.engine.evidence import Evidence
 from feint.analysis.engine.exact_pass import decide_exactly
 from feint.analysis.engine.optimal_attack import OptimalAttack
 from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unverifiable, start
@@ -81,6 +83,12 @@ def verify(
     outcome = attacker.judge(explorer, query, clean, tolerated)
     outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
 
+    found = OptimalAttack(model, explorer, query, attacker, outcome)
+    if cache := options.get("cache"):
+        cache._verified = found
+    untimed: Options = options | {"timeout": None, "progress": None, "cache": None}
+    again = partial(verify, model, policy, query, threat, alpha, budget=budget, **untimed)
+
     assert outcome.attacked is not None
     attacked, curves = outcome.attacked, query.directions if budget is not None else ()
     return Result(
@@ -92,6 +100,6 @@ def verify(
         by_budget_bounds={
             d: attacked.bounds(d) for d in curves if not attacked.solutions[d].complete
         },
-        _evidence=OptimalAttack(model, explorer, query, attacker, outcome),
+        _evidence=Evidence(found, again),
         **summarise(explorer, query, outcome),
     )

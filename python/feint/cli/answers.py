@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import feint
 from feint.cli.job import Job, print_json, print_text, warn
 from feint.cli.main import NOT_ROBUST, UNDECIDED
-from feint.support.errors import FeintError, UndecidedError
+from feint.support.errors import FeintError, LimitError, UndecidedError
 
 if TYPE_CHECKING:
     from feint.analysis.results import Result, Run
@@ -70,6 +70,8 @@ class Answers:
                 alpha=None if alpha is None else float(alpha),
                 verdict="undecided" if alpha is not None or query.threshold else None,
                 complete=False,
+                limit_reached=isinstance(error, LimitError),
+                limit=error.reason,
                 notes=(str(error),),
             )
         self.add(result)

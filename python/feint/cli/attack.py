@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from feint.cli.job import print_text
 from feint.cli.progress import ProgressLine
 from feint.support.errors import UsageError
 from feint.support.extras import require
@@ -141,7 +142,7 @@ def _check_outputs(plot: str | None, gif: str | None, agent: str, options: dict[
 
 def _print(document: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(document))
+        print_text(json.dumps(document))
         return
     from feint.cli.terminal import literal, print_parts
     from feint.report.simulation import remarks, table

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import click
 
 import feint
-from feint.cli.progress import ProgressLine
-from feint.support.errors import LimitError
+from feint.cli.progress import ProgressLine, discard, print_stderr
+from feint.support.errors import FileError, LimitError, Reason
 
 if TYPE_CHECKING:
     from feint.analysis.options import Options, Progress
@@ -52,7 +51,7 @@ class Job:
         if self.timeout is None:
             return None
         if (left := self.timeout - self.elapsed()) <= 0:
-            raise LimitError(_OUT_OF_TIME)
+            raise LimitError(_OUT_OF_TIME, reason=Reason.TIME_LIMIT)
         return left
 
     def options(self) -> Options:
@@ -79,7 +78,7 @@ class Job:
             threading.Thread(target=serve, name="feint", daemon=True).start()
             while not wait([outcome], 0.05).done:
                 if self.timeout is not None and self.elapsed() > self.timeout + _GRACE_SECONDS:
-                    raise LimitError(_OUT_OF_TIME)
+                    raise LimitError(_OUT_OF_TIME, reason=Reason.TIME_LIMIT)
                 self.progress.show()
         finally:
             self._is_abandoned |= not outcome.done()
@@ -132,9 +131,11 @@ def print_text(text: str) -> None:
     """To stdout. A reader that has gone away, such as `head`, leaves the exit code as it is."""
     try:
         click.echo(text)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except OSError as error:
+        discard(1)
+        if not isinstance(error, BrokenPipeError):
+            raise FileError(f"Can't write to stdout: {error.strerror}.") from None
 
 
 def warn(text: str) -> None:
-    click.echo(f"Warning: {text}", err=True)
+    print_stderr(f"Warning: {text}\n")

@@ -10,10 +10,12 @@ import sys
 import threading
 import traceback
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
+from feint.cli.progress import discard, print_stderr
 from feint.support.errors import FeintError, UndecidedError
 
 NOT_ROBUST, BAD_INPUT, UNDECIDED, INTERRUPTED = 1, 2, 3, 130
@@ -51,30 +53,38 @@ def run(arguments: list[str] | None = None) -> int:
     try:
         return int(feint.main(arguments, prog_name="feint", standalone_mode=False) or 0)
     except click.ClickException as error:
-        error.show()
+        error.show(message := io.StringIO())
+        print_stderr(message.getvalue())
         return BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
-        click.echo("Interrupted.", err=True)
+        print_stderr("Interrupted.\n")
         return INTERRUPTED
     except FeintError as error:
-        click.echo(f"Error: {error}", err=True)
+        print_stderr(f"Error: {error}\n")
         return UNDECIDED if isinstance(error, UndecidedError) else BAD_INPUT
+    except OSError as error:
+        discard(1)  # Most likely it is stdout that is full, as with --help.
+        print_stderr(f"Error: {error}\n")
+        return BAD_INPUT
     except MemoryError:
-        click.echo("Error: out of memory. Set --max-states or --max-memory.", err=True)
+        print_stderr("Error: out of memory. Set --max-states or --max-memory.\n")
         return UNDECIDED
 
 
 def main() -> NoReturn:
     codecs.register_error("feint.spell", _spell)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdin", "stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            # It was closed. This takes its descriptor, before some output file gets it.
+            setattr(sys, name, Path(os.devnull).open("r+", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper) and name != "stdin":
             stream.reconfigure(errors="feint.spell")
     try:
         code = run()
     except Exception:
         # Python's own exit code would be 1, which means "not robust".
-        traceback.print_exc()
-        click.echo("Error: this is a fault in feint, and it leaves no answer.", err=True)
+        print_stderr(traceback.format_exc())
+        print_stderr("Error: this is a fault in feint, and it leaves no answer.\n")
         code = UNDECIDED
     is_busy = any(thread.name.startswith("feint") for thread in threading.enumerate())
     if is_busy or code in (UNDECIDED, INTERRUPTED):

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from feint.cli.attack import limit_torch
+from feint.cli.job import print_text
 from feint.cli.progress import ProgressLine
 from feint.support.files import check_output
 
@@ -46,7 +47,7 @@ def command(
             **{name: value for name, value in options.items() if value is not None},
         )
     if as_json:
-        click.echo(json.dumps(result.to_json()))
+        print_text(json.dumps(result.to_json()))
         return
     from feint.cli.terminal import literal, print_parts
     from feint.report.tables import Table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import shutil
 import sys
 import threading
@@ -69,19 +69,26 @@ class ProgressLine:
             line = f"[{now - self._start:.0f} s] {self._text}"
             if self._is_terminal:
                 line = line[: shutil.get_terminal_size().columns - 1]
-                _write(f"\r{line.ljust(self._drawn)}")
+                print_stderr(f"\r{line.ljust(self._drawn)}")
                 self._drawn = len(line)
             else:
-                _write(f"{line}\n")
+                print_stderr(f"{line}\n")
 
     def wipe(self) -> None:
         with self._lock:
             if self._drawn:
-                _write(f"\r{' ' * self._drawn}\r")
+                print_stderr(f"\r{' ' * self._drawn}\r")
             self._drawn = 0
 
 
-def _write(text: str) -> None:
-    # A closed stderr must not cost the user the result.
-    with contextlib.suppress(OSError):
+def print_stderr(text: str) -> None:
+    """A stderr that is closed or full must change neither the result nor the exit code."""
+    try:
         click.echo(text, nl=False, err=True)
+    except OSError:
+        discard(2)
+
+
+def discard(descriptor: int) -> None:
+    """Send all further output nowhere, also what Python would try to flush when it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

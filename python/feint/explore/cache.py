@@ -12,7 +12,8 @@ from feint.support.settings import Settings
 class Cache:
     """Pass one as `cache=` to let calls with the same Model and Policy share the network's answers.
 
-    It holds those of the latest pair, and serves one thread at a time.
+    It holds those of the latest pair, and serves one thread at a time. Until the next call it also
+    holds the model that `verify` explored, which spares `result.attack()` exploring it again.
 
     Example:
         >>> cache = feint.Cache()
@@ -23,10 +24,12 @@ class Cache:
     def __init__(self) -> None:
         self._key: object = None
         self._bound: BoundPolicy | None = None
+        self._verified: object = None
 
     def _bind(
         self, model: Model, policy: Policy, margin: int, settings: Settings, size: int, log: Log
     ) -> BoundPolicy:
+        self._verified = None
         key = model, policy, settings.given_threads, settings.tie_tolerance, bool(size)
         if self._bound is None or self._key != key or self._bound.margin < margin:
             matched = policy.match(model, threads=settings.given_threads)

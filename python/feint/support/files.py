@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from feint.support.errors import FileError
 
@@ -23,28 +25,54 @@ def read_bytes(path: PathLike, what: str) -> bytes:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once the block has ended well."""
-    final = Path(path)
-    scratch = final.parent / f".{uuid.uuid4().hex}{final.suffix}"
+    """Yield a scratch path, whose content goes to `path` once the block has ended well.
+
+    A file is replaced at once, also behind a symbolic link. A pipe or a device is written to.
+    """
     try:
-        scratch.touch()
-        try:
+        with (_copied_to if _is_stream(Path(path)) else _moved_to)(Path(path)) as scratch:
             yield scratch
-            scratch.replace(final)
-        finally:
-            scratch.unlink(missing_ok=True)
     except OSError as error:
         raise FileError(f"Can't write {path}: {_cause(error)}.") from None
 
 
+def _is_stream(path: Path) -> bool:
+    # Behind /dev/stdout there may be a plain file, which the shell holds open.
+    is_descriptor = path.absolute().parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
+    return path.exists() and (is_descriptor or not path.is_file())
+
+
+@contextmanager
+def _moved_to(path: Path) -> Iterator[Path]:
+    final = Path(os.path.realpath(path))
+    scratch = final.parent / f".{uuid.uuid4().hex}{path.suffix}"
+    scratch.touch()
+    try:
+        yield scratch
+        if final.exists():
+            shutil.copymode(final, scratch)
+        scratch.replace(final)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _copied_to(stream: Path) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        (scratch := Path(folder, stream.name)).touch()
+        yield scratch
+        with scratch.open("rb") as source, stream.open("ab") as sink:
+            shutil.copyfileobj(source, sink)
+
+
 def check_output(path: PathLike, *inputs: PathLike | None) -> None:
     """Refuse, before any work is done, an output that can't be written or is one of `inputs`."""
-    output = Path(path)
+    output = Path(os.path.realpath(path))
     if output.is_dir():
         raise FileError(f"Can't write {path}: it is a folder. Give a file name.")
-    if not output.parent.is_dir():
+    if not (output.parent.is_dir() or _is_stream(Path(path))):
         raise FileError(f"Can't write {path}: the folder {output.parent} does not exist.")
-    if any(given and Path(given).resolve() == output.resolve() for given in inputs):
+    if any(given and Path(os.path.realpath(given)) == output for given in inputs):
         raise FileError(f"{path} is also an input of this run. Choose another name.")
 
 

@@ -27,6 +27,8 @@ from feint.threats.attack import Attack, Rule, Source
 
 
 class OptimalAttack:
+    CUT_SHORT = "The run ended at a limit, before an attack was known."
+
     def __init__(
         self,
         model: Model,
@@ -43,6 +45,12 @@ class OptimalAttack:
         self._explored, self._policy = outcome.attacked.explored, explorer.policy
         self._usual_direction = outcome.impact.direction
         self._strategies: dict[Direction, Rules] = {}
+        self.is_open = not outcome.complete or explorer.log.limit is not None
+        self.is_cut_short = bool(explorer.log.limit and self._explored.sparse.frontier.any())
+        self.values = (
+            outcome.clean.values(query.directions),
+            self._attacked.values(query.directions),
+        )
 
     def attack(self, direction: str | None) -> Attack:
         way, strategy = self._strategy(direction)
@@ -116,7 +124,7 @@ class OptimalAttack:
             raise UsageError(f"The direction of this property is {known}, not {direction!r}.")
         way, sparse = asked[0], self._explored.sparse
         if sparse.frontier.any():
-            raise UndecidedError("The run ended at a limit, before an attack was known.")
+            raise UndecidedError(self.CUT_SHORT)
         if self._policy.tie_tolerance:
             raise UsageError(
                 "Under a tie tolerance the worst case may need actions that no view forces on this "

@@ -55,9 +55,7 @@ def compile_query(model: Model, query: Query | PathLike, log: Log) -> Query:
     """The one property that `query` stands for."""
     with log.phase("parse"):
         if isinstance(query, Query):
-            if query.program.commands != model.program.commands:
-                raise UsageError("The property was compiled for another model.")
-            return query
+            return model.own(query)
         queries = model.queries(query)
         if len(queries) != 1:
             raise UsageError(
