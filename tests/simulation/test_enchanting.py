@@ -7,7 +7,9 @@ from PIL import Image
 from feint.simulation import EnchantingAttack, attack, train_predictor
 from feint.simulation.observations import Spaces
 from feint.simulation.planning import cross_entropy
-from feint.simulation.predictor.pca import load_predictor
+from feint.simulation.predictor.base import Layout
+from feint.simulation.predictor.convolutional import ConvolutionalPredictor
+from feint.simulation.predictor.file import load_predictor
 from feint.simulation.simulator import Simulator
 from feint.simulation.targets import load_target
 from feint.simulation.trials import success_rates
@@ -138,3 +140,29 @@ def test_a_file_that_does_not_fit_is_refused_and_kept(predictor, tmp_path):
         with pytest.raises(FileError, match=f"{name} is not"):
             train_predictor(ENV, tmp_path / output)
         assert (tmp_path / name).read_text() == "my notes"
+
+
+def test_a_convolutional_predictor_learns_and_plans(dqn, tmp_path):
+    path = tmp_path / "conv.pt"
+    trained = train_predictor(ENV, path, frames=1000, updates=200, width=16, architecture="conv")
+    assert all(row["predicted"] < row["frozen"] / 3 for row in trained.errors[:2])
+    rates = attack(ENV, dqn, predictor=path, horizon=3, **LURE).rates()
+    assert rates["hard_targets"] >= 5 and rates["hard_success_rate"] == 1
+    assert train_predictor(ENV, path, updates=201).resumed_at == 200
+    with pytest.raises(UsageError, match="begun with architecture conv"):
+        train_predictor(ENV, path, architecture="pca")
+    with pytest.raises(UsageError, match="needs pictures"):
+        train_predictor("CartPole-v1", tmp_path / "cart.pt", architecture="conv")
+
+
+@pytest.mark.parametrize("shape", [(84, 84), (35, 33, 3), (3, 34, 40), (10, 10, 4)])
+def test_a_convolutional_predictor_reacts_only_near_a_sprite(shape):
+    torch.manual_seed(0)
+    model = ConvolutionalPredictor(Layout("any", shape, 2, 3, 0, 8, "conv"))
+    history = torch.zeros(2, 2, *shape)
+    history[1].view(2, -1)[:, -1] = 1  # The last pixel of the last row.
+    latent, background = model.encode(history.flatten(2))
+    frames = model.decode(model.advance(latent, torch.tensor([0, 0])), background)
+    changed = ((frames[1] - frames[0]).abs() > 1e-7).view(shape)
+    changed = changed if len(shape) == 2 else changed.any(int(np.argmin(shape)))
+    assert changed[-1, -1] and not changed[:6].any() and not changed[:, :6].any()

@@ -19,8 +19,13 @@ from feint.support.files import check_output
 @click.option("-o", "--output", required=True, metavar="FILE", help="The weights, such as pong.pt.")
 @click.option("--frames", type=int, help="How much play to record. [default: 100000]")
 @click.option("--updates", type=int, help="Gradient steps in all. [default: 15000]")
-@click.option("--components", type=int, help="Principal components of a frame. [default: 256]")
-@click.option("--width", type=int, help="Of the hidden layers. [default: 256]")
+@click.option(
+    "--architecture",
+    type=click.Choice(["pca", "conv"]),
+    help="pca plans fast; conv follows small sprites better. [default: pca]",
+)
+@click.option("--components", type=int, help="pca: those kept of a frame. [default: 256]")
+@click.option("--width", type=int, help="Of the hidden layers. [default: 256; conv: 32]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--preprocess/--no-preprocess", default=True, help="The standard one, for Atari.")
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")

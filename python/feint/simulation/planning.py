@@ -10,15 +10,13 @@ import torch
 
 from feint.simulation.agent import best_device
 from feint.simulation.observations import Array, Spaces
-from feint.simulation.predictor.pca import load_predictor
+from feint.simulation.predictor.file import load_predictor
 from feint.simulation.simulator import Simulator
 from feint.support import checks
 from feint.support.files import PathLike
 
 # From action sequences [n, horizon] to how far from the target each ends.
 Cost = Callable[[Array], Array]
-
-_ROLLOUTS_IN_CACHE = 512
 
 
 @dataclass(frozen=True)
@@ -85,16 +83,16 @@ class LearntModel:
 
     def cost(self, observation: Array, target: Array) -> Cost:
         model, goal = self._model, self._coordinates(target)
-        present, scenery = model.encode(self._coordinates(observation)[None])
-        batch = 2**16 if present.is_cuda else _ROLLOUTS_IN_CACHE
+        present, background = model.encode(self._coordinates(observation)[None])
+        batch = model.rollouts_in_cache * (128 if present.is_cuda else 1)
 
         def distances(sequences: Array) -> Array:
             found = []
             for chunk in torch.split(torch.as_tensor(sequences, device=present.device), batch):
-                latent = present.expand(len(chunk), -1)
+                latent = present.expand(len(chunk), *present.shape[1:])
                 for actions in chunk.T:
                     latent = model.advance(latent, actions)
-                found.append((model.decode(latent, scenery) - goal).norm(dim=1))
+                found.append((model.decode(latent, background) - goal).norm(dim=1))
             return torch.cat(found).cpu().numpy()
 
         return distances

@@ -7,12 +7,10 @@ import torch
 from torch import Tensor
 
 from feint.simulation.observations import Array, Spaces
-from feint.simulation.predictor.pca import Layout, Predictor
+from feint.simulation.predictor.base import Layout, Predictor
+from feint.simulation.predictor.file import ARCHITECTURES
 from feint.simulation.predictor.recording import EPISODE_END, Play
 
-# Updates take turns at these lengths: short clips teach the most, long ones keep rollouts stable.
-_CLIP_LENGTHS = (3, 6, 12, 6, 40)
-_STEPS_PER_UPDATE = 768
 _BASIS_FRAMES = 12_000
 _HELD_OUT = 0.05
 _LEARNING_RATE = 4e-3
@@ -24,8 +22,8 @@ def new_predictor(layout: Layout, play: Play, spaces: Spaces, seed: int) -> Pred
     chosen = np.random.default_rng(seed).choice(learnt, min(learnt, _BASIS_FRAMES), replace=False)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        model = Predictor(layout)
-        model.fit_basis(torch.from_numpy(spaces.levels(play.frames[chosen])))
+        model = ARCHITECTURES[layout.architecture](layout)
+        model.fit_statistics(torch.from_numpy(spaces.levels(play.frames[chosen])))
     return model
 
 
@@ -39,8 +37,10 @@ class Learner:
     def __init__(self, model: Predictor, play: Play, spaces: Spaces, seed: int) -> None:
         self.model, self._play, self._spaces, self._seed = model, play, spaces, seed
         self.optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
-        chunks = np.array_split(play.frames, len(play.frames) // 2048 + 1)
-        self._coordinates = torch.cat([model.coordinates(self._levels(each)) for each in chunks])
+        self._projected = None
+        if model.layout.components:  # Projecting is slow, and its result is small.
+            chunks = np.array_split(play.frames, len(play.frames) // 2048 + 1)
+            self._projected = torch.cat([model.coordinates(self._levels(each)) for each in chunks])
         times = np.arange(len(play.actions))
         ends = np.flatnonzero(play.actions == EPISODE_END)
         episode = np.searchsorted(ends, times)
@@ -51,12 +51,12 @@ class Learner:
 
     def update(self, number: int, total: int) -> None:
         """Depends on `number` and the seed alone, so a resumed run equals an unbroken one."""
-        length = _CLIP_LENGTHS[number % len(_CLIP_LENGTHS)]
+        length = self.model.clip_lengths[number % len(self.model.clip_lengths)]
         rng = np.random.default_rng([self._seed, number])
-        starts = rng.choice(self._starts, _STEPS_PER_UPDATE // length)
+        starts = rng.choice(self._starts, self.model.steps_per_update // length)
         times = starts[:, None] + np.arange(1, length + 1)
         last = self._last[starts, None]
-        true = self._coordinates[np.minimum(times, last)]
+        true = self._coordinates(np.minimum(times, last))
         # Not squared: a flash of the whole screen would outweigh a thousand moves of a sprite.
         errors = (self._predict(starts, length) - true).norm(dim=2)
         loss = errors[torch.from_numpy(times <= last)].mean() / self.model.scale.mean()
@@ -75,7 +75,7 @@ class Learner:
         if not len(starts):
             return None
         starts = starts[:: len(starts) // 500 + 1]
-        predicted = self._predict(starts, horizon)[:, -1] @ self.model.basis.T + self.model.mean
+        predicted = self.model.pixels(self._predict(starts, horizon, only_last=True)[:, 0])
         true = self._levels(self._play.frames[starts + horizon])
         model, frozen = (
             float((guess - true).square().mean(1).sqrt().mean())
@@ -83,16 +83,21 @@ class Learner:
         )
         return model, frozen
 
-    def _predict(self, starts: Array, length: int) -> Tensor:
+    def _predict(self, starts: Array, length: int, *, only_last: bool = False) -> Tensor:
         recent = starts[:, None] + np.arange(1 - self.model.layout.history, 1)
-        history = self._coordinates[np.maximum(recent, self._first[starts, None])]
-        latent, scenery = self.model.encode(history)
+        history = self._coordinates(np.maximum(recent, self._first[starts, None]))
+        latent, background = self.model.encode(history)
         times = np.minimum(starts + np.arange(length)[:, None], self._last[starts] - 1)
-        latents = []
+        latents: list[Tensor] = []
         for actions in torch.from_numpy(self._play.actions[times]).to(latent.device):
             latent = self.model.advance(latent, actions)
-            latents.append(latent)
-        return self.model.decode(torch.stack(latents, 1), scenery[:, None])
+            latents = [latent] if only_last else [*latents, latent]
+        return self.model.decode(torch.stack(latents, 1), background[:, None])
+
+    def _coordinates(self, times: Array) -> Tensor:
+        if self._projected is not None:
+            return self._projected[times]
+        return self.model.coordinates(self._levels(self._play.frames[times])).view(*times.shape, -1)
 
     def _levels(self, frames: Array) -> Tensor:
         return torch.from_numpy(self._spaces.levels(frames)).to(self.model.mean.device)

@@ -1,61 +1,26 @@
-"""An action-conditional video prediction model that is cheap to roll out.
+"""A video prediction model on principal components, which is cheap to roll out.
 
-Like that of Oh et al. (2015), it encodes recent frames, applies actions to the code, and decodes.
-Frames enter and leave as coordinates on their principal components. Those are orthonormal, so a
-planner compares frames by their coordinates and never paints a pixel.
+The components are orthonormal, so a planner compares frames by their coordinates on them, and
+never paints a pixel.
 """
 
 from __future__ import annotations
 
-import io
-import pickle
-from dataclasses import asdict, dataclass
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
-from feint.simulation.observations import Spaces
-from feint.support.errors import FileError, UsageError
-from feint.support.files import PathLike, read_bytes, replacing
-
-FORMAT, VERSION = "feint.predictor", 1
+from feint.simulation.predictor.base import Layout, Predictor
 
 
-@dataclass(frozen=True)
-class Layout:
-    env: str
-    frame_shape: tuple[int, ...]
-    history: int
-    action_count: int
-    components: int
-    width: int
-
-    def check_fit(self, spaces: Spaces, path: PathLike) -> None:
-        """Ids may differ, as one game has several; what goes in and out may not."""
-        mine = (self.history, self.frame_shape, self.action_count)
-        theirs = (spaces.history, spaces.frame_shape, spaces.action_count)
-        if mine != theirs or _game(self.env) != _game(spaces.name):
-            described = "{} frames of shape {} and {} actions"
-            raise UsageError(
-                f"{path} was made for {self.env} ({described.format(*mine)}), not "
-                f"for {spaces.name} ({described.format(*theirs)}). Give that environment a file "
-                "of its own: feint predictor ENV_ID -o FILE."
-            )
-
-
-def _game(env_id: str) -> str:
-    return env_id.removeprefix("ALE/").rsplit("-v", 1)[0].removesuffix("NoFrameskip")
-
-
-class Predictor(nn.Module):
-    mean: Tensor
+class PcaPredictor(Predictor):
     basis: Tensor
-    scale: Tensor
+    default_width = 256
+    clip_lengths = (3, 6, 12, 6, 40)
+    steps_per_update = 768
+    rollouts_in_cache = 512
 
     def __init__(self, layout: Layout) -> None:
-        super().__init__()
-        self.layout = layout
+        super().__init__(layout)
         pixels = torch.Size(layout.frame_shape).numel()
         components, width, latent = layout.components, layout.width, layout.width // 2
         self.register_buffer("mean", torch.zeros(pixels))
@@ -81,7 +46,7 @@ class Predictor(nn.Module):
         nn.init.zeros_(self.contract.weight)
         nn.init.zeros_(self.scenery.weight)
 
-    def fit_basis(self, frames: Tensor) -> None:
+    def fit_statistics(self, frames: Tensor) -> None:
         self.mean.copy_(frames.mean(0))
         _, singular, basis = torch.svd_lowrank(frames - self.mean, self.layout.components, niter=3)
         self.basis.copy_(basis)
@@ -90,11 +55,12 @@ class Predictor(nn.Module):
         self.scale.copy_((spread * spread.mean()).sqrt())
 
     def coordinates(self, frames: Tensor) -> Tensor:
-        """[..., pixels] in grey levels to [..., components]."""
         return (frames - self.mean) @ self.basis
 
+    def pixels(self, coordinates: Tensor) -> Tensor:
+        return coordinates @ self.basis.T + self.mean
+
     def encode(self, history: Tensor) -> tuple[Tensor, Tensor]:
-        """[n, history, components] to the latent state and the scenery."""
         scaled = history / self.scale
         newest, motion = scaled[:, -1], scaled.diff(dim=1).flatten(1)
         return self.encoder(torch.cat([newest, motion], 1)), self.scenery(newest)
@@ -103,27 +69,5 @@ class Predictor(nn.Module):
         hidden = self.action_bias(actions).addcmul_(self.action_gain(actions), self.expand(latent))
         return torch.as_tensor(self.settle(self.contract(hidden.relu_()).add_(latent)))
 
-    def decode(self, latent: Tensor, scenery: Tensor) -> Tensor:
-        return torch.as_tensor((self.decoder(latent) + scenery) * self.scale)
-
-    def save(self, path: PathLike, training: dict[str, Any]) -> None:
-        stored = {"format": FORMAT, "version": VERSION, "layout": asdict(self.layout)}
-        with replacing(path) as scratch:
-            torch.save({**stored, "weights": self.state_dict(), "training": training}, scratch)
-
-
-def load_predictor(path: PathLike) -> tuple[Predictor, dict[str, Any]]:
-    """The model and the state of its training. No code in the file is run."""
-    content = io.BytesIO(read_bytes(path, "predictor"))
-    try:
-        stored = torch.load(content, map_location="cpu", weights_only=True)
-        if isinstance(stored, dict) and (stored["format"], stored["version"]) == (FORMAT, VERSION):
-            with torch.device("meta"):
-                model = Predictor(Layout(**stored["layout"]))
-            model.load_state_dict(stored["weights"], assign=True)
-            return model, stored["training"]
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError):
-        pass
-    raise FileError(
-        f"{path} is not a predictor that this feint can read. Train one with: feint predictor."
-    )
+    def decode(self, latent: Tensor, background: Tensor) -> Tensor:
+        return torch.as_tensor((self.decoder(latent) + background) * self.scale)

@@ -6,10 +6,14 @@ import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import torch
+
 from feint.simulation.agent import Agent, AgentSource, best_device, path_of
 from feint.simulation.episodes import OnProgress, silent
+from feint.simulation.observations import Spaces
+from feint.simulation.predictor.base import Layout
+from feint.simulation.predictor.file import ARCHITECTURES, load_predictor, save_predictor
 from feint.simulation.predictor.learning import Learner, new_predictor
-from feint.simulation.predictor.pca import Layout, load_predictor
 from feint.simulation.predictor.recording import Play, collect
 from feint.simulation.results import JSON_VERSION, Json
 from feint.simulation.simulator import EnvSource, simulators
@@ -52,6 +56,7 @@ def train_predictor(
     seed: int = 0,
     preprocess: bool = True,
     progress: OnProgress = silent,
+    architecture: str | None = None,
 ) -> PredictorResult:
     """Train the video prediction model that the enchanting attack plans with.
 
@@ -64,11 +69,12 @@ def train_predictor(
         agent: its play is recorded, with bursts of random actions. Without it, play is random.
         frames: how much play to record. The last 5% is held out.
         updates: gradient steps in all.
-        components: the principal components of a frame; 256 by default.
-        width: of the hidden layers; 256 by default.
+        components: for "pca", the principal components of a frame; 256 by default.
+        width: of the hidden layers; by default 256, or 32 channels for "conv".
         seed: of the play and of the training.
         preprocess: give an Atari game the standard preprocessing.
         progress: called with the name of the stage, the work done and the work in all.
+        architecture: "pca", the default, plans fast. "conv" follows small sprites better.
 
     Returns:
         The files, and the errors on held-out play.
@@ -90,21 +96,20 @@ def train_predictor(
         for name, value in (("components", components), ("width", width))
         if value is not None
     }
+    if architecture is not None:
+        checks.one_of(architecture, "architecture", ARCHITECTURES)
     check_output(output, path_of(agent))
     path, play_path = Path(output), Path(output).with_suffix(".play.npz")
     with simulators(env, _SIDE_BY_SIDE, preprocess) as sims:
         spaces = sims[0].spaces
         player = None if agent is None else Agent(agent, spaces)
-        pixels = math.prod(spaces.frame_shape)
-        layout = Layout(
-            *(spaces.name, spaces.frame_shape, spaces.history, spaces.action_count),
-            components=min(sizes.get("components", 256), pixels),
-            width=sizes.get("width", 256),
-        )
         model, state = load_predictor(path) if path.exists() else (None, {})
+        layout = _layout(
+            spaces, architecture or (model.layout.architecture if model else "pca"), sizes
+        )
         if model is not None:
             model.layout.check_fit(spaces, path)
-            _check_sizes(model.layout, layout, list(sizes), path)
+            _check_sizes(model.layout, layout, ["architecture", *sizes], path)
         if play_path.exists():
             play = Play.load(play_path)
             recorded = replace(layout, env=play.env, frame_shape=play.frames.shape[1:])
@@ -125,7 +130,8 @@ def train_predictor(
     for number in range(done, updates):
         learner.update(number, updates)
         if (number + 1) % _SAVE_EVERY == 0 or number + 1 == updates:
-            model.save(path, {"updates": number + 1, "optimiser": learner.optimiser.state_dict()})
+            state = {"updates": number + 1, "optimiser": learner.optimiser.state_dict()}
+            save_predictor(model, path, state)
         progress("training", number + 1, updates)
     errors = [
         {"horizon": horizon, "predicted": found[0], "frozen": found[1]}
@@ -135,6 +141,24 @@ def train_predictor(
     return PredictorResult(
         spaces.name, str(path), str(play_path), len(play.frames), max(done, updates), done, errors
     )
+
+
+def _layout(spaces: Spaces, architecture: str, sizes: dict[str, int]) -> Layout:
+    components = min(sizes.get("components", 256), math.prod(spaces.frame_shape))
+    if architecture != "pca":
+        if "components" in sizes:
+            raise UsageError(
+                f"The architecture '{architecture}' has no components. Leave them out."
+            )
+        components = 0
+    layout = Layout(
+        *(spaces.name, spaces.frame_shape, spaces.history, spaces.action_count, components),
+        width=sizes.get("width", ARCHITECTURES[architecture].default_width),
+        architecture=architecture,
+    )
+    with torch.device("meta"):  # Refuses frames that it can't take, before any are recorded.
+        ARCHITECTURES[architecture](layout)
+    return layout
 
 
 def _check_sizes(saved: Layout, asked: Layout, names: list[str], path: Path) -> None:
