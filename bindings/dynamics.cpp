@@ -40,7 +40,8 @@ Command read_command(const py::handle& record) {
                   .action = item<int32_t>(record, 1),
                   .guard = item<NodeId>(record, 2),
                   .branches = {},
-                  .line = item<uint32_t>(record, 4)};
+                  .line = item<uint32_t>(record, 4),
+                  .sync = item<uint32_t>(record, 5)};
   for (const py::handle entry : item<py::tuple>(record, 3)) {
     Branch& branch = command.branches.emplace_back();
     branch.probability = item<NodeId>(entry, 0);
@@ -60,6 +61,7 @@ Program read_program(const py::object& source) {
   program.actions = py::len(source.attr("actions"));
   program.initial_condition = source.attr("initial_condition").cast<std::optional<NodeId>>();
   program.initial_line = source.attr("initial_line").cast<uint32_t>();
+  program.places = source.attr("places").cast<std::vector<std::string>>();
   for (const py::handle node : source.attr("nodes")) program.nodes.push_back(read_node(node));
   for (const py::handle command : source.attr("commands")) {
     program.commands.push_back(read_command(command));
@@ -68,7 +70,8 @@ Program read_program(const py::object& source) {
     std::vector<RewardItem>& items = program.rewards.emplace_back();
     for (const py::handle entry : item<py::tuple>(structure, 1)) {
       items.push_back({item<std::optional<int32_t>>(entry, 0).value_or(kStateReward),
-                       item<NodeId>(entry, 1), item<NodeId>(entry, 2), item<uint32_t>(entry, 3)});
+                       item<NodeId>(entry, 1), item<NodeId>(entry, 2), item<uint32_t>(entry, 3),
+                       item<int32_t>(entry, 4)});
     }
   }
   return program;

@@ -36,8 +36,7 @@ struct Choices {
         state.add_branches(commands, outcomes);
         end_choice(group.action);
         for (const uint32_t structure : structures) {
-          rewards.push_back(state.reward<Number>(structure, kStateReward) +
-                            state.reward<Number>(structure, group.action));
+          rewards.push_back(state.reward<Number>(structure, group.action, commands));
         }
       });
     }

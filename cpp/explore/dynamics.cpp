@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 namespace feint {
@@ -11,8 +12,10 @@ namespace {
 
 Program validated_and_sorted(Program program) {
   program.validate();
+  uint32_t position = 0;
+  for (Command& command : program.commands) command.position = position++;
   std::ranges::stable_sort(program.commands, {}, [](const Command& command) {
-    return std::pair(command.action, command.module);
+    return std::tuple(command.action, command.sync, command.module);
   });
   return program;
 }
@@ -37,22 +40,38 @@ bool fold_distribution(const Program& program, std::vector<Dynamics::Edit>& edit
 Dynamics::Dynamics(Program source, bool use_index)
     : program(validated_and_sorted(std::move(source))),
       packing(program.ranges()),
-      guards(program, use_index),
-      participants(program.actions) {
-  std::set<std::pair<int32_t, uint32_t>> taking_part;
+      guards(program, use_index) {
   for (const Command& command : program.commands) {
-    if (command.action != kNoAction && taking_part.emplace(command.action, command.module).second) {
-      ++participants[command.action];
-    }
     Effect& effect = effects.emplace_back();
     for (const Branch& branch : command.branches)
       effect.edits.push_back(compile(branch, use_index));
     effect.has_constant_distribution = use_index && fold_distribution(program, effect.edits);
   }
+  find_teams();
   find_clashes();
   for (const auto& structure : program.rewards) {
-    auto& by_action = reward_items_.emplace_back(program.actions + 2);
-    for (const RewardItem& item : structure) by_action[item.action - kStateReward].push_back(item);
+    auto& by_earner = reward_items_.emplace_back(program.actions + 2 + program.commands.size());
+    for (const RewardItem& item : structure) {
+      const bool is_for_command = item.command >= 0;
+      has_command_rewards |= is_for_command;
+      by_earner[is_for_command ? program.actions + 2 + static_cast<size_t>(item.command)
+                               : static_cast<size_t>(item.action - kStateReward)]
+          .push_back(item);
+    }
+  }
+}
+
+void Dynamics::find_teams() {
+  const std::vector<Command>& commands = program.commands;
+  for (uint32_t begin = 0, end = 0; begin < commands.size(); begin = end) {
+    const Command& first = commands[begin];
+    uint32_t modules = 1;
+    for (++end; end < commands.size() && commands[end].action == first.action &&
+                commands[end].sync == first.sync;
+         ++end) {
+      if (commands[end].module != commands[end - 1].module) ++modules;
+    }
+    teams.resize(end, {begin, first.moves_alone() ? 1 : modules});
   }
 }
 
@@ -81,15 +100,15 @@ void Dynamics::find_clashes() {
   const auto for_each_write = [&](auto visit) {
     for (size_t id = 0; id < program.commands.size(); ++id) {
       const Command& command = program.commands[id];
-      if (command.action == kNoAction || participants[command.action] < 2) continue;
+      if (teams[id].modules < 2) continue;
       for (const Branch& branch : command.branches) {
         for (const Assignment& write : branch.assignments) {
-          visit(id, std::pair(command.action, write.variable));
+          visit(id, std::pair(teams[id].first_command, write.variable));
         }
       }
     }
   };
-  std::map<std::pair<int32_t, uint32_t>, std::set<uint32_t>> writers;
+  std::map<std::pair<uint32_t, uint32_t>, std::set<uint32_t>> writers;
   for_each_write([&](size_t id, auto key) { writers[key].insert(program.commands[id].module); });
   for_each_write([&](size_t id, auto key) {
     if (writers[key].size() > 1) effects[id].may_clash = true;

@@ -33,6 +33,12 @@ class Dynamics {
     bool may_clash = false;  // it writes a variable that a partner in its action may write too
   };
 
+  /// The commands that move together: those of one action and one `sync`.
+  struct Team {
+    uint32_t first_command;
+    uint32_t modules;  // that must agree
+  };
+
   /// Validates `source`. Without `use_index`, guards, updates and distributions are all evaluated
   /// as written, in every state.
   explicit Dynamics(Program source, bool use_index = true);
@@ -44,15 +50,22 @@ class Dynamics {
     return reward_items_[structure][static_cast<size_t>(action - kStateReward)];
   }
 
-  /// Its commands are sorted by action, then by module.
+  /// Those that one command earns.
+  const std::vector<RewardItem>& command_items(size_t structure, uint32_t command) const {
+    return reward_items_[structure][program.actions + 2 + program.commands[command].position];
+  }
+
+  /// Its commands are sorted by action, then by `sync`, then by module.
   const Program program;
   const Packing packing;
   const GuardIndex guards;
-  std::vector<Effect> effects;         // by command
-  std::vector<uint32_t> participants;  // by action: the number of modules that must agree
+  std::vector<Effect> effects;  // by command
+  std::vector<Team> teams;      // by command
+  bool has_command_rewards = false;
 
  private:
   Edit compile(const Branch& branch, bool fold_constants) const;
+  void find_teams();
   void find_clashes();
 
   std::vector<std::vector<std::vector<RewardItem>>> reward_items_;

@@ -54,7 +54,7 @@ Simulator::Status Simulator::inspect(const int64_t* state, uint8_t* enabled) {
   const auto groups = state_.groups();
   for (size_t action = 0; action < actions(); ++action) {
     enabled[action] = static_cast<uint8_t>(
-        std::ranges::count(groups, controlled_[action], &Successors::Group::action));
+        std::ranges::find(groups, controlled_[action], &Successors::Group::action) != groups.end());
   }
   return {terminal_ && state_.holds(*terminal_), is_absorbing()};
 }

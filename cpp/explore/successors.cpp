@@ -25,14 +25,14 @@ void Successors::visit(const uint64_t* key) {
   groups_.clear();
   const std::vector<Command>& commands = dynamics_.program.commands;
   for (uint32_t begin = 0, end = 0; begin < enabled_.size(); begin = end) {
-    const int32_t action = commands[enabled_[begin]].action;
+    const Dynamics::Team team = dynamics_.teams[enabled_[begin]];
     uint32_t modules = 1;
-    for (++end; end < enabled_.size() && commands[enabled_[end]].action == action; ++end) {
+    for (++end; end < enabled_.size() &&
+                dynamics_.teams[enabled_[end]].first_command == team.first_command;
+         ++end) {
       if (commands[enabled_[end]].module != commands[enabled_[end - 1]].module) ++modules;
     }
-    if (action == kNoAction || modules == dynamics_.participants[action]) {
-      groups_.push_back({action, begin, end});
-    }
+    if (modules >= team.modules) groups_.push_back({commands[enabled_[begin]].action, begin, end});
   }
   if (is_deadlock()) evaluator_.set_state(values(), true);
 }
@@ -148,7 +148,7 @@ void Successors::check_clashes(std::span<const uint32_t> commands) const {
         const uint32_t first = writers.try_emplace(write.variable, command).first->second;
         if (first == command) continue;
         fail(program.commands[command].line,
-             "this command and that of line " + std::to_string(program.commands[first].line) +
+             "this command and that of " + program.place(program.commands[first].line) +
                  " both assign " + program.variables[write.variable].name + " in the same step");
       }
     }
@@ -199,9 +199,9 @@ void Successors::add_branches(std::span<const uint32_t> commands, Outcomes<Numbe
 }
 
 template <typename Number>
-Number Successors::reward(size_t structure, int32_t action) {
+Number Successors::earned(const std::vector<RewardItem>& items) {
   Number sum{};
-  for (const RewardItem& item : dynamics_.reward_items(structure, action)) {
+  for (const RewardItem& item : items) {
     try {
       if (!evaluator_.holds(item.guard)) continue;
       if constexpr (std::is_same_v<Number, double>) {
@@ -219,7 +219,7 @@ Number Successors::reward(size_t structure, int32_t action) {
 
 template void Successors::add_branches(std::span<const uint32_t>, Outcomes<double>&);
 template void Successors::add_branches(std::span<const uint32_t>, Outcomes<Rational>&);
-template double Successors::reward(size_t, int32_t);
-template Rational Successors::reward(size_t, int32_t);
+template double Successors::earned(const std::vector<RewardItem>&);
+template Rational Successors::earned(const std::vector<RewardItem>&);
 
 }  // namespace feint

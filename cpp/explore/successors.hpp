@@ -31,7 +31,7 @@ class Successors {
   static constexpr size_t kMaxChoices = 1'000'000;
   static constexpr size_t kMaxBranches = 10'000'000;
 
-  /// The enabled commands of an enabled action, or those with no label.
+  /// The enabled commands of a team that can move. An action may have several.
   struct Group {
     int32_t action;
     uint32_t begin;
@@ -51,11 +51,12 @@ class Successors {
   /// Calls `use` with the commands, one a module, of each choice of the group.
   template <typename Use>
   void for_each_choice(const Group& group, Use use) {
-    if (group.action == kNoAction || dynamics_.participants[group.action] == 1) {
+    const uint32_t modules = dynamics_.teams[enabled_[group.begin]].modules;
+    if (modules == 1) {
       for (uint32_t index = group.begin; index < group.end; ++index) {
         use(std::span<const uint32_t>(&enabled_[index], 1));
       }
-    } else if (group.end - group.begin == dynamics_.participants[group.action]) {
+    } else if (group.end - group.begin == modules) {
       use(std::span<const uint32_t>(&enabled_[group.begin], group.end - group.begin));
     } else {
       first_combination(group);
@@ -71,7 +72,19 @@ class Successors {
 
   /// The reward for an action, kNoAction or kStateReward.
   template <typename Number>
-  Number reward(size_t structure, int32_t action);
+  Number reward(size_t structure, int32_t action) {
+    return earned<Number>(dynamics_.reward_items(structure, action));
+  }
+  /// All that one choice earns.
+  template <typename Number>
+  Number reward(size_t structure, int32_t action, std::span<const uint32_t> commands) {
+    Number sum = reward<Number>(structure, kStateReward) + reward<Number>(structure, action);
+    if (!dynamics_.has_command_rewards) return sum;
+    for (const uint32_t command : commands) {
+      sum = sum + earned<Number>(dynamics_.command_items(structure, command));
+    }
+    return sum;
+  }
 
   [[noreturn]] void fail(uint32_t line, const std::string& what) const {
     dynamics_.program.fail(line, what, values());
@@ -89,6 +102,8 @@ class Successors {
     uint32_t current;
   };
 
+  template <typename Number>
+  Number earned(const std::vector<RewardItem>& items);
   void first_combination(const Group& group);
   bool next_combination();
   void evaluate_command(uint32_t command);

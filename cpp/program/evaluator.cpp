@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "program/arithmetic.hpp"
+#include "support/errors.hpp"
 
 namespace feint {
 namespace {
@@ -44,6 +45,11 @@ int64_t compare(Op op, Number left, Number right) {
   if (op == Op::kLt) return left < right ? 1 : 0;
   if (op == Op::kLe) return left <= right ? 1 : 0;
   return (left == right) == (op == Op::kEq) ? 1 : 0;
+}
+
+Fault failure(int64_t cause) {
+  return Fault(cause == 0 ? "an array index is out of range"
+                          : "a variable is given two values at once");
 }
 
 }  // namespace
@@ -86,6 +92,7 @@ Evaluator::Step Evaluator::plan(const Node& node, bool is_shared) {
           .compares_reals =
               !node.operands.empty() && program_.nodes[node.operands[0]].type == Type::kReal,
           .first = first,
+          .constant = node.integer,
           .width = node.operands.size()};
 }
 
@@ -133,6 +140,8 @@ int64_t Evaluator::compute_integer(const Step& step) {
   switch (step.op) {
     case Op::kDeadlock:
       return is_deadlock_ ? 1 : 0;
+    case Op::kFail:
+      throw failure(step.constant);
     case Op::kNot:
       return holds(ids[0]) ? 0 : 1;
     case Op::kAnd:
@@ -175,6 +184,8 @@ double Evaluator::compute_real(const Step& step) {
     return result;
   };
   switch (step.op) {
+    case Op::kFail:
+      throw failure(step.constant);
     case Op::kCases:
       return real(chosen_case(ids));
     case Op::kNeg:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <locale>
 #include <sstream>
+#include <utility>
 
 #include "support/errors.hpp"
 
@@ -29,6 +30,8 @@ bool is_well_typed(const Program& program, const Node& node) {
              program.variables[node.integer].type == node.type;
     case Op::kDeadlock:
       return is_bool && count == 0;
+    case Op::kFail:
+      return count == 0;
     case Op::kNot:
       return is_bool && takes(Type::kBool, 1, 1);
     case Op::kAnd:
@@ -119,6 +122,7 @@ void Program::validate() const {
   for (const auto& structure : rewards) {
     for (const RewardItem& item : structure) {
       require(kStateReward <= item.action && item.action < action_count, "no such action");
+      require(std::cmp_less(item.command, commands.size()), "no such command");
       expect(item.guard, Type::kBool);
       expect(item.value, Type::kReal);
     }
@@ -136,9 +140,13 @@ std::vector<Range> Program::ranges() const {
   return result;
 }
 
+std::string Program::place(uint32_t line) const {
+  return line > 0 && line <= places.size() ? places[line - 1] : "line " + std::to_string(line);
+}
+
 void Program::fail(uint32_t line, const std::string& what, const int64_t* state) const {
-  const std::string place = line == 0 ? source : source + ", line " + std::to_string(line);
-  throw ModelError(place + ": in the state " + describe(variables, state) + ", " + what + ".");
+  const std::string where = line == 0 ? source : source + ", " + place(line);
+  throw ModelError(where + ": in the state " + describe(variables, state) + ", " + what + ".");
 }
 
 std::string describe(std::span<const Variable> variables, const int64_t* values) {

@@ -21,6 +21,7 @@ enum class Type : uint8_t { kBool, kInt, kReal };
 enum class Op : uint8_t {
   kLiteral, kVariable, kDeadlock, kNot, kAnd, kOr, kCases, kEq, kNe, kLt, kLe,
   kNeg, kAdd, kMul, kDiv, kMin, kMax, kFloor, kCeil, kRound, kPow, kMod, kLog, kToReal,
+  kFail,
 };
 // clang-format on
 
@@ -59,6 +60,10 @@ struct Command {
   NodeId guard = 0;
   std::vector<Branch> branches;
   uint32_t line = 0;
+  uint32_t sync = 0;
+  uint32_t position = 0;  // before the commands are sorted; Dynamics sets it
+
+  bool moves_alone() const { return action == kNoAction && sync == 0; }
 };
 
 struct RewardItem {
@@ -66,6 +71,7 @@ struct RewardItem {
   NodeId guard = 0;
   NodeId value = 0;
   uint32_t line = 0;
+  int32_t command = -1;
 };
 
 struct Program {
@@ -78,12 +84,15 @@ struct Program {
   std::vector<std::vector<RewardItem>> rewards;
   std::optional<NodeId> initial_condition;
   uint32_t initial_line = 0;
+  std::vector<std::string> places;
 
   /// Throws std::invalid_argument unless every index, type and depth is as the core assumes.
   void validate() const;
   /// Throws std::invalid_argument unless `node` exists and has `type`.
   void expect(NodeId node, Type type) const;
   std::vector<Range> ranges() const;
+  /// "line 3", or the place in a JSON file.
+  std::string place(uint32_t line) const;
   /// Throws a ModelError that names the line (unless it is 0) and the state.
   [[noreturn]] void fail(uint32_t line, const std::string& what, const int64_t* state) const;
 };

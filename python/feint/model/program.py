@@ -48,6 +48,12 @@ class Op(IntEnum):
     MOD = 21  # in [0, |divisor|); a divisor of 0 is an error
     LOG = 22  # REAL operands: value, base
     TO_REAL = 23  # INT to REAL
+    FAIL = 24  # an error wherever it is evaluated; its value is a Failure
+
+
+class Failure(IntEnum):
+    INDEX = 0  # an array has no such cell
+    CLASH = 1  # one variable is given two values at once
 
 
 MAX_DEPTH = 1000
@@ -75,6 +81,8 @@ class Variable(NamedTuple):
     initial: int
     """Unused if the program has an `initial_condition`."""
     line: int
+    is_local: bool = False
+    """Whether it belongs to one JANI automaton, as its location does."""
 
 
 class Branch(NamedTuple):
@@ -91,6 +99,11 @@ class Command(NamedTuple):
     guard: int
     branches: tuple[Branch, ...]
     line: int
+    sync: int = 0
+    """Commands move together if they share this and the action. Those with no label and 0 move
+    alone. It numbers JANI's synchronisation vectors, of which an action may have several."""
+    edges: tuple[tuple[int, int], ...] = ()
+    """The JANI edges that it stands for: pairs of automaton and edge, both by position."""
 
 
 class RewardItem(NamedTuple):
@@ -100,12 +113,17 @@ class RewardItem(NamedTuple):
     value: int
     """A REAL node."""
     line: int
+    command: int = -1
+    """If this is an index into the commands, that one earns the reward, and `action` is -1."""
 
 
 class Rewards(NamedTuple):
     name: str
     """Empty for a structure without a name."""
     items: tuple[RewardItem, ...]
+    is_averaged: bool = False
+    """Whether some item is the mean of rewards that differ by branch. Expected values are right,
+    but the reward of a single run is not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,3 +144,7 @@ class Program:
     initial_condition: int | None
     """The node of `init … endinit`."""
     initial_line: int = 0
+    places: tuple[str, ...] = ()
+    """If there are any, line n stands for the n-th of these, such as "automata[0].edges[3]"."""
+    automata: tuple[tuple[str, int], ...] = ()
+    """Of a JANI model: each one's name and number of edges."""
