@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feint.model.program import Node, Op, Program, Type
+from feint.policies.action_rule import LEAST_PROBABILITY, ActionRule
 from feint.policies.expressions import Expressions
 from feint.policies.network import Array, Network
 from feint.policies.wiring import wire
@@ -28,7 +29,6 @@ _PROBABILITIES = (
     "of its scores. If they are probabilities, make it return their logarithms. If not, add 1 to "
     "each, which changes no softmax."
 )
-_LEAST_PROBABILITY = 1e-300  # keeps the logarithm of 0 finite
 
 
 class MatchedPolicy:
@@ -48,6 +48,9 @@ class MatchedPolicy:
             may_reorder=self._normalisation is None,
         )
         self.observe, self.actions = tuple(observe), tuple(actions)
+        self.rule = ActionRule(self.actions, self.on_disabled, self.temperature)
+        self.controlled = [program.actions.index(action) for action in actions]
+        """The program's action for each of the policy's."""
         self._expressions = _compile(observe, model)
         self.variables = self._expressions.variables
         """Indices into the program's variables, in the order of their first use."""
@@ -187,7 +190,7 @@ class MatchedPolicy:
             return scores
         if not are_probabilities.all():
             raise PolicyError(f"{self._network.name} gives no probabilities to sample from.")
-        logits: Array = np.log(np.maximum(scores, _LEAST_PROBABILITY))
+        logits: Array = np.log(np.maximum(scores, LEAST_PROBABILITY))
         return logits
 
     def _try_out(self, program: Program) -> None:

@@ -52,6 +52,8 @@ class Network(ABC):
         """Positions in a flat observation that the network misreads outside their range."""
         self.stepped_columns: frozenset[int] = frozenset()
         """Positions that are rounded or used as an index, and so have no gradient."""
+        self.library: str | None = None
+        """Is "sb3" for an agent of Stable-Baselines3, whose conventions a simulator must follow."""
         self.trained_normalised = False
         self.metadata: dict[str, str] = {}
         self.digest: str | None = None

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from feint.policies.action_rule import OnDisabled
 from feint.policies.function_network import FunctionNetwork
 from feint.policies.matching import MatchedPolicy
 from feint.policies.network import Array, Network, first_line
 from feint.policies.normalisation import Normalisation
-from feint.policies.settings import NORMALISING, OnDisabled, resolve
+from feint.policies.settings import NORMALISING, resolve
 from feint.support.errors import FeintError, PolicyError, UsageError
 from feint.support.extras import require
 from feint.support.files import PathLike, read_bytes

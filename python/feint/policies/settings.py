@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
 
+from feint.policies.action_rule import OnDisabled
 from feint.support.errors import PolicyError, UsageError, suggestion
 
-OnDisabled = Literal["mask", "first", "error"]
 ORDERS = ("declared", "sorted")
 NORMALISING = frozenset({"mean", "variance", "clip_obs"})
 PREFIX = "feint."
@@ -41,7 +41,7 @@ def _names(value: Any) -> str | list[str]:
 
 
 def _rule(value: Any) -> str:
-    rules = ("mask", "first", "error")
+    rules = get_args(OnDisabled)
     if (rule := str(value).strip()) not in rules:
         raise ValueError(f"can't be '{rule}'.{suggestion(rule, rules)}")
     return rule

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from feint.model.program import Program, Type
 from feint.policies.network import Network
-from feint.support.errors import PolicyError, suggestion
+from feint.support.errors import PolicyError, Reason, suggestion
 
 MAX_ONE_HOT = 10_000
 
@@ -28,7 +28,8 @@ def wire(
     labels = [label for label in network.classes or () if isinstance(label, str)]
     actions = actions or labels or None
     if observe is None or actions is None:
-        raise PolicyError(_ask_for_orders(observe, actions, network, program))
+        question = _ask_for_orders(observe, actions, network, program)
+        raise PolicyError(question, reason=Reason.ORDER_NOT_GIVEN)
 
     entries = [e for entry in _listed(observe, variables) for e in _expand(entry, program)]
     if network.input_shape is not None and len(entries) != math.prod(network.input_shape):

@@ -63,6 +63,7 @@ def load_sb3(content: bytes, path: Path, provider: str | None, threads: int | No
     exported = export_module(actor, {name: space.shape for name, space in spaces.items()})
     file = parse_onnx(exported, path)._replace(digest=hashlib.sha256(content).hexdigest())
     network = OnnxNetwork(file, provider=provider, threads=threads)
+    network.library = "sb3"
     network.trained_normalised = data.get("_last_original_obs") is not None
     return network
 

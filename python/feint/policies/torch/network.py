@@ -29,6 +29,8 @@ class TorchNetwork(FunctionNetwork):
     def __init__(self, module: nn.Module) -> None:
         super().__init__(self._evaluate)
         self.name = f"the module {type(module).__name__}"
+        if any(base.__module__.startswith("stable_baselines3") for base in type(module).__mro__):
+            self.library = "sb3"
         for part in module.modules():
             if isinstance(part, nn.RNNBase | nn.RNNCellBase):
                 raise recurrent(self.name, f"has a {type(part).__name__} layer")
