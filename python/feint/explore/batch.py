@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.explore.bound_policy import BoundPolicy
-from feint.support.errors import PolicyError
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -51,41 +50,19 @@ class Batch:
     def competing_scores(self, offsets: Ints | int = 0) -> Floats:
         """The scores of the views, with -inf for the actions that `mask` takes out."""
         scores = self.policy.agent.scores(self.truths + offsets, self.poll)
-        if self.policy.matched.on_disabled != "mask":
-            return scores
-        # An enabled action must beat a masked one even if its own score is -inf.
-        return np.where(self.enabled, np.maximum(scores, np.finfo(float).min), -np.inf)
+        return self.policy.matched.rule.masked(scores, self.enabled)
 
     def top_actions(self) -> Ints:
         return np.asarray(self.competing_scores().argmax(axis=1))
 
     def action_weights(self, offsets: Ints | int = 0) -> Floats:
         """The probability with which a stochastic policy takes each action."""
-        matched = self.policy.matched
-        weights = softmax(self.competing_scores(offsets), matched.temperature)
-        stray = np.where(self.enabled, 0, weights)
-        if matched.on_disabled == "error" and stray.any():
-            row, action = np.argwhere(stray)[0]
-            values = zip(self.policy.program.variables, self.states[row], strict=True)
-            state = ", ".join(f"{variable.name}={value}" for variable, value in values)
-            raise PolicyError(
-                f"In the state ({state}) the policy may draw {matched.actions[action]}, which is "
-                "not enabled. Say what happens then with --on-disabled mask or --on-disabled first."
-            )
-        alphabetical = np.argsort(matched.actions)
-        first = alphabetical[self.enabled[:, alphabetical].argmax(axis=1)]
-        weights -= stray
-        weights[np.arange(len(self)), first] += stray.sum(axis=1)
-        return weights
+        scores = self.policy.agent.scores(self.truths + offsets, self.poll)
+        return self.policy.matched.rule.probabilities(scores, self.enabled, self._describe)
 
-
-def softmax(scores: Floats, temperature: float) -> Floats:
-    top = scores.max(axis=1, keepdims=True)
-    with np.errstate(over="ignore", invalid="ignore"):
-        weights = np.where(scores == top, 1, np.exp((scores - top) / temperature))
-    # An unlikely action stays possible when its weight underflows.
-    weights[(weights < 1e-300) & (scores > np.finfo(float).min)] = 1e-300
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    def _describe(self, row: int) -> str:
+        values = zip(self.policy.program.variables, self.states[row], strict=True)
+        return ", ".join(f"{variable.name}={value}" for variable, value in values)
 
 
 def row_keys(matrix: NDArray[np.integer]) -> list[bytes]:

@@ -31,7 +31,7 @@ class BoundPolicy:
     ) -> None:
         self.matched, self.program = matched, program
         self.margin, self.tie_tolerance = margin, tie_tolerance
-        self.controlled = [program.actions.index(action) for action in matched.actions]
+        self.controlled = matched.controlled
         """The program's action for each of the policy's."""
         self.ranges = [
             (program.variables[i].low, program.variables[i].high) for i in matched.variables

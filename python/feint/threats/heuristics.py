@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.explore.batch import Batch, Flags, Ints, row_keys, softmax
+from feint.explore.batch import Batch, Flags, Ints, row_keys
 from feint.explore.controllers import Access, Views
+from feint.policies.action_rule import softmax
 from feint.support.errors import UsageError
 from feint.support.settings import Settings
 from feint.threats.perturbations import Perturbations
@@ -62,7 +63,7 @@ def timed(allowed: Perturbations, beta: float, settings: Settings) -> Views:
 
     def views(batch: Batch) -> tuple[Ints, Ints]:
         shares = softmax(batch.competing_scores(), matched.temperature)
-        competes = batch.enabled if matched.on_disabled == "mask" else True
+        competes = matched.rule.competing(batch.enabled)
         cares = shares.max(axis=1) - shares.min(axis=1, where=competes, initial=1) >= beta
         offsets = np.zeros_like(batch.truths)
         if cares.any():
