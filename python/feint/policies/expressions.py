@@ -148,6 +148,8 @@ class Expressions:
 
     def _values(self, views: Array) -> dict[int, Array]:
         values: dict[int, Array] = {}
+        # Real offsets make fractions of integers.
+        is_real = views.dtype.kind == "f" and (views != np.floor(views)).any(axis=1)
         with np.errstate(all="ignore"):
             for index in self._order:
                 node = self._nodes[index]
@@ -159,7 +161,8 @@ class Expressions:
                 else:
                     value = _FUNCTIONS[node.op](*(values[i] for i in node.operands))
                 if node.type == Type.INT and node.op != Op.LITERAL:
-                    is_exact = (np.abs(value) < _LARGEST_EXACT) & (value == np.floor(value))
+                    is_whole = (value == np.floor(value)) | is_real
+                    is_exact = (np.abs(value) < _LARGEST_EXACT) & is_whole
                     value = np.where(is_exact, value, np.nan)
                 values[index] = value
         return values

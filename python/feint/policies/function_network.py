@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feint.policies.network import Array, Network, agree
+from feint.policies.network import Array, Network, agree, describe
 from feint.support.errors import PolicyError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _TRIAL_ROWS = 8
 
 
 class FunctionNetwork(Network):
-    """Its code can't be inspected, so the first batch of different rows is also run row by row."""
+    """Its code can't be inspected, so some rows of its batches are also run one by one."""
 
     def __init__(self, function: Callable[[Array], Any]) -> None:
         super().__init__()
@@ -26,6 +26,7 @@ class FunctionNetwork(Network):
         self._function = function
         self._lock = threading.RLock()  # users' code need not be thread-safe
         self._is_batched: bool | None = None
+        self._tried_shape: tuple[int, ...] = ()
 
     def to_torch(self) -> torch.nn.Module:
         raise PolicyError(
@@ -35,9 +36,21 @@ class FunctionNetwork(Network):
 
     def _run(self, batch: Array) -> Array:
         with self._lock:
+            if batch.shape[1:] != self._tried_shape:  # what another model showed does not hold
+                self._tried_shape, self._is_batched = batch.shape[1:], None
+                self.bounded_columns = self.stepped_columns = frozenset()
             if self._is_batched is None and (batch != batch[0]).any():
                 self._is_batched = self._keeps_rows_apart(batch)
             return self._call(batch) if self._is_batched else self._call_alone(batch)
+
+    def _audit(self, batch: Array, scores: Array) -> None:
+        with self._lock:
+            alone = self._call_alone(batch) if self._is_batched else scores
+        if not agree(alone, scores, batch):
+            raise PolicyError(
+                f"The scores of {self.name} for {describe(batch)} change with the other rows of a "
+                "batch, or from call to call. Look for a mean() or the like without an axis."
+            )
 
     def _keeps_rows_apart(self, batch: Array) -> bool:
         try:
@@ -72,7 +85,8 @@ class FunctionNetwork(Network):
 
     def _call(self, batch: Array) -> Array:
         # Both are copied: the function may write to its argument, or reuse its result.
-        scores = np.asarray(self._function(batch.astype(np.float32))).copy()
+        dtype = np.float32 if self.takes_float32 else np.float64
+        scores = np.asarray(self._function(batch.astype(dtype))).copy()
         if scores.dtype.kind not in "biuf":
             raise PolicyError(f"The scores of {self.name} must be an array of real numbers.")
         return scores

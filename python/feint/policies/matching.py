@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from feint.model.program import Node, Op, Program, Type
 from feint.policies.action_rule import LEAST_PROBABILITY, ActionRule
 from feint.policies.expressions import Expressions
-from feint.policies.network import Array, Network
+from feint.policies.network import Array, Audits, Network, agree, prefer
 from feint.policies.wiring import wire
 from feint.support.errors import PolicyError, UsageError, suggestion
 
@@ -32,21 +32,26 @@ _PROBABILITIES = (
 
 
 class MatchedPolicy:
-    """A *view* holds a value for each of `variables`, in or out of the variable's range."""
+    """A *view* holds a value for each of `variables`, in or out of the variable's range.
+
+    A network that `sees_enabled` takes an action mask. Its scores need the actions that are
+    `enabled` in the true state, which other networks ignore.
+    """
 
     def __init__(self, policy: Policy, network: Network, model: Model) -> None:
-        self.policy, self._network = policy, network
+        self.policy = policy
         self.on_disabled = policy.on_disabled
         self.stochastic, self.temperature = policy.stochastic, policy.temperature
         self._normalisation = policy.normalisation
         program, settings = model.program, policy.settings()
-        observe, actions = wire(
+        network, observe, actions = wire(
             settings.get("observe"),
             settings.get("actions"),
             network,
             program,
             may_reorder=self._normalisation is None,
         )
+        self.network, self.sees_enabled = network, network.mask_size > 0
         self.observe, self.actions = tuple(observe), tuple(actions)
         self.rule = ActionRule(self.actions, self.on_disabled, self.temperature)
         self.controlled = [program.actions.index(action) for action in actions]
@@ -66,7 +71,10 @@ class MatchedPolicy:
         self._lock = threading.Lock()
         self._module: torch.nn.Module | None = None
         self._class_columns = self._place_classes()
+        self._audits: Audits | None = None
         self._try_out(program)
+        self._audits = Audits()
+        network.notes += (note for note in network.matching_notes if note not in network.notes)
         self.needs_clip = self._features_in(network.bounded_columns)
         """The features that the network misreads outside their range."""
 
@@ -88,24 +96,47 @@ class MatchedPolicy:
                 )
         return self._normalisation.apply(encoded) if self._normalisation else encoded
 
-    def scores(self, views: ArrayLike) -> Array:
+    def scores(self, views: ArrayLike, enabled: Array | None = None) -> Array:
         """Raw scores `[n, len(actions)]`, not divided by the temperature."""
-        scores = self._network.scores(self.encode(views))
-        if self._class_columns is not None:
-            return self._from_classes(scores, self._class_columns)
-        if len(scores):
-            self._check_count(scores.shape[1])
+        scores = self.scores_of_inputs(self.encode(views), enabled)
         if self.stochastic and len(scores) and (bad := ~np.isfinite(scores.max(axis=1))).any():
             raise PolicyError(
-                f"The scores of {self._network.name} have no softmax in the view "
+                f"The scores of {self.network.name} have no softmax in the view "
                 f"{self._describe(np.asarray(views)[bad.argmax()])}: the top one is infinite."
             )
         return scores
 
+    def scores_of_inputs(self, inputs: Array, enabled: Array | None = None) -> Array:
+        """The scores for what `encode` gave, or for values near it."""
+        if self.network.whole_columns and inputs.dtype.kind == "f":
+            columns = sorted(self.network.whole_columns)
+            for row, column in np.argwhere(inputs[:, columns] % 1)[:1]:
+                raise PolicyError(
+                    f"{self.network.name} takes '{self.observe[columns[column]]}' as an integer, "
+                    f"which can't hold {inputs[row, columns[column]]:.9g}. Observe whole numbers "
+                    "there, or export the policy with float32 inputs."
+                )
+        scores = self.network.scores(self._with_mask(inputs, enabled), self._audits)
+        if self._class_columns is not None:
+            return self._from_classes(scores, self._class_columns)
+        if len(scores):
+            self._check_count(scores.shape[1])
+        return scores
+
+    def _with_mask(self, inputs: Array, enabled: Array | None) -> Array:
+        if self.network.mask_values is None:
+            return inputs
+        if enabled is None:
+            raise UsageError(
+                f"{self.network.name} takes an action mask, which this analysis does not feed. "
+                "List the mask among the entries of --observe."
+            )
+        return np.hstack([inputs, np.where(enabled, *self.network.mask_values)])
+
     def require_gradient(self, features: Iterable[str]) -> None:
         """Raise an error unless FGSM can differentiate the scores by each of `features`."""
         self._torch_module()
-        stepped = self._network.stepped_columns
+        stepped = self.network.stepped_columns
         entries = [entry for entry in range(len(self.observe)) if entry not in stepped]
         smooth = self._features_in(entries, smoothly=True)
         for feature in features:
@@ -120,40 +151,47 @@ class MatchedPolicy:
                     "`verify`, which needs no gradient."
                 )
 
-    def gradient(self, views: ArrayLike, actions: ArrayLike) -> Array:
+    def gradient(self, views: ArrayLike, actions: ArrayLike, enabled: Array | None = None) -> Array:
         """For each view, the derivative of the score of its action by each variable."""
         module = self._torch_module()
         from feint.policies.torch.network import input_gradient
 
         views, chosen = self._checked(views), np.asarray(actions)
         encoded = self.encode(views)
-        shape = self._network.input_shape or encoded.shape[1:]
-        dtype = np.float32 if self._network.takes_float32 else np.float64
+        inputs = self._with_mask(encoded, enabled)
+        shape = (not self.sees_enabled and self.network.input_shape) or inputs.shape[1:]
+        dtype = np.float32 if self.network.takes_float32 else np.float64
         gradient = np.empty(encoded.shape)
         for start in range(0, len(views), _GRADIENT_ROWS):
             rows = slice(start, start + _GRADIENT_ROWS)
-            batch = encoded[rows].astype(dtype).reshape(-1, *shape)
-            gradient[rows] = input_gradient(module, batch, chosen[rows]).reshape(len(batch), -1)
+            batch = inputs[rows].astype(dtype).reshape(-1, *shape)
+            scores, slopes = input_gradient(module, batch, chosen[rows])
+            if not agree(self.network.scores(inputs[rows]), scores, batch):
+                raise PolicyError(
+                    f"There is no gradient for {self.network.name}: on views of this run, its copy "
+                    "in torch gives other scores. `verify` needs no gradient."
+                )
+            gradient[rows] = slopes.reshape(len(batch), -1)[:, : encoded.shape[1]]
         if self._normalisation:
             gradient *= self._normalisation.slope(encoded)
         if not self._is_direct:
             gradient = self._expressions.pull_back(views, gradient)
         if (bad := np.isnan(gradient).any(axis=1)).any():
             raise PolicyError(
-                f"The gradient of {self._network.name} is NaN in the view "
+                f"The gradient of {self.network.name} is NaN in the view "
                 f"{self._describe(views[bad.argmax()])}. `verify` needs no gradient."
             )
         return gradient
 
     def _torch_module(self) -> torch.nn.Module:
-        if self._network.classes is not None:
+        if self.network.classes is not None:
             raise PolicyError(
-                f"There is no gradient through the classifier {self._network.name}. "
+                f"There is no gradient through the classifier {self.network.name}. "
                 "`verify` needs none."
             )
         with self._lock:
             if self._module is None:
-                self._module = self._network.to_torch().requires_grad_(False)
+                self._module = self.network.to_torch().requires_grad_(False)
             return self._module
 
     def _checked(self, views: ArrayLike) -> Array:
@@ -165,18 +203,19 @@ class MatchedPolicy:
         return views
 
     def _features_in(self, entries: Iterable[int], *, smoothly: bool = False) -> tuple[str, ...]:
-        read = set(self._expressions.read_by(list(entries), smoothly=smoothly))
+        observed = [entry for entry in entries if entry < len(self.observe)]  # not the mask
+        read = set(self._expressions.read_by(observed, smoothly=smoothly))
         return tuple(n for n, v in zip(self.features, self.variables, strict=True) if v in read)
 
     def _place_classes(self) -> list[int] | None:
         """The action of each class. A classifier has none for an action that it never saw."""
-        if self._network.classes is None:
+        if self.network.classes is None:
             return None
         columns = []
-        for label in self._network.classes:
+        for label in self.network.classes:
             if not isinstance(label, str) and not 0 <= label < len(self.actions):
                 raise PolicyError(
-                    f"{self._network.name} has the class {label}, but the {len(self.actions)} "
+                    f"{self.network.name} has the class {label}, but the {len(self.actions)} "
                     "actions are numbered from 0. Correct --actions, or train on action labels."
                 )
             columns.append(self.actions.index(label) if isinstance(label, str) else label)
@@ -187,16 +226,17 @@ class MatchedPolicy:
         scores = np.repeat(np.where(are_probabilities, 0, -np.inf), len(self.actions), axis=1)
         scores[:, columns] = by_class
         if not self.stochastic:
-            return scores
-        if not are_probabilities.all():
-            raise PolicyError(f"{self._network.name} gives no probabilities to sample from.")
+            # The label also wins a tie with an action that comes before it.
+            return prefer(scores, np.array(columns)[by_class.argmax(axis=1)])
+        if not (are_probabilities.all() and np.allclose(by_class.sum(axis=1), 1, atol=1e-3)):
+            raise PolicyError(f"{self.network.name} gives no probabilities to sample from.")
         logits: Array = np.log(np.maximum(scores, LEAST_PROBABILITY))
         return logits
 
     def _try_out(self, program: Program) -> None:
         """Learn now, and not in mid-run, what only running the network shows."""
-        network = self._network
-        if network.action_count is None or self.stochastic:
+        network = self.network
+        if network.input_shape is None or network.action_count is None or self.stochastic:
             variables = [program.variables[index] for index in self.variables]
             starts = np.array([min(max(0, v.low), v.high) for v in variables], np.int64)
             spans = np.array(
@@ -207,7 +247,7 @@ class MatchedPolicy:
             scores = None
             # These states may be unreachable, so the policy need not cope with them.
             with contextlib.suppress(PolicyError):
-                scores = self.scores(views)
+                scores = self.scores(views, np.ones((len(views), len(self.actions)), bool))
             if self.stochastic and scores is not None:
                 self._beware_of_probabilities(scores)
         if network.action_count is not None and self._class_columns is None:
@@ -219,13 +259,13 @@ class MatchedPolicy:
         # A constant or one-hot table of scores sums to one by chance. Varied rows do not.
         if len(np.unique(scores)) > len(self.actions):
             raise PolicyError(_PROBABILITIES)
-        if _PROBABILITIES not in self._network.notes:
-            self._network.notes.append(_PROBABILITIES)
+        if _PROBABILITIES not in self.network.notes:
+            self.network.notes.append(_PROBABILITIES)
 
     def _check_count(self, count: int) -> None:
         if count != len(self.actions):
             raise PolicyError(
-                f"Got {count} scores from {self._network.name}, but there are "
+                f"Got {count} scores from {self.network.name}, but there are "
                 f"{len(self.actions)} actions: {', '.join(self.actions)}. Correct --actions."
             )
 

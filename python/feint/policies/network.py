@@ -19,6 +19,8 @@ Array = NDArray[Any]
 # Larger batches fall out of the processor's caches and run slower.
 _MAX_ROWS = 1024
 _MAX_VALUES = 1 << 21
+_MASKED = 1e7  # scores beyond this stand for infinity, and say nothing about the scale of the rest
+_NEAR_TIE = 1e-5  # as in cpp/threat/action_rule.hpp
 
 
 class Input(NamedTuple):
@@ -27,10 +29,27 @@ class Input(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    is_widened: bool = False
+    """Whether the file has an integer type here, which it only casts to floats."""
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+class Audits:
+    """Which rows of one run are also put to the untouched source, one at a time."""
+
+    def __init__(self) -> None:
+        self._batches = 0
+
+    def rows(self, batch: Array) -> list[int]:
+        """Two of each of the first 8 batches, and of every 32nd: the largest, and any other."""
+        self._batches += 1
+        if self._batches > 8 and self._batches % 32:
+            return []
+        largest = int(np.abs(batch, dtype=np.float64).argmax()) // batch[0].size
+        return sorted({largest, self._batches * 7919 % len(batch)})
 
 
 class Network(ABC):
@@ -48,8 +67,16 @@ class Network(ABC):
         """For a classifier, the action that each score stands for, by index or by label."""
         self.samples = False
         """Whether the file draws its action at random from the softmax of the scores."""
+        self.is_drawn_from = False
+        """Whether the policy does. If not, the file's own decision always has the top score."""
+        self.follows_scores = True
+        """False if that decision may be another than the top one of the file's scores."""
+        self.mask_values: tuple[float, float] | None = None
+        """What an action mask holds for an enabled and a disabled action, if the file takes one."""
+        self.whole_columns: frozenset[int] = frozenset()
+        """Positions in a flat observation for which the file has an integer type."""
         self.bounded_columns: frozenset[int] = frozenset()
-        """Positions in a flat observation that the network misreads outside their range."""
+        """Positions that the network misreads outside their range."""
         self.stepped_columns: frozenset[int] = frozenset()
         """Positions that are rounded or used as an index, and so have no gradient."""
         self.library: str | None = None
@@ -58,17 +85,28 @@ class Network(ABC):
         self.metadata: dict[str, str] = {}
         self.digest: str | None = None
         self.notes: list[str] = []
+        self.matching_notes: list[str] = []
+        """They join the notes once the network is matched to a model."""
 
-    def scores(self, observations: ArrayLike) -> Array:
+    @property
+    def mask_size(self) -> int:
+        """The number of columns that follow a flat observation, one for each action, or 0."""
+        return (self.action_count or 0) if self.mask_values else 0
+
+    def scores(self, observations: ArrayLike, audits: Audits | None = None) -> Array:
         """Scores `[n, actions]`, before any softmax or argmax, of observations `[n, *shape]`."""
         batch = self._shaped(np.asarray(observations))
         if not len(batch):
             return np.empty((0, self.action_count or 0), np.float32)
         step = max(1, min(_MAX_ROWS, _MAX_VALUES // max(1, batch[0].size)))
         if len(batch) <= step:
-            return self._checked_scores(batch)
+            return self._checked_scores(batch, audits)
         parts = np.array_split(batch, math.ceil(len(batch) / step))
-        return np.concatenate([self._checked_scores(part) for part in parts])
+        return np.concatenate([self._checked_scores(part, audits) for part in parts])
+
+    def taking(self, size: int) -> Network:
+        """The network with a mask or a state as ordinary inputs, if `size` values include them."""
+        return self
 
     @abstractmethod
     def to_torch(self) -> torch.nn.Module:
@@ -82,8 +120,18 @@ class Network(ABC):
     def _run(self, batch: Array) -> Array:
         """The scores of one batch."""
 
+    @abstractmethod
+    def _audit(self, batch: Array, scores: Array) -> None:
+        """Raise an error unless the source, given each row alone, agrees with the scores."""
+
     def _shaped(self, batch: Array) -> Array:
         expected = self.input_shape
+        if self.mask_values and expected and batch.ndim:
+            flat = batch.reshape(len(batch), math.prod(batch.shape[1:]))
+            if flat.shape[1] == math.prod(expected):  # without a mask, every action is enabled
+                return np.hstack([flat, np.full((len(flat), self.mask_size), self.mask_values[0])])
+            if flat.shape[1] == math.prod(expected) + self.mask_size:
+                return flat
         if batch.ndim and (expected is None or batch.shape[1:] == expected):
             return batch
         if batch.ndim and expected is not None and batch.shape[1:] == (math.prod(expected),):
@@ -93,25 +141,25 @@ class Network(ABC):
             f"[n, {', '.join(map(str, expected or ('…',)))}], not {list(batch.shape)}."
         )
 
-    def _checked_scores(self, batch: Array) -> Array:
+    def _checked_scores(self, batch: Array, audits: Audits | None) -> Array:
         try:
-            scores = self._run(batch)
+            scores = self._valid(batch, self._run(batch))
+            if audits and (rows := audits.rows(batch)):
+                self._audit(batch[rows], scores[rows])
         except (PolicyError, MemoryError):
             raise
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise PolicyError(f"Running {self.name} failed: {first_line(error)}") from error
+        return scores
+
+    def _valid(self, batch: Array, scores: Array) -> Array:
         if scores.ndim != 2 or len(scores) != len(batch) or not scores.shape[1]:
             raise PolicyError(
                 f"For {len(batch)} observations, {self.name} gave a result of shape "
                 f"{list(scores.shape)}. It must give one row of scores for each, with one score "
                 "per action, and not the chosen action."
             )
-        if self.action_count is None:
-            self.action_count = scores.shape[1]
-        elif scores.shape[1] != self.action_count:
-            raise PolicyError(
-                f"Expected {self.action_count} scores from {self.name}, but got {scores.shape[1]}."
-            )
+        self.action_count = scores.shape[1]
         if scores.dtype != np.float32:
             scores = scores.astype(np.float64, copy=False)
         if math.isnan(scores.max()):
@@ -123,16 +171,49 @@ class Network(ABC):
         return np.ascontiguousarray(scores)
 
 
-def agree(first: Array, second: Array) -> bool:
-    """Whether two results differ by no more than float32 rounding explains."""
+def agree(first: Array, second: Array, inputs: Array | None = None) -> bool:
+    """Whether two results differ by no more than float32 rounding explains.
+
+    Give the `inputs` where the two add up in different orders, as large ones then leave more.
+    """
     if first.shape != second.shape:
         return False
-    scale = np.abs(first[np.isfinite(first)]).max(initial=0.0)
-    return bool(np.allclose(first, second, rtol=0, atol=1e-4 * scale + 1e-7, equal_nan=True))
+    sizes = np.abs(first)
+    scale = float(sizes[sizes < _MASKED].max(initial=0.0))
+    floor = (
+        1e-7
+        if inputs is None
+        else _NEAR_TIE + 1e-6 * float(np.abs(inputs).max(initial=0, where=np.isfinite(inputs)))
+    )
+    return bool(np.allclose(first, second, rtol=1e-4, atol=1e-4 * scale + floor, equal_nan=True))
+
+
+def is_near_top(scores: Array, picked: Array) -> Array:
+    """By row: whether the picked column has the top score, or one that only rounding sets apart."""
+    is_top = scores.argmax(axis=1) == picked
+    if (rows := np.flatnonzero(~is_top)).size:
+        top = scores[rows].max(axis=1)
+        noise = np.where(np.isfinite(top), _NEAR_TIE * np.maximum(1, np.abs(top)), 0)
+        is_top[rows] = scores[rows, picked[rows]] >= top - noise
+    return np.asarray(is_top)
+
+
+def prefer(scores: Array, picked: Array) -> Array:
+    """The scores with each row's picked column on top: it leads by as much as it trailed."""
+    if not (rows := np.flatnonzero(scores.argmax(axis=1) != picked)).size:
+        return scores
+    largest = float(np.finfo(np.float32).max)
+    scores = scores.astype(np.float64)
+    scores[rows] = scores[rows].clip(-largest, largest)
+    top = scores[rows].max(axis=1)
+    lifted = np.maximum(2 * top - scores[rows, picked[rows]], np.nextafter(top, np.inf))
+    scores[rows, picked[rows]] = lifted
+    return scores
 
 
 def describe(observation: Array) -> str:
-    values = [f"{value:.9g}" for value in observation.ravel()[:64].tolist()]
+    shown = observation.ravel()[:64].tolist()
+    values = [f"{value:.9g}" if isinstance(value, float) else str(value) for value in shown]
     return f"[{', '.join(values)}{', …' if observation.size > 64 else ''}]"
 
 

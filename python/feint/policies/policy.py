@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from feint.policies.action_rule import OnDisabled
 from feint.policies.function_network import FunctionNetwork
 from feint.policies.matching import MatchedPolicy
-from feint.policies.network import Array, Network, first_line
+from feint.policies.network import Array, Audits, Network, first_line
 from feint.policies.normalisation import Normalisation
 from feint.policies.settings import NORMALISING, resolve
 from feint.support.errors import FeintError, PolicyError, UsageError
@@ -87,6 +87,7 @@ class Policy:
         settings = self._settings = resolve(given, self.network.metadata, self.network.name)
         self.on_disabled: OnDisabled = settings.setdefault("on_disabled", "mask")
         self.stochastic: bool = settings.setdefault("stochastic", self.network.samples)
+        self.network.is_drawn_from = self.stochastic
         if not self.stochastic:
             if settings.pop("temperature", 1) != 1 and temperature is not None:
                 raise UsageError("A temperature needs a stochastic policy: add --stochastic.")
@@ -94,6 +95,7 @@ class Policy:
             settings.setdefault("temperature", 1.0)
         self.temperature: float = settings.get("temperature", 1.0)
         self.normalisation = _normalisation(settings, self.network)
+        self._audits = Audits()
 
     def __repr__(self) -> str:
         return f"Policy({self.network.name!r})"
@@ -108,7 +110,8 @@ class Policy:
     def scores(self, observations: ArrayLike) -> Array:
         """Raw scores `[n, actions]` for observations `[n, *shape]`, which it normalises first."""
         batch = np.asarray(observations)
-        return self.network.scores(self.normalisation.apply(batch) if self.normalisation else batch)
+        batch = self.normalisation.apply(batch) if self.normalisation else batch
+        return self.network.scores(batch, self._audits)
 
     def to_torch(self) -> torch.nn.Module:
         """A fresh, trainable module that computes `scores`."""

@@ -19,8 +19,8 @@ Names = str | list[str] | None
 
 def wire(
     observe: Names, actions: Names, network: Network, program: Program, *, may_reorder: bool
-) -> tuple[list[str], list[str]]:
-    """The entries of the observation and the actions, in the network's order."""
+) -> tuple[Network, list[str], list[str]]:
+    """The network to run, and the entries of the observation and the actions, in its order."""
     variables = [variable.name for variable in program.variables]
     inputs = _input_names(network, variables)
     if observe is None and inputs and set(inputs) <= set(variables):
@@ -32,6 +32,8 @@ def wire(
         raise PolicyError(question, reason=Reason.ORDER_NOT_GIVEN)
 
     entries = [e for entry in _listed(observe, variables) for e in _expand(entry, program)]
+    network = network.taking(len(entries))
+    inputs = _input_names(network, variables)
     if network.input_shape is not None and len(entries) != math.prod(network.input_shape):
         names = f" ({_joined([i.name for i in network.inputs])})" if len(network.inputs) > 1 else ""
         raise PolicyError(
@@ -46,7 +48,7 @@ def wire(
                 f"The input '{name}' of {network.name} would be given '{entry}'. List --observe, "
                 f"and any means and variances, in the order of its inputs: {_joined(inputs)}."
             )
-    return entries, _checked_actions(_listed(actions, program.actions), labels, program)
+    return network, entries, _checked_actions(_listed(actions, program.actions), labels, program)
 
 
 def _input_names(network: Network, variables: Sequence[str]) -> list[str]:

@@ -11,9 +11,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from feint.policies.network import Array, agree
-from feint.policies.onnx.graph import RESHAPES, Graph
+from feint.policies.onnx.graph import RESHAPES, Graph, reads
 from feint.policies.onnx.inputs import Layout
-from feint.policies.onnx.runtime import open_probe
+from feint.policies.onnx.runtime import Session
 from feint.policies.onnx.schema import Message, attributes, set_attribute
 
 
@@ -36,10 +36,14 @@ _SEEN_IN_SHAPES = (_SMOOTH | _LAYERS | _REDUCTIONS | RESHAPES) | _names(
     "And ArgMax ArgMin Cast CastLike Ceil Concat Dropout Equal Expand Floor Greater GreaterOrEqual "
     "InstanceNormalization Less LessOrEqual LinearClassifier LinearRegressor Mod Normalizer Not "
     "OneHot Or Round Scaler Sign Split Sum Tile Transpose TreeEnsemble TreeEnsembleClassifier "
-    "TreeEnsembleRegressor Where"
+    "TreeEnsembleRegressor Where Binarizer ConstantOfShape FeatureVectorizer "
+    "Imputer IsInf IsNaN LabelEncoder OneHotEncoder SVMClassifier SVMRegressor Xor"
 )
 _MADE_ROW_WISE = "feint: reduced over all axes"
-_ALONG_AN_AXIS = _names("LayerNormalization LogSoftmax LpNormalization RMSNormalization Softmax")
+_ALONG_AN_AXIS = _names(
+    "Hardmax LayerNormalization LogSoftmax LpNormalization RMSNormalization Softmax TopK"
+)
+_SHAPE_OPERANDS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1}
 
 
 def is_plain(graph: Graph, layout: Layout) -> bool:
@@ -63,22 +67,23 @@ def is_plain(graph: Graph, layout: Layout) -> bool:
 
 def free_batch_axis(graph: Graph, layout: Layout) -> Graph:
     """A copy that takes any number of rows. Whether it is right remains to be checked."""
-    freed = graph.cut([graph.outputs[0].name])
-    for value, entry in zip(freed.inputs, layout.inputs, strict=True):
+    freed = graph.cut([output.name for output in graph.outputs])
+    shapes = {entry.name: entry.shape for entry in layout.inputs}
+    for value in freed.inputs:
         shape = value.type.tensor_type.shape
         shape.Clear()
         shape.dim.add(dim_param="batch")
-        for length in entry.shape:
+        for length in shapes[value.name]:
             shape.dim.add(**({"dim_value": length} if length > 0 else {}))
     varying = freed.varying()
     for node in freed.nodes:
         if node.op_type == "Reshape" and node.input[0] in varying:
             target = freed.constant(node.input[1])
             if target is not None and target.size and target[0] == layout.rows:
-                node.input[1] = freed.add_integers([0, *target[1:]])  # 0 keeps the input's length
+                node.input[1] = freed.add_constant(np.array([0, *target[1:]]))  # 0 keeps a length
                 if "allowzero" in attributes(node):
                     set_attribute(node, "allowzero", 0)
-        elif _reduces_everything(freed, node) and node.input[0] in varying:
+        elif layout.rows == 1 and _reduces_everything(freed, node) and node.input[0] in varying:
             _reduce_each_row(freed, node)
         elif node.op_type == "Squeeze" and len(node.input) == 1 and not node.attribute:
             source = freed.producers.get(node.input[0])
@@ -87,9 +92,19 @@ def free_batch_axis(graph: Graph, layout: Layout) -> Graph:
     return freed
 
 
-def reduces_whole_batch(graph: Graph) -> bool:
+def notes(graph: Graph, is_batched: bool, name: str) -> list[str]:
     varying = graph.varying()
-    return any(_reduces_everything(graph, n) and n.input[0] in varying for n in graph.nodes)
+    if not is_batched:
+        return [
+            f"{name} may give other scores in a batch, so it is run one by one, which is slow. "
+            "Export it with a free batch axis and no operation across that axis."
+        ]
+    if any(_reduces_everything(graph, n) and n.input[0] in varying for n in graph.nodes):
+        return [
+            f"{name} reduces over the whole batch, as mean() without an axis does. "
+            "feint reduces each observation alone, as if they were run one by one."
+        ]
+    return []
 
 
 def _reduces_everything(graph: Graph, node: Message) -> bool:
@@ -108,18 +123,19 @@ def _reduce_each_row(graph: Graph, node: Message) -> None:
     node.doc_string = _MADE_ROW_WISE
     set_attribute(node, "keepdims", 1)
     if graph.opset >= (13 if node.op_type == "ReduceSum" else 18):
-        node.input[1:] = [graph.add_integers([-1])]
+        node.input[1:] = [graph.add_constant(np.array([-1]))]
     else:
         set_attribute(node, "axes", [-1])
 
 
 def keeps_rows_apart(freed: Graph, layout: Layout, sample: Array, alone: Array) -> bool:
     """Whether no node mixes rows, and the batch `sample` gives the scores `alone`."""
-    varying = freed.varying()
-    tensors = [name for node in freed.nodes for name in node.output if name in varying]
-    names = list(dict.fromkeys([freed.outputs[0].name, *tensors]))
+    if (per_row := _per_row(freed)) is None:
+        return False
+    tensors = [name for node in freed.nodes for name in node.output if name in per_row]
+    names = list(dict.fromkeys([*(output.name for output in freed.outputs), *tensors]))
     try:
-        session = open_probe(freed.cut(names))
+        session = Session.of(freed.cut(names))
         few, many = (
             (feed := layout.feed(batch)) | dict(zip(names, session.run(names, feed), strict=True))
             for batch in (sample[:2], sample)
@@ -128,13 +144,58 @@ def keeps_rows_apart(freed: Graph, layout: Layout, sample: Array, alone: Array) 
         return False
     for name, values in many.items():
         row = values.shape[1:]
-        if values.shape != (len(sample), *row) or few[name].shape != (2, *row):
+        has_rows = values.shape == (len(sample), *row) and few[name].shape == (2, *row)
+        if not has_rows and not _is_label_lookup(freed, name):
             return False
     ranks = {name: values.ndim for name, values in many.items()}
-    nodes = [node for node in freed.nodes if not varying.isdisjoint(node.output)]
+    nodes = [node for node in freed.nodes if not per_row.isdisjoint(node.output)]
+    if layout.rows is None and not all(map(_counts_axes_from_the_end, nodes)):
+        return False
     return all(_is_row_wise(freed, node, ranks) for node in nodes) and agree(
         alone, many[names[0]].reshape(len(sample), -1)
     )
+
+
+def _per_row(graph: Graph) -> set[str] | None:
+    """The tensors that need a batch axis; None if the size of the batch can reach their values."""
+    per_row = {value.name for value in graph.inputs}
+    lengths: set[str] = set()
+    for node in graph.nodes:
+        shape = _SHAPE_OPERANDS.get(node.op_type)
+        values = [name for place, name in enumerate(reads(node)) if place != shape]
+        if node.op_type in ("Shape", "Size"):
+            lengths.update(node.output if node.input[0] in per_row | lengths else ())
+        elif not per_row.isdisjoint(reads(node)):
+            if not lengths.isdisjoint(values) or (
+                shape is not None and node.input[shape] in per_row
+            ):
+                return None
+            per_row.update(filter(None, node.output))
+        elif not lengths.isdisjoint(reads(node)):
+            # A constant that is blown up to the size of the batch, unless it is itself a shape.
+            is_filled = node.op_type in ("ConstantOfShape", "Expand") and lengths.isdisjoint(values)
+            source = graph.made_by(node.input[shape or 0], "Shape")
+            is_shape = source is not None and source.input[0] in lengths
+            (per_row if is_filled and not is_shape else lengths).update(node.output)
+    return per_row
+
+
+def _is_label_lookup(graph: Graph, name: str) -> bool:
+    """Whether the tensor is a classifier's labels as one row, which are only made a list again."""
+    lookup = graph.made_by(name, "ArrayFeatureExtractor")
+    readers = [node for node in graph.nodes if name in reads(node)]
+    return (
+        lookup is not None
+        and np.ndim(graph.constant(lookup.input[0])) == 1
+        and all(node.op_type == "Reshape" for node in readers)
+    )
+
+
+def _counts_axes_from_the_end(node: Message) -> bool:
+    """Whether a node of a graph without a batch axis means the same with one in front."""
+    if node.op_type in ("ArgMax", "ArgMin", "LogSoftmax", "Softmax"):
+        return bool(attributes(node).get("axis") == -1)
+    return node.op_type in _SMOOTH or node.op_type in ("Cast", "MatMul")
 
 
 def _is_row_wise(graph: Graph, node: Message, ranks: Mapping[str, int]) -> bool:
@@ -145,10 +206,15 @@ def _is_row_wise(graph: Graph, node: Message, ranks: Mapping[str, int]) -> bool:
     rank = ranks.get(node.input[0])
     if node.doc_string == _MADE_ROW_WISE:
         return rank == 2
+    if node.op_type == "ArrayFeatureExtractor":  # it would apply the indices of all rows to each
+        return rank is None or node.input[1] not in ranks
     if node.op_type in _SEEN_IN_SHAPES:
         return True
     if node.op_type == "BatchNormalization":
         return not found.get("training_mode") and len(node.output) == 1
+    if node.op_type == "Pad":  # padding the batch axis shows in the shapes, unless it also crops
+        pads = graph.constant(node.input[1]) if node.input[1:] else np.array(found["pads"])
+        return pads is not None and bool(pads[0] == 0)
     if node.op_type == "Gather":
         return rank is None or found.get("axis", 0) % rank != 0
     if node.op_type in _ALONG_AN_AXIS and rank:

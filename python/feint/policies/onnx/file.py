@@ -31,8 +31,14 @@ def parse_onnx(content: bytes, path: Path) -> OnnxFile:
         graph = Graph(ModelProto.FromString(content))
     except DecodeError:
         graph = None
-    if graph is None or not (graph.inputs and graph.outputs and _is_ordered(graph)):
+    if graph is None or not (graph.outputs and _is_ordered(graph)):
         raise PolicyError(f"{path} is not an ONNX model, or is damaged. {_advice(content)}")
+    if not graph.inputs:
+        raise PolicyError(
+            f"{path} has no input, so it can't observe anything. An exporter drops an input that "
+            "the result does not depend on: check that the module computes with its argument in "
+            "torch, and not through NumPy or .item()."
+        )
     digest = hashlib.sha256(content)
     files: dict[str, bytes] = {}
     if outside := [t for t in _tensors(graph) if t.data_location == TensorProto.EXTERNAL]:

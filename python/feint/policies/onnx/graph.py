@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from feint.policies.network import Array
-from feint.policies.onnx.schema import Message, ModelProto, TensorProto, attributes, to_array
+from feint.policies.onnx.schema import (
+    DTYPES,
+    Message,
+    ModelProto,
+    TensorProto,
+    attributes,
+    set_attribute,
+    to_array,
+)
 
 RESHAPES = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
 
@@ -22,6 +31,8 @@ class Graph:
         self.inputs = [value for value in model.graph.input if value.name not in self.weights]
         self.outputs: list[Message] = list(model.graph.output)
         self.producers = {name: node for node in self.nodes for name in node.output if name}
+        if not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
+            model.opset_import.add(version=13)  # for the nodes that are added to a bare classifier
         self.opset: int = next(
             (entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0
         )
@@ -63,8 +74,14 @@ class Graph:
         for function in self.model.functions:
             yield from nested(function.node)
 
-    def cut(self, outputs: Sequence[str]) -> Graph:
-        """A copy that computes only `outputs`, from the same inputs."""
+    def uses_half_precision(self) -> bool:
+        types = {tensor.data_type for tensor in self.weights.values()}
+        types.update(value.type.tensor_type.elem_type for value in self.inputs)
+        types.update(attributes(node)["to"] for node in self.nodes if node.op_type == "Cast")
+        return TensorProto.FLOAT16 in types
+
+    def cut(self, outputs: Sequence[str], without: Collection[str] = ()) -> Graph:
+        """A copy that computes only `outputs`, from the same inputs but those in `without`."""
         needed, kept = set(outputs), []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.output):
@@ -75,7 +92,7 @@ class Graph:
         model.functions.extend(self.model.functions)
         model.graph.name = "policy"
         model.graph.node.extend(reversed(kept))
-        model.graph.input.extend(self.inputs)
+        model.graph.input.extend(value for value in self.inputs if value.name not in without)
         model.graph.sparse_initializer.extend(self.model.graph.sparse_initializer)
         for tensor in self.model.graph.initializer:
             if tensor.name in needed:
@@ -84,16 +101,30 @@ class Graph:
             model.graph.output.add(name=name)
         return Graph(model)
 
-    def add_integers(self, values: Sequence[int]) -> str:
-        """Add a constant vector, and return its name."""
-        name = f"feint/constant{len(self.weights)}"
-        self.weights[name] = self.model.graph.initializer.add(
-            name=name,
-            data_type=TensorProto.INT64,
-            dims=[len(values)],
-            raw_data=np.array(values, np.int64).tobytes(),
-        )
+    def add_constant(self, values: Array) -> str:
+        """Add a constant, and return its name, which depends on its value alone."""
+        name = _name("constant", f"{values.dtype}{values.shape}".encode() + values.tobytes())
+        if name not in self.weights:
+            code = next(code for code, dtype in DTYPES.items() if dtype == values.dtype)
+            self.weights[name] = self.model.graph.initializer.add(
+                name=name, data_type=code, dims=values.shape, raw_data=values.tobytes()
+            )
         return name
+
+    def add_node(self, operator: str, *operands: str, **settings: int) -> str:
+        """Add a node unless this has added its like before, and return the name of its result."""
+        name = _name(operator, repr((operands, settings)).encode())
+        if name not in self.producers:
+            node = self.model.graph.node.add(op_type=operator, input=operands, output=[name])
+            for key, value in settings.items():
+                set_attribute(node, key, value)
+            self.nodes.append(node)
+            self.producers[name] = node
+        return name
+
+
+def _name(kind: str, definition: bytes) -> str:
+    return f"feint/{kind}_{hashlib.sha256(definition).hexdigest()[:16]}"
 
 
 def nested(nodes: Iterable[Message]) -> Iterator[Message]:

@@ -1,4 +1,4 @@
-"""Finding the raw scores in a graph that goes on to a softmax, an argmax or a sample."""
+"""Finding, among the outputs of a graph, its decision and the raw scores behind it."""
 
 from __future__ import annotations
 
@@ -7,46 +7,62 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from feint.policies.network import Array
 from feint.policies.onnx.graph import RESHAPES, Graph
-from feint.policies.onnx.schema import FLOATS, Message, attributes, declared_shape
+from feint.policies.onnx.schema import FLOATS, Message, TensorProto, attributes, declared_shape
 from feint.support.errors import PolicyError
 
+EXPORT_SCORES = "Export a module that returns only the scores, one per action."
 _CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier", "SVMClassifier")
 _RANDOM = ("Multinomial", "Bernoulli", "Random")
 _SCORE_NAMES = ("scores", "logits", "action_logits", "q_values")
-_EXPORT_SCORES = "Export a module that returns only the scores, one per action."
 _COPIES = RESHAPES | {"Cast", "Transpose"}
+_ON_INDICES = _COPIES | {"Add", "Clip", "Max", "Min", "Mod", "Mul", "Sub", "Where"}
+
+Classes = tuple[int, ...] | tuple[str, ...]
 
 
 class Head(NamedTuple):
+    """Where a graph has its scores, and what it makes of them."""
+
     scores: str
     final: str
-    """The last tensor that is not random, against which the scores are checked."""
-    kind: Literal["scores", "choice", "label", "probabilities", "logits"]
-    """What `final` holds."""
+    """The last tensor that is not random."""
+    kind: Literal["scores", "probabilities", "logits", "sigmoid", "argmax", "action", "label"]
+    """What `final` holds. An action (an index) or a label may differ from the top score."""
     samples: bool = False
-    classes: tuple[int, ...] | tuple[str, ...] | None = None
+    classes: Classes | None = None
+    output: str = ""
+    """The file's own output, if it is not random."""
 
-    def explains(self, scores: Array, final: Array) -> bool:
-        """Whether the scores of one observation lead to what the file computes for it."""
-        scores, final = scores.ravel().astype(np.float64), final.ravel()
-        if self.kind == "scores" or not np.isfinite(scores.max()):
-            return True
-        if self.kind in ("choice", "label"):
-            options = self.classes if self.kind == "label" and self.classes else range(len(scores))
-            best = np.isclose(scores, scores.max(), rtol=1e-5, atol=1e-5)
-            return final.size == 1 and final[0] in np.array(options)[best].tolist()
-        expected = final if self.kind == "probabilities" else _softmax(final.astype(np.float64))
-        return final.size == scores.size and np.allclose(_softmax(scores), expected, atol=2e-3)
+    @property
+    def follows_scores(self) -> bool:
+        return self.kind not in ("action", "label")
 
 
 def find_head(graph: Graph, name: str) -> Head:
-    _refuse_recurrent(graph, name)
-    heads = {head for output in graph.outputs if (head := _decision(graph, output.name, name))}
-    if len(heads) > 1:
-        raise PolicyError(f"{name} chooses several actions at once. {_EXPORT_SCORES}")
-    return heads.pop() if heads else _among_outputs(graph, name)
+    """The head of a graph, to which this may add a few nodes that make the scores."""
+    for node in graph.all_nodes():
+        if node.op_type in ("LSTM", "GRU", "RNN"):
+            raise recurrent(name, f"has a {node.op_type} node")
+    if classifier := _classifier(graph):
+        return classifier
+    # Constants, and inputs that are only passed through, say nothing.
+    computed = graph.varying() & graph.producers.keys()
+    outputs = [o for o in graph.outputs if graph.before(o.name, _COPIES) in computed]
+    outputs = outputs or graph.outputs
+    actions = [output.name for output in outputs if _is_action(graph, output)]
+    others = [output for output in outputs if output.name not in actions]
+    heads = [
+        _decision(graph, action) or Head(_among(graph, others, name).scores, action, "action")
+        for action in actions
+    ]
+    if len({head.scores for head in heads}) > 1 or len({h[:3] for h in heads if not h.samples}) > 1:
+        raise PolicyError(f"{name} chooses several actions at once. {EXPORT_SCORES}")
+    if not heads:
+        return _among(graph, others, name)
+    # Of a sampled and a greedy head on the same scores, the greedy one is the default.
+    head, output = min(zip(heads, actions, strict=True), key=lambda pair: pair[0].samples)
+    return head._replace(output="" if head.samples else output)
 
 
 def refuse_random(graph: Graph, name: str) -> None:
@@ -61,22 +77,6 @@ def refuse_random(graph: Graph, name: str) -> None:
             )
 
 
-def _refuse_recurrent(graph: Graph, name: str) -> None:
-    causes = [
-        f"has a {n.op_type} node" for n in graph.all_nodes() if n.op_type in ("LSTM", "GRU", "RNN")
-    ]
-    if len(graph.inputs) > 1 and len(graph.outputs) > 1:
-        # A cell is exported as plain arithmetic, but its state goes in and comes out again.
-        returned = [declared_shape(output) for output in graph.outputs[1:]]
-        causes += [
-            f"takes the state '{value.name}' and returns the next one"
-            for value in graph.inputs[1:]
-            if (shape := declared_shape(value)) and shape in returned and shape[-1] > 1
-        ]
-    if causes:
-        raise recurrent(name, causes[0])
-
-
 def recurrent(name: str, cause: str) -> PolicyError:
     return PolicyError(
         f"Can't use {name}, a recurrent policy: it {cause}. feint needs a policy without memory. "
@@ -84,63 +84,125 @@ def recurrent(name: str, cause: str) -> PolicyError:
     )
 
 
-def _decision(graph: Graph, output: str, name: str) -> Head | None:
-    """The head behind an output that is the chosen action."""
-    tensor = graph.before(output, _COPIES)
-    classes = None
-    if lookup := graph.made_by(tensor, "ArrayFeatureExtractor"):
-        labels = graph.constant(lookup.input[0])
-        classes = None if labels is None else tuple(labels.ravel().tolist())
-        tensor = graph.before(lookup.input[1], _COPIES)
-    node = graph.producers.get(tensor)
-    if node is None:
+def _classifier(graph: Graph) -> Head | None:
+    """skl2onnx gives the label first, and then the probabilities, perhaps as a map."""
+    output = graph.outputs[0].name
+    label = graph.before(output, _COPIES)
+    second = graph.outputs[1].name if len(graph.outputs) > 1 else ""
+    classes, scores = None, ""
+    if node := graph.made_by(label, *_CLASSIFIERS):
+        classes, scores = _classes(node), node.output[1]
+        if label != node.output[0]:
+            return None
+    elif node := graph.made_by(label, "ArrayFeatureExtractor", "Gather"):
+        choice = graph.made_by(graph.before(node.input[1], _COPIES), "ArgMax")
+        if node.op_type != "Gather" and (labels := graph.constant(node.input[0])) is not None:
+            classes, scores = tuple(labels.ravel().tolist()), choice.input[0] if choice else ""
+    if node := graph.made_by(second, "ZipMap"):
+        classes, second = _classes(node), node.input[0]
+    if classes is None and second and graph.model.producer_name == "skl2onnx":
+        inner = [_classes(node) for node in graph.nodes if node.op_type in _CLASSIFIERS]
+        classes = inner[0] if len(set(inner)) == 1 else None
+    if classes is None or not (scores := second if second in graph.varying() else scores):
         return None
-    if node.op_type in _CLASSIFIERS and tensor == node.output[0]:
-        return Head(node.output[1], tensor, "label", classes=_classes(node))
-    if node.op_type == "Multinomial":
-        return Head(_before_log_softmax(graph, node.input[0]), node.input[0], "logits", True)
-    if node.op_type == "ArgMax" or (node.op_type == "TopK" and tensor == node.output[1]):
-        if attributes(node).get("select_last_index"):
-            raise PolicyError(
-                f"{name} gives a tie to the last action, and feint to the first. {_EXPORT_SCORES}"
-            )
-        scores = node.input[0] if classes else _raw(graph, node.input[0]).scores
-        return Head(scores, tensor, "choice", classes=classes)
-    return None
+    if not isinstance(classes[0], str) and all(each == int(each) for each in classes):
+        classes = tuple(map(int, classes))
+    # A lookup lays the labels of a batch out as one row.
+    final = graph.add_node("Reshape", label, graph.add_constant(np.array([-1])))
+    return Head(scores, final, "label", classes=classes, output=output)
 
 
-def _classes(node: Message) -> tuple[int, ...] | tuple[str, ...]:
+def _classes(node: Message) -> Classes:
     found = attributes(node)
     if labels := found.get("classlabels_strings"):
         return tuple(label.decode() for label in labels)
     return tuple(found.get("classlabels_int64s") or found["classlabels_ints"])
 
 
-def _among_outputs(graph: Graph, name: str) -> Head:
-    def is_wide(output: Message) -> bool:
-        shape = declared_shape(output)
-        return shape is None or abs(math.prod(shape)) > 1 or -1 in shape[1:]
+def _is_action(graph: Graph, output: Message) -> bool:
+    """Whether an output is one integer, or a float that was computed from an index."""
+    if _decision(graph, output.name):
+        return True
+    if output.type.tensor_type.elem_type not in FLOATS | {TensorProto.BOOL}:
+        return max((declared_shape(output) or ())[1:], default=1) <= 1
+    indices: set[str] = set()
+    for node in graph.nodes:
+        values = node.input[node.op_type == "Where" :]
+        is_computed = node.op_type in _ON_INDICES and not indices.isdisjoint(values)
+        if is_computed or node.op_type in ("ArgMax", "ArgMin", "Multinomial"):
+            indices.update(node.output)
+    return output.name in indices and not _is_wide(output)
 
-    def could_be_scores(output: Message) -> bool:
-        is_float = output.type.tensor_type.elem_type in FLOATS
-        return (is_float and len(graph.outputs) == 1) or is_wide(output)
 
-    names = [output.name for output in graph.outputs if could_be_scores(output)]
+def _decision(graph: Graph, output: str) -> Head | None:
+    """The head behind an output that picks the best score, or draws by the scores."""
+    tensor = output
+    while (node := graph.made_by(tensor, *_COPIES, "Concat")) and _keeps_values(node):
+        tensor = node.input[0]
+    if (node := graph.producers.get(tensor)) is None:
+        return None
+    found = attributes(node)
+    if node.op_type == "Multinomial":
+        return Head(_before_log_softmax(graph, node.input[0]), node.input[0], "logits", True)
+    if node.op_type in ("ArgMax", "ArgMin") or (
+        node.op_type == "TopK" and tensor == node.output[1]
+    ):
+        if node.op_type == "ArgMin" or not found.get("largest", 1):
+            return Head(graph.add_node("Neg", node.input[0]), tensor, "argmax")
+        return Head(_raw(graph, node.input[0]).scores, tensor, "argmax")
+    is_threshold = node.op_type in ("Greater", "GreaterOrEqual", "Round")
+    if is_threshold and (
+        sigmoid := graph.made_by(graph.before(node.input[0], RESHAPES), "Sigmoid")
+    ):
+        is_half = node.op_type == "Round" or np.all(graph.constant(node.input[1]) == 0.5)
+        return Head(_two_scores(graph, sigmoid), tensor, "argmax" if is_half else "action")
+    return None
+
+
+def _keeps_values(node: Message) -> bool:
+    if node.op_type == "Cast":
+        return bool(attributes(node)["to"] != TensorProto.BOOL)
+    return node.op_type != "Concat" or len(node.input) == 1
+
+
+def _is_wide(output: Message) -> bool:
+    shape = declared_shape(output)
+    return shape is None or abs(math.prod(shape)) > 1 or -1 in shape[1:]
+
+
+def _among(graph: Graph, outputs: list[Message], name: str) -> Head:
+    """The head of the one output that holds scores, probabilities or their logarithms."""
+    names = [output.name for output in outputs if _is_wide(output)]
     heads = [_raw(graph, output) for output in [n for n in names if n in _SCORE_NAMES] or names]
+    for output in [] if heads else outputs:
+        tensor = graph.before(output.name, RESHAPES)
+        if sigmoid := graph.made_by(tensor, "Sigmoid"):
+            heads.append(Head(_two_scores(graph, sigmoid), tensor, "sigmoid", output=output.name))
+        elif len(graph.outputs) == 1 and output.type.tensor_type.elem_type in FLOATS:
+            heads.append(_raw(graph, output.name))
     if len({head.scores for head in heads}) != 1:
         listed = ", ".join(output.name for output in graph.outputs)
         raise PolicyError(
             f"Can't tell where the scores of {name} are among its outputs ({listed}). "
-            f"{_EXPORT_SCORES}"
+            f"{EXPORT_SCORES}"
         )
     return heads[0]
 
 
-def _raw(graph: Graph, tensor: str) -> Head:
-    if (logits := _before_softmax(graph, tensor)) is not None:
-        return Head(logits, tensor, "probabilities")
-    logits = _before_log_softmax(graph, tensor)
-    return Head(logits, tensor, "scores" if logits == tensor else "logits")
+def _two_scores(graph: Graph, sigmoid: Message) -> str:
+    """The scores (-z/2, z/2), whose softmax is (1 - sigmoid(z), sigmoid(z))."""
+    logit = graph.add_node("Cast", sigmoid.input[0], to=TensorProto.FLOAT)
+    column = graph.add_node("Reshape", logit, graph.add_constant(np.array([-1, 1])))
+    return graph.add_node("MatMul", column, graph.add_constant(np.float32([[-0.5, 0.5]])))
+
+
+def _raw(graph: Graph, output: str) -> Head:
+    final = graph.before(output, RESHAPES)
+    if (logits := _before_softmax(graph, output)) is not None:
+        return Head(logits, final, "probabilities", output=output)
+    if (logits := _before_log_softmax(graph, output)) != output:
+        return Head(logits, final, "logits", output=output)
+    return Head(output, output, "scores", output=output)
 
 
 def _before_softmax(graph: Graph, tensor: str) -> str | None:
@@ -172,8 +234,3 @@ def _normalisation(graph: Graph, tensor: str, operator: str, reduction: str) -> 
     node = graph.made_by(tensor, operator)
     total = node and graph.made_by(node.input[1], reduction)
     return node if node and total and total.input[0] == node.input[0] else None
-
-
-def _softmax(scores: Array) -> Array:
-    weights: Array = np.exp(scores - scores.max())
-    return weights / float(weights.sum())

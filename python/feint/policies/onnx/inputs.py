@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from feint.policies.network import Array, Input, describe
 from feint.policies.onnx.graph import RESHAPES, Graph, reads
-from feint.policies.onnx.runtime import Session, open_probe
+from feint.policies.onnx.runtime import Session
 from feint.policies.onnx.schema import DTYPES, FLOATS, TensorProto, attributes, declared_shape
 from feint.support.errors import PolicyError
 
@@ -21,10 +21,16 @@ class Layout(NamedTuple):
     inputs: tuple[Input, ...]
     rows: int | None
     """The batch size that the file expects: None for no batch axis, 1 for a free one."""
+    mask: tuple[float, float] | None = None
+    """If the last input is an action mask: its values for an enabled and a disabled action."""
+
+    @property
+    def observed(self) -> tuple[Input, ...]:
+        return self.inputs[:-1] if self.mask else self.inputs
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one observation."""
+        """Of one observation, with any mask."""
         if len(self.inputs) == 1:
             return self.inputs[0].shape or (1,)
         return (sum(entry.size for entry in self.inputs),)
@@ -39,19 +45,40 @@ class Layout(NamedTuple):
             for entry, part in zip(self.inputs, parts, strict=True)
         }
 
-    def run_alone(self, session: Session, observation: Array) -> list[Array]:
-        """All outputs for one observation, given as the file expects it."""
+    def holds(self, observation: Array) -> bool:
+        """Whether the types of the inputs can hold the observation."""
+        try:
+            return bool(self.feed(observation[None]))
+        except PolicyError:
+            return False
+
+    def columns_of_kind(self, kinds: str) -> frozenset[int]:
+        """The positions in a flat observation whose type is of one of these NumPy kinds."""
+        found = np.repeat(
+            [i.dtype.kind in kinds for i in self.observed], [i.size for i in self.observed]
+        )
+        return frozenset(np.flatnonzero(found).tolist())
+
+    def run_alone(
+        self,
+        session: Session,
+        observation: Array,
+        outputs: list[str] | None = None,
+        other_inputs: Mapping[str, Array] | None = None,
+    ) -> list[Array]:
+        """The outputs for one observation, given as the file expects it."""
         feed = self.feed(np.repeat(observation[None], self.rows or 1, axis=0))
         if self.rows is None:
             feed = {name: values[0, ...] for name, values in feed.items()}
-        results: list[Array] = session.run(None, feed)
+        results = session.run(outputs, {**feed, **(other_inputs or {})})
         if self.rows in (None, 1):
             return results
         return [result[:1] if result.ndim else result for result in results]
 
 
-def read_layout(graph: Graph, name: str) -> Layout:
-    shapes = [declared_shape(value) for value in graph.inputs]
+def read_layout(graph: Graph, name: str, without: Collection[str] = ()) -> Layout:
+    values = [value for value in graph.inputs if value.name not in without]
+    shapes = [declared_shape(value) for value in values]
     known = [(-1, -1) if shape is None else shape for shape in shapes]
     leading = {shape[0] if shape else None for shape in known}
     rows: int | None = None
@@ -64,7 +91,7 @@ def read_layout(graph: Graph, name: str) -> Layout:
         if result[:1] == known[0][:1] and (len(result) > 1 or is_integer):
             rows = known[0][0]
     inputs = []
-    for value, shape in zip(graph.inputs, known, strict=True):
+    for value, shape in zip(values, known, strict=True):
         if (dtype := DTYPES.get(value.type.tensor_type.elem_type)) is None:
             raise PolicyError(
                 f"The input '{value.name}' of {name} is not a tensor of ordinary numbers. "
@@ -75,9 +102,10 @@ def read_layout(graph: Graph, name: str) -> Layout:
 
 
 def widen_inputs(graph: Graph, layout: Layout) -> Layout:
-    """Make float32 of the integer inputs that the graph only casts to floats.
+    """Make floats of the integer inputs that the graph only casts to floats.
 
-    A view of -1 then reaches the network as -1, where uint8 would have made it 255.
+    They are wide enough to round nothing. A view of -1 then reaches the network as -1, where uint8
+    would have made it 255, and there is a gradient.
     """
 
     def is_only_cast(tensor: str) -> bool:
@@ -91,11 +119,13 @@ def widen_inputs(graph: Graph, layout: Layout) -> Layout:
                 return False
         return True
 
-    inputs = []
-    for value, entry in zip(graph.inputs, layout.inputs, strict=True):
+    inputs = list(layout.inputs)
+    types = {value.name: value.type.tensor_type for value in graph.inputs}
+    for place, entry in enumerate(layout.observed):
         if entry.dtype.kind != "f" and is_only_cast(entry.name):
-            value.type.tensor_type.elem_type = TensorProto.FLOAT
-        inputs.append(entry._replace(dtype=DTYPES[value.type.tensor_type.elem_type]))
+            wide = TensorProto.FLOAT if entry.dtype.itemsize <= 2 else TensorProto.DOUBLE
+            types[entry.name].elem_type = wide
+            inputs[place] = entry._replace(dtype=DTYPES[wide], is_widened=True)
     return layout._replace(inputs=tuple(inputs))
 
 
@@ -117,12 +147,9 @@ def discrete_columns(graph: Graph, layout: Layout) -> tuple[frozenset[int], froz
             (indices if unsigned else rounded).append(node.input[0])
         elif node.op_type in ("Floor", "Ceil", "Round"):
             rounded.append(node.input[0])
-    kinds = np.repeat([i.dtype.kind for i in layout.inputs], [i.size for i in layout.inputs])
     bounded = _columns_behind(varying.intersection(indices), graph, layout)
     stepped = bounded | _columns_behind(varying.intersection(rounded), graph, layout)
-    bounded.update(np.flatnonzero(np.isin(kinds, ["u", "b"])).tolist())
-    stepped.update(np.flatnonzero(kinds != "f").tolist())
-    return frozenset(bounded), frozenset(stepped)
+    return layout.columns_of_kind("ub") | bounded, layout.columns_of_kind("iub") | stepped
 
 
 def _columns_behind(tensors: Iterable[str], graph: Graph, layout: Layout) -> set[int]:
@@ -133,7 +160,7 @@ def _columns_behind(tensors: Iterable[str], graph: Graph, layout: Layout) -> set
     if size > _MAX_TRACED_COLUMNS:
         return set(range(size))
     try:
-        session = open_probe(graph.cut(names))
+        session = Session.of(graph.cut(names))
 
         def run(column: int, value: int) -> list[bytes]:
             observation = np.where(np.arange(size) == column, value, 1).reshape(layout.shape)
@@ -147,11 +174,15 @@ def _columns_behind(tensors: Iterable[str], graph: Graph, layout: Layout) -> set
 
 
 def _converted(values: Array, target: Input) -> Array:
-    if target.dtype.kind == "f":
+    # A double holds every integer up to 2**53.
+    is_rounded = target.is_widened and values.dtype.kind != "f" and np.abs(values).max() > 2**53
+    if target.dtype.kind == "f" and not is_rounded:
         return np.ascontiguousarray(values, target.dtype)
     with np.errstate(invalid="ignore"):
         converted = np.ascontiguousarray(values, target.dtype)
-    if (changed := converted != values).any():
+    if (changed := converted.astype(values.dtype) != values).any() or (
+        changed := (converted < 0) != (values < 0)
+    ).any():
         raise PolicyError(
             f"The policy's input '{target.name}' has the type {target.dtype}, which can't hold "
             f"{describe(values[changed][:1])[1:-1]}. Keep views in range with --clip, or export "

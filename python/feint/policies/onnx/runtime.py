@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import threading
+import weakref
 from typing import Any
 
+from feint.policies.network import Array, first_line
 from feint.policies.onnx.graph import Graph
 from feint.support.errors import PolicyError, suggestion
 
@@ -16,7 +20,63 @@ import onnxruntime
 CPU = "CPUExecutionProvider"
 _SUFFIX = "ExecutionProvider"
 
-Session = Any
+
+class Session:
+    """A serialised model, which ONNX Runtime loads on its first run in each process."""
+
+    def __init__(
+        self, content: bytes, name: str, provider: str = CPU, threads: int | None = 1
+    ) -> None:
+        self._content, self._name, self._provider, self._threads = content, name, provider, threads
+        self._lock = threading.Lock()
+        self._loaded: Any = None
+        _SESSIONS.add(self)
+
+    @classmethod
+    def of(cls, graph: Graph, name: str = "the policy") -> Session:
+        """A session for a few trial runs."""
+        return cls(graph.model.SerializeToString(), name)
+
+    def with_threads(self, threads: int) -> Session:
+        return Session(self._content, self._name, self._provider, threads)
+
+    def run(self, outputs: list[str] | None, feed: dict[str, Array]) -> list[Array]:
+        results: list[Array] = (self._loaded or self._load()).run(outputs, feed)
+        return results
+
+    def _load(self) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = self._threads or _usable_cores()
+        # Between two batches the cores belong to the explorer.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # TF32 keeps 10 bits of each factor, which changes actions.
+        tuning = {"use_tf32": "0"} if self._provider == f"CUDA{_SUFFIX}" else {}
+        with self._lock:
+            try:
+                loaded = self._loaded or onnxruntime.InferenceSession(
+                    self._content, options, [(self._provider, tuning)], enable_fallback=False
+                )
+            except Exception as error:  # ONNX Runtime's errors share no base class
+                raise PolicyError(
+                    f"ONNX Runtime can't load {self._name} on {self._provider}: {first_line(error)}"
+                ) from error
+            if self._provider not in loaded.get_providers():
+                raise PolicyError(
+                    f"{self._provider} did not start. Check its drivers, or leave out --provider."
+                )
+            self._loaded = loaded
+        return loaded
+
+    def _abandon(self) -> None:
+        """Freeing the parent's session would wait for threads that a forked child lacks."""
+        if self._loaded is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
+        self._loaded, self._lock = None, threading.Lock()
+
+
+_SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [session._abandon() for session in _SESSIONS])
 
 
 def resolve_provider(provider: str | None) -> str:
@@ -32,29 +92,6 @@ def resolve_provider(provider: str | None) -> str:
         f"The execution provider '{provider}' is not available in this ONNX Runtime."
         f"{suggestion('', available)} For CUDA, install onnxruntime-gpu in place of onnxruntime."
     )
-
-
-def open_session(content: bytes, provider: str, threads: int | None) -> Session:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = threads or _usable_cores()
-    # Between two batches the cores belong to the explorer.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    if provider != CPU:
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    # TF32 keeps 10 bits of each factor, which changes actions.
-    tuning = {"use_tf32": "0"} if provider == f"CUDA{_SUFFIX}" else {}
-    session = onnxruntime.InferenceSession(
-        content, options, providers=[(provider, tuning)], enable_fallback=False
-    )
-    if provider not in session.get_providers():
-        raise PolicyError(f"{provider} did not start. Check its drivers, or leave out --provider.")
-    return session
-
-
-def open_probe(graph: Graph) -> Session:
-    """A session for a few trial runs."""
-    return open_session(graph.model.SerializeToString(), CPU, 1)
 
 
 def _usable_cores() -> int:

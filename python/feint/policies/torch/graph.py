@@ -12,12 +12,16 @@ from feint.policies.network import Array, agree, first_line
 from feint.policies.onnx.graph import Graph
 from feint.policies.onnx.inputs import Layout
 from feint.policies.onnx.schema import Message, attributes, to_array
-from feint.policies.torch.ops import LIST_OPERANDS, OPERATORS, Attributes
+from feint.policies.torch.ops import LIST_OPERANDS, OPERATORS
+from feint.policies.torch.windows import Attributes
 from feint.support.errors import PolicyError
 
 # Other constants, such as a scale of 1/255, are not for training.
 _TRAINED_OPERANDS = {
-    **dict.fromkeys(("BatchNormalization", "Conv", "LayerNormalization", "PRelu"), (1, 2)),
+    **dict.fromkeys(
+        ("BatchNormalization", "Conv", "InstanceNormalization", "LayerNormalization", "PRelu"),
+        (1, 2),
+    ),
     **dict.fromkeys(("Gemm", "MatMul"), (0, 1, 2)),
     **dict.fromkeys(("Gather", "Transpose"), (0,)),
 }
@@ -45,7 +49,11 @@ class GraphModule(nn.Module):
             self._output = self._store(scores, is_trained=False)
 
     def forward(self, observations: Tensor) -> Tensor:
-        batch = _shaped(observations, self._layout.shape)
+        layout = self._layout
+        if layout.mask and (observations := observations.flatten(1)).shape[1] < layout.shape[0]:
+            enabled = torch.full_like(observations[:, :1], layout.mask[0])  # every action is
+            observations = torch.cat([observations, enabled.expand(-1, layout.inputs[-1].size)], 1)
+        batch = _shaped(observations, layout.shape)
         scores: Tensor
         if not self.runs_one_by_one:
             scores = self._run(self._feed(batch))

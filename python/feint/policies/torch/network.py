@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import re
+import weakref
 from typing import Any
 
 import torch
@@ -12,12 +13,12 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from feint.policies.function_network import FunctionNetwork
-from feint.policies.network import Array, first_line
+from feint.policies.network import Array, Network, first_line, prefer
 from feint.policies.normalisation import Normalisation
 from feint.policies.onnx.heads import recurrent
 from feint.support.errors import PolicyError
 
-_TAILS = ("softmax", "log_softmax", "argmax", "logsumexp", "multinomial")
+_TAILS = ("softmax", "log_softmax", "argmax", "logsumexp", "multinomial", "sigmoid")
 _HIDDEN = r"aten::(log_softmax|softmax|argmax|lstm|gru|rnn)"
 _CASTS = ("long", "int", "to", "type")
 _ROUNDINGS = ("floor", "ceil", "round", "trunc")
@@ -51,10 +52,16 @@ class TorchNetwork(FunctionNetwork):
             raise PolicyError(
                 f"Can't copy {self.name} ({first_line(error)}). Export it to ONNX."
             ) from error
-        digest = hashlib.sha256(repr(module).encode())
-        for tensor in (*self._module.parameters(), *self._module.buffers()):
-            digest.update(tensor.detach().double().numpy().tobytes())
-        self.digest = digest.hexdigest()
+        self.takes_float32 = self._module.dtype != torch.float64
+        self.digest, self._original = _digest(module), weakref.ref(module)
+
+    def taking(self, size: int) -> Network:
+        if (module := self._original()) is not None and _digest(module) != self.digest:
+            self.matching_notes = [
+                f"The weights of {self.name} have changed since this Policy copied them, and it "
+                "uses the copy. Make a new Policy for the new weights."
+            ]
+        return self
 
     def to_torch(self) -> nn.Module:
         module = copy.deepcopy(self._module).requires_grad_()
@@ -86,8 +93,23 @@ class TorchNetwork(FunctionNetwork):
 
     def _evaluate(self, batch: Array) -> Array:
         with torch.no_grad():
-            scores: Array = self._module(torch.from_numpy(batch)).numpy()
-        return scores
+            scores, action = self._module.decide(torch.from_numpy(batch))
+        if action is None or self.is_drawn_from or scores.dim() != 2:
+            return scores.numpy()
+        picked = action.reshape(-1).long().numpy()
+        if len(picked) != len(scores) or not (0 <= picked.min() <= picked.max() < scores.shape[1]):
+            raise PolicyError(
+                f"The integers that {self.name} returns are not one action for each observation. "
+                "Wrap it in a module that returns one tensor, with a score per action."
+            )
+        return prefer(scores.numpy(), picked)
+
+
+def _digest(module: nn.Module) -> str:
+    digest = hashlib.sha256(repr(module).encode())
+    for tensor in (*module.parameters(), *module.buffers()):
+        digest.update(tensor.detach().cpu().double().numpy().tobytes())
+    return digest.hexdigest()
 
 
 class _Watch(TorchFunctionMode):
@@ -111,34 +133,54 @@ class _RawScores(nn.Module):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        # A Stable-Baselines3 DQN policy returns the action; its q_net has the scores.
-        is_dqn = hasattr(module, "q_net") and hasattr(module, "observation_space")
-        self.module: Any = module.q_net if is_dqn else module
+        self.module: Any = module
         floats = [weight.dtype for weight in module.parameters() if weight.is_floating_point()]
-        self._dtype = floats[0] if floats else torch.float32
+        self.dtype = floats[0] if floats else torch.float32
+        # A subclass of a Stable-Baselines3 policy may pick its action in a way of its own.
+        is_custom = not type(module).__module__.startswith(("stable_baselines3", "sb3_contrib"))
+        self._predicts = is_custom and hasattr(module, "_predict")
+        # A DQN policy returns the action; its q_net has the scores.
+        if hasattr(module, "q_net") and hasattr(module, "observation_space") and not is_custom:
+            self.module = module.q_net
 
     def forward(self, observations: Tensor) -> Tensor:
-        observations = observations.to(self._dtype)
+        return self.decide(observations)[0]
+
+    def decide(self, observations: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The scores, and the action if the module returns one."""
+        module, observations = self.module, observations.to(self.dtype)
         with _Watch(_TAILS) as watch:
-            if hasattr(self.module, "get_distribution"):  # a Stable-Baselines3 actor-critic
-                result = self.module.get_distribution(observations).distribution
+            if hasattr(module, "get_distribution"):  # a Stable-Baselines3 actor-critic
+                result = module.get_distribution(observations).distribution
+            elif hasattr(module, "quantile_net") and hasattr(module, "n_quantiles"):
+                result = module.quantile_net(observations).mean(dim=1)
             else:
-                result = self.module(observations)
+                result = (getattr(module, "q_net", module) if self._predicts else module)(
+                    observations
+                )
         if any(name == "multinomial" for name, _, _ in watch.calls):
             raise PolicyError(
                 f"{type(self.module).__name__} samples its action. Make it return the logits, "
                 "and pass stochastic=True."
             )
         parts = result if isinstance(result, tuple | list) else [result]
+        actions = [part for part in parts if _is_action(part)]
+        if self._predicts:
+            actions = [module._predict(observations, deterministic=True)]
         found = [scores for part in parts if (scores := _raw(part, watch)) is not None]
         if len(parts) > 1:
             found = [scores for scores in found if scores.dim() == 2 and scores.shape[1] > 1]
-        if not found or any(scores is not found[0] for scores in found):
+        if not found or len(actions) > 1 or any(scores is not found[0] for scores in found):
             raise PolicyError(
                 f"Can't tell where the scores are in what {type(self.module).__name__} returns. "
                 "Wrap it in a module that returns one tensor, with a score per action."
             )
-        return found[0]
+        return found[0], next(iter(actions), None)
+
+
+def _is_action(result: Any) -> bool:
+    is_integer = torch.is_tensor(result) and not result.is_floating_point()
+    return is_integer and result.dtype != torch.bool and result.shape[1:].numel() == 1
 
 
 def _raw(result: Any, watch: _Watch) -> Tensor | None:
@@ -156,7 +198,9 @@ def _raw(result: Any, watch: _Watch) -> Tensor | None:
     if not torch.is_tensor(result):
         return None
     for name, given, made in reversed(watch.calls):
-        if made is result and name != "logsumexp":
+        if made is result and name == "sigmoid" and made.shape[1:] == (1,):
+            return torch.cat([-given / 2, given / 2], 1)  # one probability for two actions
+        if made is result and name not in ("logsumexp", "sigmoid"):
             result = given
             if name != "argmax":
                 break
@@ -194,16 +238,17 @@ class Normalised(nn.Module):
         return scores
 
 
-def input_gradient(module: nn.Module, batch: Array, actions: Array) -> Array:
-    """For each row, the derivative of the score of its action by the row."""
+def input_gradient(module: nn.Module, batch: Array, actions: Array) -> tuple[Array, Array]:
+    """The scores and, for each row, the derivative of the score of its action by the row."""
     with torch.inference_mode(False), torch.enable_grad():
         observations = torch.tensor(batch, requires_grad=True)
         try:
-            chosen = module(observations).gather(1, torch.tensor(actions).long()[:, None])
+            scores = module(observations)
+            chosen = scores.gather(1, torch.tensor(actions).long()[:, None])
             (gradient,) = torch.autograd.grad(chosen.sum(), observations)
         except (RuntimeError, IndexError) as error:
             raise PolicyError(
                 f"The policy's scores have no gradient by its input ({first_line(error)}). "
                 "`verify` needs none."
             ) from error
-    return gradient.numpy()
+    return scores.detach().numpy(), gradient.numpy()

@@ -16,16 +16,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.policies.onnx.schema import DTYPES
+from feint.policies.torch import windows
+from feint.policies.torch.windows import Attributes
 
-Attributes = dict[str, Any]
 Operator = Callable[..., Any]
 
 LIST_OPERANDS = {
     "ConstantOfShape": (0,),
     "Slice": (1, 2, 3, 4),
-    **dict.fromkeys(("Expand", "OneHot", "Pad", "Reshape", "Split", "Squeeze", "Unsqueeze"), (1,)),
+    **dict.fromkeys(("Expand", "OneHot", "Reshape", "Split", "Squeeze", "Tile", "Unsqueeze"), (1,)),
+    "Pad": (1, 3),
     **{f"Reduce{name}": (1,) for name in ("L2", "LogSumExp", "Max", "Mean", "Min", "Sum")},
 }
+_SLICE_KEYS = ("starts", "ends", "axes", "steps")
 
 
 def _plain(function: Operator) -> Operator:
@@ -51,49 +54,6 @@ def _gemm(a: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None) 
     if bias is None:
         return x @ weight * float(a.get("alpha", 1))
     return torch.addmm(bias, x, weight, alpha=a.get("alpha", 1), beta=a.get("beta", 1))
-
-
-def _pad(x: Tensor, pads: list[int], value: float = 0.0) -> Tensor:
-    """ONNX lists all starts and then all ends; torch lists pairs, from the last axis."""
-    half = len(pads) // 2
-    pairs = [pads[side + axis] for axis in reversed(range(half)) for side in (0, half)]
-    return functional.pad(x, pairs, value=value) if any(pads) else x
-
-
-def _window_pads(a: Attributes, x: Tensor, kernel: list[int]) -> list[int]:
-    mode = a.get("auto_pad", b"NOTSET")
-    if not mode.startswith(b"SAME"):
-        return list(a.get("pads", [0] * 2 * len(kernel)))
-    ones = [1] * len(kernel)
-    axes = zip(x.shape[2:], kernel, a.get("strides", ones), a.get("dilations", ones), strict=True)
-    totals = [
-        max(0, (math.ceil(int(n) / s) - 1) * s + (k - 1) * d + 1 - int(n)) for n, k, s, d in axes
-    ]
-    starts = [total // 2 if mode == b"SAME_UPPER" else total - total // 2 for total in totals]
-    return starts + [total - start for total, start in zip(totals, starts, strict=True)]
-
-
-def _conv(a: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
-    x = _pad(x, _window_pads(a, x, [int(length) for length in weight.shape[2:]]))
-    convolve = getattr(functional, f"conv{x.dim() - 2}d")
-    return convolve(
-        x, weight, bias, a.get("strides", 1), 0, a.get("dilations", 1), a.get("group", 1)
-    )
-
-
-def _max_pool(a: Attributes, x: Tensor) -> Any:
-    kernel = a["kernel_shape"]
-    x = _pad(x, _window_pads(a, x, kernel), -math.inf)
-    pool = getattr(functional, f"max_pool{len(kernel)}d")
-    return pool(x, kernel, a.get("strides", 1), 0, a.get("dilations", 1), bool(a.get("ceil_mode")))
-
-
-def _average_pool(a: Attributes, x: Tensor) -> Any:
-    kernel = a["kernel_shape"]
-    pads = _window_pads(a, x, kernel)[: len(kernel)]
-    pool = getattr(functional, f"avg_pool{len(kernel)}d")
-    flags = bool(a.get("ceil_mode")), bool(a.get("count_include_pad"))
-    return pool(x, kernel, a.get("strides", 1), pads, *flags)
 
 
 def _layer_norm(a: Attributes, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -124,12 +84,17 @@ def _unsqueeze(a: Attributes, x: Tensor, axes: list[int] | None = None) -> Tenso
     return functools.reduce(torch.unsqueeze, sorted(i % (x.dim() + len(axes)) for i in axes), x)
 
 
-def _slice(_: Attributes, x: Tensor, starts: list[int], ends: list[int], *rest: Any) -> Tensor:
-    axes, steps = (*rest, None, None)[:2]
-    index = [slice(None)] * x.dim()
+def _slice(a: Attributes, x: Tensor, *operands: Any) -> Tensor:
+    starts, ends, axes, steps = (*operands, None, None)[:4] if operands else map(a.get, _SLICE_KEYS)
     for i, axis in enumerate(axes or range(len(starts))):
-        index[axis] = slice(starts[i], ends[i], steps[i] if steps else 1)
-    return x[tuple(index)]
+        start, end, step = starts[i], ends[i], steps[i] if steps else 1
+        if step > 0:
+            x = x[(slice(None),) * (axis % x.dim()) + (slice(start, end, step),)]
+        else:  # torch can't step backwards, and ONNX clamps the start to the first element
+            length = int(x.shape[axis])
+            places = range(length)[max(int(start), -length) : int(end) : int(step)]
+            x = x.index_select(axis, torch.tensor(places, dtype=torch.long, device=x.device))
+    return x
 
 
 def _split(a: Attributes, x: Tensor, sizes: list[int] | None = None) -> Any:
@@ -143,7 +108,9 @@ def _gather(a: Attributes, x: Tensor, indices: Tensor) -> Tensor:
 
 
 def _one_hot(a: Attributes, indices: Tensor, depth: list[int], values: Tensor) -> Tensor:
-    hot = indices.long().unsqueeze(-1) == torch.arange(int(depth[0]), device=indices.device)
+    places, count = indices.long().unsqueeze(-1), int(depth[0])
+    places = torch.where(places < 0, places + count, places)  # -1 is the last
+    hot = places == torch.arange(count, device=indices.device)
     code = torch.where(hot, values[1], values[0])
     return code if a.get("axis", -1) == -1 else code.movedim(-1, a["axis"])
 
@@ -172,7 +139,7 @@ OPERATORS: dict[str, Operator] = {
     **{name: _plain(getattr(torch, name.lower())) for name in _SAME_NAME.split()},
     "And": _plain(torch.logical_and),
     "ArgMax": lambda a, x: x.argmax(a.get("axis", 0), bool(a.get("keepdims", 1))),
-    "AveragePool": _average_pool,
+    "AveragePool": windows.average_pool,
     "BatchNormalization": lambda a, x, scale, bias, mean, variance: functional.batch_norm(
         x, mean, variance, scale, bias, eps=a.get("epsilon", 1e-5)
     ),
@@ -182,7 +149,7 @@ OPERATORS: dict[str, Operator] = {
     "Clip": lambda a, x, low=None, high=None: torch.clamp(x, a.get("min", low), a.get("max", high)),
     "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
     "ConstantOfShape": _filled,
-    "Conv": _conv,
+    "Conv": windows.conv,
     "Div": _plain(_divide),
     "Dropout": lambda _, x, *unused: x,
     "Elu": lambda a, x: functional.elu(x, a.get("alpha", 1.0)),
@@ -198,19 +165,22 @@ OPERATORS: dict[str, Operator] = {
     "HardSigmoid": lambda a, x: (a.get("alpha", 0.2) * x + a.get("beta", 0.5)).clamp(0, 1),
     "HardSwish": _plain(functional.hardswish),
     "Identity": lambda _, x: x,
+    "InstanceNormalization": lambda a, x, scale, bias: functional.group_norm(
+        x, int(x.shape[1]), scale, bias, a.get("epsilon", 1e-5)
+    ),
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
     "LessOrEqual": _plain(torch.le),
     "LogSoftmax": lambda a, x: x.log_softmax(a.get("axis", -1)),
     "Max": _folded(torch.maximum),
-    "MaxPool": _max_pool,
+    "MaxPool": windows.max_pool,
     "Min": _folded(torch.minimum),
     "Mish": _plain(functional.mish),
     "Mod": lambda a, x, y: torch.fmod(x, y) if a.get("fmod") else torch.remainder(x, y),
     "Not": _plain(torch.logical_not),
     "OneHot": _one_hot,
     "Or": _plain(torch.logical_or),
-    "Pad": lambda _, x, pads, value=None: _pad(x, pads, 0.0 if value is None else float(value)),
+    "Pad": windows.pad,
     "PRelu": lambda _, x, slope: torch.where(x > 0, x, x * slope),
     "ReduceL2": _reduction(torch.linalg.vector_norm),
     "ReduceLogSumExp": _reduction(torch.logsumexp),
@@ -227,6 +197,7 @@ OPERATORS: dict[str, Operator] = {
     "Split": _split,
     "Squeeze": _squeeze,
     "Sum": _folded(torch.add),
+    "Tile": lambda _, x, repeats: x.repeat(repeats),
     "Transpose": lambda a, x: x.permute(a.get("perm") or list(reversed(range(x.dim())))),
     "Unsqueeze": _unsqueeze,
 }
