@@ -27,7 +27,8 @@ Network network_of(py::function scores, size_t actions) {
 std::unique_ptr<Agent> make_agent(const py::object& variables, std::vector<uint32_t> observed,
                                   int64_t margin, std::vector<std::string> actions,
                                   const std::string& on_disabled, double tie_tolerance,
-                                  py::function scores, bool as_float32, size_t cache_bytes) {
+                                  py::function scores, bool as_float32, size_t cache_bytes,
+                                  bool sees_enabled) {
   require(on_disabled == "mask" || on_disabled == "first" || on_disabled == "error",
           "no such rule");
   OnDisabled rule = on_disabled == "mask" ? OnDisabled::kMask : OnDisabled::kFirst;
@@ -36,24 +37,32 @@ std::unique_ptr<Agent> make_agent(const py::object& variables, std::vector<uint3
                                : network_of<int64_t>(std::move(scores), actions.size());
   return std::make_unique<Agent>(read_variables(variables), std::move(observed), margin,
                                  ActionRule(std::move(actions), rule, tie_tolerance),
-                                 std::move(network), cache_bytes);
+                                 std::move(network), cache_bytes, sees_enabled);
 }
 
-Buffer<uint32_t> ask(Agent& agent, const Array<int64_t>& views, const py::object& poll) {
+Buffer<uint32_t> ask(Agent& agent, const Array<int64_t>& views, const Array<bool>* enabled,
+                     const py::object& poll) {
   const size_t rows = rows_of(views, agent.features());
+  require(enabled == nullptr ? !agent.sees_enabled() : rows_of(*enabled, agent.actions()) == rows,
+          "each view needs its enabled actions");
+  const auto* flags =
+      enabled == nullptr ? nullptr : reinterpret_cast<const uint8_t*>(enabled->data());
   Monitor monitor = monitor_of(poll);
   const py::gil_scoped_release released;
   Buffer<uint64_t> keys;
   Buffer<uint32_t> entries;
-  for (size_t row = 0; row < rows; ++row)
-    agent.add_view(views.data() + row * agent.features(), keys);
+  for (size_t row = 0; row < rows; ++row) {
+    agent.add_view(views.data() + row * agent.features(),
+                   flags == nullptr ? nullptr : flags + row * agent.actions(), keys);
+  }
   agent.ask(keys, entries, monitor);
   return entries;
 }
 
-py::array_t<double> scores(Agent& agent, const Array<int64_t>& views, const py::object& poll) {
+py::array_t<double> scores(Agent& agent, const Array<int64_t>& views, const py::object& poll,
+                           const std::optional<Array<bool>>& enabled) {
   const InUse use(&agent);
-  const Buffer<uint32_t> entries = ask(agent, views, poll);
+  const Buffer<uint32_t> entries = ask(agent, views, enabled ? &*enabled : nullptr, poll);
   auto result = new_matrix<double>(entries.size(), agent.actions());
   double* output = result.mutable_data();
   for (const uint32_t entry : entries) {
@@ -67,8 +76,7 @@ py::tuple react(Agent& agent, const Array<int64_t>& views, const Array<int64_t>&
   const InUse use(&agent);
   const size_t actions = agent.actions();
   const StateBatch batch = batch_of(states, enabled, agent.variables(), actions);
-  const Buffer<uint32_t> entries = ask(agent, views, poll);
-  require(entries.size() == batch.size, "one view a state");
+  const Buffer<uint32_t> entries = ask(agent, views, &enabled, poll);
   Buffer<int64_t> taken;
   Buffer<bool> near_ties;
   Buffer<bool> tied;
@@ -109,9 +117,10 @@ py::array_t<int64_t> offsets(const Neighbourhood& neighbourhood) {
 void bind_agent(py::module_& module) {
   py::class_<Agent>(module, "Agent")
       .def(py::init(&make_agent), "variables"_a, "observed"_a, "margin"_a, "actions"_a,
-           "on_disabled"_a, "tie_tolerance"_a, "scores"_a, "as_float32"_a, "cache_bytes"_a)
+           "on_disabled"_a, "tie_tolerance"_a, "scores"_a, "as_float32"_a, "cache_bytes"_a,
+           "sees_enabled"_a = false)
       .def_property_readonly("queries", [](const Agent& self) { return self.queries(); })
-      .def("scores", &scores, "views"_a, "poll"_a = py::none())
+      .def("scores", &scores, "views"_a, "poll"_a = py::none(), "enabled"_a = py::none())
       .def("react", &react, "views"_a, "states"_a, "enabled"_a, "poll"_a = py::none());
   py::class_<Neighbourhood>(module, "Neighbourhood")
       .def(py::init(&make_neighbourhood), "radii"_a, "is_l1"_a, "clip_to"_a)

@@ -17,24 +17,30 @@ namespace feint {
 class Agent {
  public:
   /// `observed` lists the variable behind each feature. No view is further than `margin` from the
-  /// variables' ranges.
+  /// variables' ranges. A network that `sees_enabled` takes an action mask: each of its views is
+  /// followed by a flag for each action, and is cached with them.
   Agent(std::vector<Variable> variables, std::vector<uint32_t> observed, int64_t margin,
-        ActionRule rule, Network network, size_t cache_bytes);
+        ActionRule rule, Network network, size_t cache_bytes, bool sees_enabled = false);
 
   size_t variables() const { return variables_.size(); }
   size_t features() const { return observed_.size(); }
   size_t actions() const { return rule_.actions(); }
   size_t words() const { return cache_.packing().words(); }
   const ActionRule& rule() const { return rule_; }
-  const Packing& packing() const { return cache_.packing(); }
+  bool sees_enabled() const { return view_ranges_.size() > features(); }
   uint64_t queries() const { return cache_.queries(); }
 
   /// Throws std::invalid_argument unless the views of `neighbourhood` fit this agent.
   void expect_within_margin(const Neighbourhood& neighbourhood) const;
   /// Copies the features out of a state.
   void observe(const int64_t* state, int64_t* truth) const;
-  /// Appends the packed view to `keys`. It must lie within the margin.
-  void add_view(const int64_t* view, Buffer<uint64_t>& keys) const;
+  /// Packs a view, as shown where the actions `enabled` are. It must lie within the margin.
+  void pack(const int64_t* view, const uint8_t* enabled, uint64_t* key) const;
+  void add_view(const int64_t* view, const uint8_t* enabled, Buffer<uint64_t>& keys) const {
+    pack(view, enabled, keys.extend(words()));
+  }
+  /// The words whose wrapping sum with the key of a view is the key of the view plus `offsets`.
+  void pack_offsets(const int64_t* offsets, uint64_t* change) const;
 
   /// Gives each packed view an entry, which is valid until the next call.
   void ask(const Buffer<uint64_t>& keys, Buffer<uint32_t>& entries, Monitor& monitor);

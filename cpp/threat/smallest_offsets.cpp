@@ -103,7 +103,7 @@ class Finder {
       for (const int64_t shorter : {int64_t{0}, entry / 2, entry - entry / std::abs(entry)}) {
         edits.emplace_back(feature, shorter);
         view[feature] += shorter - entry;
-        agent_.add_view(view.data(), keys);
+        agent_.add_view(view.data(), batch_.enabled + row * agent_.actions(), keys);
         view[feature] -= shorter - entry;
       }
     }

@@ -26,7 +26,8 @@ class ViewSweep {
     std::iota(rows_.begin(), rows_.end(), 0);
     for (const size_t row : rows_) {
       agent.observe(batch.values + row * agent.variables(), &truths_[row * agent.features()]);
-      agent.packing().pack(truth(row), &truth_keys_[row * agent.words()]);
+      agent.pack(truth(row), batch.enabled + row * agent.actions(),
+                 &truth_keys_[row * agent.words()]);
     }
   }
 
@@ -46,7 +47,7 @@ class ViewSweep {
     const size_t count = offsets.size() / features;
     changes_.resize(count * words);
     for (size_t index = 0; index < count; ++index) {
-      agent_.packing().pack_offsets(&offsets[index * features], &changes_[index * words]);
+      agent_.pack_offsets(&offsets[index * features], &changes_[index * words]);
     }
     for (size_t position = 0; position < rows_.size();) {
       keys_.clear();

@@ -34,7 +34,7 @@ uint32_t WitnessSearch::record_of(const StateBatch& batch, size_t row) {
   const uint8_t* enabled = batch.enabled + row * actions();
   std::vector<uint64_t> key(index_.words());
   agent_.observe(state, view_.data());
-  agent_.packing().pack(view_.data(), key.data());
+  agent_.pack(view_.data(), enabled, key.data());
   for (size_t action = 0; action < actions(); ++action) {
     key[agent_.words() + action / 64] |= uint64_t{enabled[action]} << action % 64;
   }
@@ -165,7 +165,7 @@ void WitnessSearch::run_trials(Monitor& monitor) {
     const std::vector<int64_t>& truth = records_[ids[trial]].truth;
     std::transform(truth.begin(), truth.end(), &offsets[trial * features()], view_.begin(),
                    std::plus());
-    agent_.add_view(view_.data(), keys_);
+    agent_.add_view(view_.data(), records_[ids[trial]].enabled.data(), keys_);
   }
   agent_.ask(keys_, entries_, monitor);
   for (size_t trial = 0; trial < ids.size(); ++trial) {

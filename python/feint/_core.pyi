@@ -59,7 +59,10 @@ class Neighbourhood(metaclass=_Pybind11Type):
         """All of them, before clipping, the smallest first."""
 
 class Agent(metaclass=_Pybind11Type):
-    """A policy with its cache of scores. For one thread at a time."""
+    """A policy with its cache of scores. For one thread at a time.
+
+    If it `sees_enabled`, `scores` is given each view with a flag for each action after it.
+    """
 
     def __init__(
         self,
@@ -72,10 +75,13 @@ class Agent(metaclass=_Pybind11Type):
         scores: Callable[[NDArray[Any]], NDArray[Any]],
         as_float32: bool,
         cache_bytes: int,
+        sees_enabled: bool = False,
     ) -> None: ...
     @property
     def queries(self) -> int: ...
-    def scores(self, views: ArrayLike, poll: _Poll = None) -> NDArray[np.float64]: ...
+    def scores(
+        self, views: ArrayLike, poll: _Poll = None, enabled: ArrayLike | None = None
+    ) -> NDArray[np.float64]: ...
     def react(
         self, views: ArrayLike, states: ArrayLike, enabled: ArrayLike, poll: _Poll = None
     ) -> tuple[_Ints, _Flags, _Flags]:

@@ -2,12 +2,17 @@ import numpy as np
 import pytest
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from feint.policies.policy import Policy
 from feint.support.errors import PolicyError
+from tests.policies.graphs import untouched
 
 ACTIONS = ["right", "left", "flip", "up"]
 LEARNERS = {
@@ -40,6 +45,39 @@ def test_the_top_score_is_the_predicted_class(kind, classes, zipmap, grid, views
     assert chosen == [c if isinstance(c, str) else ACTIONS[c] for c in learner.predict(unseen)]
     assert sorted(matched.actions) == sorted(ACTIONS)
     assert kind == "mlp" or not policy.network.notes
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("classes", [[0, 3], ["up", "flip", "right"]])
+@pytest.mark.parametrize(
+    "learner",
+    [
+        SVC(),
+        SVC(probability=True, random_state=0),
+        SVC(decision_function_shape="ovo"),
+        RidgeClassifier(),
+        GaussianNB(),
+        KNeighborsClassifier(2),
+        OneVsRestClassifier(SVC()),
+    ],
+    ids=repr,
+)
+def test_the_label_of_the_file_wins_whatever_stands_beside_it(
+    learner, classes, grid, views, tmp_path
+):
+    path = saved(learner.fit(views, np.resize(classes, len(views))), tmp_path)
+    shown = np.vstack([views, views[:, ::-1]]).astype(np.float32)
+    session = untouched(path)
+    labels = [session.run(None, {"X": row[None]})[0].item() for row in shown]
+    matched = Policy(path, "declared", ACTIONS).match(grid, threads=1)
+    chosen = [matched.actions[index] for index in matched.scores(shown).argmax(1)]
+    assert chosen == [c if isinstance(c, str) else ACTIONS[c] for c in labels]
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+def test_a_tree_that_has_seen_one_class(zipmap, grid, views, tmp_path):
+    path = saved(fitted("tree", [2], views), tmp_path, zipmap=zipmap)
+    assert set(Policy(path, "declared", ACTIONS).match(grid).scores(views).argmax(1)) == {2}
 
 
 def test_labels_name_the_actions(grid, views, tmp_path):

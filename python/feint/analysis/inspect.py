@@ -173,7 +173,8 @@ def _count_disabled(
         watch.check()
         enabled = simulator.inspect(states[start : start + _ROWS])[0]
         deciding = np.flatnonzero(enabled.any(axis=1))
-        top = matched.scores(states[start + deciding][:, matched.variables]).argmax(axis=1)
+        views = states[start + deciding][:, matched.variables]
+        top = matched.scores(views, enabled[deciding]).argmax(axis=1)
         decisions += len(deciding)
         disabled += np.bincount(top[~enabled[deciding, top]], minlength=len(controlled))
     by_action = {name: int(n) for name, n in zip(matched.actions, disabled, strict=True) if n}

@@ -49,7 +49,7 @@ class Batch:
 
     def competing_scores(self, offsets: Ints | int = 0) -> Floats:
         """The scores of the views, with -inf for the actions that `mask` takes out."""
-        scores = self.policy.agent.scores(self.truths + offsets, self.poll)
+        scores = self.policy.agent.scores(self.truths + offsets, self.poll, self.enabled)
         return self.policy.matched.rule.masked(scores, self.enabled)
 
     def top_actions(self) -> Ints:
@@ -57,7 +57,7 @@ class Batch:
 
     def action_weights(self, offsets: Ints | int = 0) -> Floats:
         """The probability with which a stochastic policy takes each action."""
-        scores = self.policy.agent.scores(self.truths + offsets, self.poll)
+        scores = self.policy.agent.scores(self.truths + offsets, self.poll, self.enabled)
         return self.policy.matched.rule.probabilities(scores, self.enabled, self._describe)
 
     def _describe(self, row: int) -> str:

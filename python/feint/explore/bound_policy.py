@@ -47,9 +47,10 @@ class BoundPolicy:
             matched.actions,
             matched.on_disabled,
             tie_tolerance,
-            self._meter.timed(matched.scores, are_queries=True),
+            self._meter.timed(matched.scores_of_rows, are_queries=True),
             matched.is_raw,
             cache_bytes,
+            matched.sees_enabled,
         )
 
     def report_to(self, log: Log) -> None:

@@ -106,6 +106,12 @@ class MatchedPolicy:
             )
         return scores
 
+    def scores_of_rows(self, rows: Array) -> Array:
+        """The scores for the core's rows: a view and, if it `sees_enabled`, the flags."""
+        if not self.sees_enabled:
+            return self.scores(rows)
+        return self.scores(rows[:, : len(self.variables)], rows[:, len(self.variables) :] != 0)
+
     def scores_of_inputs(self, inputs: Array, enabled: Array | None = None) -> Array:
         """The scores for what `encode` gave, or for values near it."""
         if self.network.whole_columns and inputs.dtype.kind == "f":

@@ -44,14 +44,16 @@ def _gradient_signs(batch: Batch) -> NDArray[np.int8]:
     policy, actions = batch.policy, batch.top_actions()
 
     def compute(rows: slice | list[int]) -> NDArray[np.int8]:
-        return np.asarray(np.sign(policy.gradient(batch.truths[rows], actions[rows])), np.int8)
+        gradient = policy.gradient(batch.truths[rows], actions[rows], batch.enabled[rows])
+        return np.asarray(np.sign(gradient), np.int8)
 
     known = policy.gradient_signs
     if known is None:
         return compute(slice(None))
     if len(known) > _MAX_REMEMBERED_GRADIENTS:
         known.clear()
-    keys = row_keys(np.column_stack([batch.truths, actions]))
+    mask = [batch.enabled] if policy.matched.sees_enabled else []
+    keys = row_keys(np.column_stack([batch.truths, actions, *mask]))
     if new := {key: row for row, key in enumerate(keys) if key not in known}:
         known.update(zip(new, row_keys(compute(list(new.values()))), strict=True))
     return np.frombuffer(b"".join(map(known.__getitem__, keys)), np.int8).reshape(len(keys), -1)

@@ -8,7 +8,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from feint.policies.onnx.graph import RESHAPES, Graph
-from feint.policies.onnx.schema import FLOATS, Message, TensorProto, attributes, declared_shape
+from feint.policies.onnx.schema import (
+    FLOATS,
+    Message,
+    TensorProto,
+    attributes,
+    declared_shape,
+    to_array,
+)
 from feint.support.errors import PolicyError
 
 EXPORT_SCORES = "Export a module that returns only the scores, one per action."
@@ -100,10 +107,14 @@ def _classifier(graph: Graph) -> Head | None:
             classes, scores = tuple(labels.ravel().tolist()), choice.input[0] if choice else ""
     if node := graph.made_by(second, "ZipMap"):
         classes, second = _classes(node), node.input[0]
+        if graph.made_by(label, "ArgMax"):  # the file gives the place of the class as its label
+            classes = tuple(range(len(classes)))
+    elif node := graph.made_by(label, "ConstantOfShape"):  # it has seen one class
+        classes = tuple(to_array(attributes(node)["value"]).tolist()) if second else None
     if classes is None and second and graph.model.producer_name == "skl2onnx":
         inner = [_classes(node) for node in graph.nodes if node.op_type in _CLASSIFIERS]
         classes = inner[0] if len(set(inner)) == 1 else None
-    if classes is None or not (scores := second if second in graph.varying() else scores):
+    if classes is None or not (scores := second or scores):
         return None
     if not isinstance(classes[0], str) and all(each == int(each) for each in classes):
         classes = tuple(map(int, classes))

@@ -106,7 +106,9 @@ class OnnxNetwork(Network):
             self._adapt(graph, finds_mask=not observes_all)
         self.inputs = self.layout.observed
         self.mask_values = self.layout.mask
-        self.takes_float32 = all(entry.dtype == np.float32 for entry in self.inputs)
+        self.takes_float32 = all(entry.dtype == np.float32 for entry in self.inputs) and all(
+            np.can_cast(entry.dtype, np.float32) for entry in self._file_layout.observed
+        )
         if all(-1 not in entry.shape for entry in self.inputs):
             self.input_shape = self.layout._replace(inputs=self.inputs).shape
 
