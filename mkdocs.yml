@@ -1,19 +1,7 @@
 site_name: feint
 site_description: Exact worst-case observation attacks on neural policies
 theme: readthedocs
-markdown_extensions: [tables, fenced_code, mkdocs-click]
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [python]
-          options:
-            show_root_heading: true
-            show_source: false
-            heading_level: 3
-            members_order: source
-            docstring_options: { warn_unknown_params: false }
+markdown_extensions: [tables, fenced_code]
 validation:
   omitted_files: warn
   anchors: warn

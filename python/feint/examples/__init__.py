@@ -78,9 +78,24 @@ EXAMPLES = {
 
 
 def copy(name: str, folder: PathLike = ".") -> Example:
-    """Copy an example's three files into `folder`, which is made if need be, and return the copy.
+    """Copy an example's three files into `folder`, which is made if need be.
 
     If a file of one of those names is there and differs, nothing is written.
+
+    Args:
+        name: a key of `EXAMPLES`.
+        folder: where the files go.
+
+    Returns:
+        The example, with paths that lead into `folder`.
+
+    Raises:
+        UsageError: there is no such example.
+        FileError: a file can't be written, or is there and differs.
+
+    Example:
+        >>> taxi = feint.examples.copy("taxi")
+        >>> model = feint.Model(taxi.model, taxi.constants)
     """
     if (example := EXAMPLES.get(name.strip().lower().replace("-", "_"))) is None:
         raise UsageError(f"There is no example '{name}'.{suggestion(name, EXAMPLES)}")

@@ -27,7 +27,18 @@ _GREY = "#6b7280"
 def plot(result: Result, *, grid: int | None = None) -> Figure:
     """The impact map, the curve over budgets or over ε, or the clean and the attacked values.
 
-    `grid` lays the features of an impact map out in that many columns.
+    Args:
+        result: of any analysis.
+        grid: lay the features of an impact map out in this many columns.
+
+    Returns:
+        A matplotlib figure, which pyplot knows nothing of.
+
+    Raises:
+        MissingExtraError: the extra `report` is not installed.
+
+    Example:
+        >>> feint.report.plot(result).savefig("result.png")
     """
     require("report", "Plotting", "matplotlib")
     figure = picture(result, grid=grid)
