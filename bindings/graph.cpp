@@ -1,7 +1,8 @@
-// Binds graph analysis on an MDP.
+// Binds graph analysis and the Bellman equations of an MDP.
+#include "bellman/topological.hpp"
 #include "mdp.hpp"
 #include "solve/components.hpp"
-#include "solve/quotient.hpp"
+#include "solve/tarjan.hpp"
 
 namespace feint::bindings {
 namespace {
@@ -56,16 +57,46 @@ py::tuple bound_end_components(Mdp& self, Bools allowed) {
   return py::make_tuple(adopt(result.leader), adopt_as<bool>(result.inside));
 }
 
-py::tuple bound_quotient(const Mdp& self, const Array<uint32_t>& class_of, uint32_t open,
-                         Bools kept) {
-  const States classes = view(class_of, self.mdp.states());
-  require(open <= self.mdp.states() &&
-              std::ranges::all_of(classes, [&](uint32_t index) { return index < open + 2; }),
-          "a class is out of range");
-  const Mask choices = self.by_choice(kept);
-  auto result = self.run(
-      [&](Monitor& monitor) { return quotient(self.mdp, classes, open, choices, monitor); });
-  return py::make_tuple(adopt_rows(result.mdp), adopt(result.origin), adopt(result.repeats));
+py::tuple bound_components(const Mdp& self, const Array<uint32_t>& roots, Bools within,
+                           Bools allowed) {
+  const States from = self.states(roots);
+  const Mask choices = self.by_choice(allowed);
+  std::vector<uint32_t> mark, order, first{0};
+  for (uint8_t is_in : self.by_state(within)) mark.push_back(is_in ? kUnvisited : kFinished);
+  const auto add = [&](States members) {
+    order.insert(order.end(), members.begin(), members.end());
+    first.push_back(static_cast<uint32_t>(order.size()));
+  };
+  self.run([&](Monitor& monitor) {
+    for_each_component(
+        self.mdp, from, choices, [&](uint32_t s) -> uint32_t& { return mark[s]; }, add, monitor);
+  });
+  return py::make_tuple(adopt(first), adopt(order));
+}
+
+template <typename T>
+using Optional = const std::optional<Array<T>>&;
+
+py::tuple bound_solve(const Mdp& self, const Array<uint32_t>& roots, Bools unknown, bool maximise,
+                      Optional<bool> success, Optional<bool> kept, Optional<double> reward,
+                      Optional<double> guess, double precision, bool wants_regret, int threads) {
+  require(success.has_value() != reward.has_value(), "give either success or reward");
+  require(precision > 0 && precision < 1e-3, "the precision is out of range");
+  BellmanTask task;
+  task.roots = self.states(roots);
+  task.unknown = self.by_state(unknown);
+  if (success) task.success = self.by_state(*success);
+  if (kept) task.kept = self.by_choice(*kept);
+  if (reward) task.reward = view(*reward, self.mdp.choices());
+  if (guess) task.guess = view(*guess, self.mdp.states());
+  for (size_t choice = 0; choice < task.reward.size(); ++choice)
+    require(task.reward[choice] >= 0 || (kept && !task.kept[choice]), "a reward is negative");
+  task.maximise = maximise;
+  task.precision = precision;
+  task.wants_regret = wants_regret;
+  task.threads = threads;
+  auto result = self.run([&](Monitor& monitor) { return solve_bellman(self.mdp, task, monitor); });
+  return py::make_tuple(adopt(result.values), adopt(result.regret));
 }
 
 }  // namespace
@@ -77,7 +108,9 @@ void bind_graph_analysis(py::class_<Mdp>& mdp) {
       .def("surely_reach", bound_surely_reach, "goal"_a, "allowed"_a)
       .def("approach", bound_approach, "goal"_a, "allowed"_a, "reluctance"_a)
       .def("end_components", bound_end_components, "allowed"_a)
-      .def("quotient", bound_quotient, "class_of"_a, "open"_a, "kept"_a)
+      .def("components", bound_components, "roots"_a, "within"_a, "allowed"_a)
+      .def("solve", bound_solve, "roots"_a, "unknown"_a, "maximise"_a, "success"_a, "kept"_a,
+           "reward"_a, "guess"_a, "precision"_a, "wants_regret"_a, "threads"_a)
       .def("forget_predecessors", [](Mdp& self) { self.forget_predecessors(); });
 }
 

@@ -22,29 +22,20 @@ void add_merged(OwnedMdp& mdp, std::vector<Branch>& branches, double total) {
 
 }  // namespace
 
-Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept, Monitor& monitor) {
+Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Monitor& monitor) {
   std::vector<uint32_t> first_member(size_t{open} + 2);
-  size_t choices = 2, branch_count = 2;
-  for (uint32_t state = 0; state < mdp.states(); ++state) {
-    if (class_of[state] >= open) continue;
-    ++first_member[class_of[state] + 2];
-    for (int64_t choice : mdp.choices_of(state))
-      if (kept[choice]) ++choices, branch_count += mdp.targets_of(choice).size();
-  }
+  for (uint32_t index : class_of)
+    if (index < open) ++first_member[index + 2];
   std::partial_sum(first_member.begin(), first_member.end(), first_member.begin());
   std::vector<uint32_t> member(first_member.back());
   for (uint32_t state = 0; state < mdp.states(); ++state)
     if (class_of[state] < open) member[first_member[class_of[state] + 1]++] = state;
 
   Quotient result;
-  result.mdp.first_branch.reserve(choices + 1);
-  result.mdp.target.reserve(branch_count);
-  result.mdp.probability.reserve(branch_count);
   std::vector<Branch> branches;
   for (uint32_t self = 0; self < open; ++self) {
     for (uint32_t index = first_member[self]; index < first_member[self + 1]; ++index) {
       for (int64_t choice : mdp.choices_of(member[index])) {
-        if (!kept[choice]) continue;
         branches.clear();
         double leaving = 0, staying = 0;
         for (int64_t branch : mdp.branches_of(choice)) {

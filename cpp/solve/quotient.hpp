@@ -12,11 +12,11 @@ struct Quotient {
   std::vector<double> repeats;
 };
 
-// The MDP over classes of states, with their `kept` choices. The classes `open` and `open + 1`
+// The MDP over classes of states. The classes `open` and `open + 1`
 // become sinks. Targets ascend and are distinct.
 //
 // A choice is repeated until it leaves its class: {self 0.9, a 0.08, b 0.02} turns into
 // {a 0.8, b 0.2} with 10 repeats. Choices that can't leave are dropped.
-Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Mask kept, Monitor& monitor);
+Quotient quotient(const MdpView& mdp, States class_of, uint32_t open, Monitor& monitor);
 
 }  // namespace feint

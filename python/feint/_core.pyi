@@ -175,9 +175,22 @@ class Mdp(metaclass=_Pybind11Type):
     def surely_reach(self, goal: _Flags, allowed: _Flags) -> _Flags: ...
     def approach(self, goal: _Flags, allowed: _Flags, reluctance: _Bytes) -> _Ints: ...
     def end_components(self, allowed: _Flags) -> tuple[NDArray[np.int32], _Flags]: ...
-    def quotient(
-        self, class_of: _States, open: int, kept: _Flags
-    ) -> tuple[_Rows, NDArray[np.uint32], _Floats]: ...
+    def components(
+        self, roots: _States, within: _Flags, allowed: _Flags
+    ) -> tuple[NDArray[np.uint32], _States]: ...
+    def solve(
+        self,
+        roots: _States,
+        unknown: _Flags,
+        maximise: bool,
+        success: _Flags | None,
+        kept: _Flags | None,
+        reward: _Floats | None,
+        guess: _Floats | None,
+        precision: float,
+        wants_regret: bool,
+        threads: int,
+    ) -> tuple[_Floats, NDArray[np.float32]]: ...
     def forget_predecessors(self) -> None: ...
     def unfold_budget(
         self, roots: _States, spent: _Ints, costly: _Flags, budget: int, max_branches: int

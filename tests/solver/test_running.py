@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from feint.model.query import CumulativeReward, Probability
@@ -64,68 +66,68 @@ def test_the_core_obeys_the_watch():
 
 
 _ENDLESS = """
-import signal, threading
+import signal, sys, threading, psutil
 from feint.support.errors import LimitError
-from feint.solver.storm import handover as storm
 from feint.solver.solve import solve
 from feint.support.limits import Watch
 from tests.solver.models import *
 
-def attempt(in_core):
-    try:
-        solve(make([[choice(0, reward=1)]]), CumulativeReward(0, 10**15), "max", in_core=in_core)
-    except KeyboardInterrupt:
-        print("KeyboardInterrupt")
+def endless(**options):
+    solve(make([[choice(0, reward=1)]]), CumulativeReward(0, 10**15), "max", **options)
 
-try:
-    hopeless = make(slow_chain(1200), b=[0], initial=[1200])
-    solve(hopeless, Probability(eventually(B)), "max", watch=Watch(timeout=1))
-except LimitError:
-    print("LimitError")
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for in_core in (True, False):
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-    attempt(in_core)
+host = psutil.Process()
+threads = host.num_threads()
+for options in ({}, {"in_core": False}, {"exact": True}):
+    try:
+        endless(watch=Watch(timeout=0.3), **options)
+    except LimitError:
+        print("LimitError", host.num_threads() - threads, len(host.children()))
+for options in ({}, {"in_core": False}):
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    try:
+        endless(**options)
+    except KeyboardInterrupt:
+        print("KeyboardInterrupt", len(host.children()))
+print("stormpy" in sys.modules, flush=True)
+endless(in_core=False)
 """
 
 
-_ENDS_DURING_SHUTDOWN = """
-import time
-from feint.support.errors import LimitError
-from feint.solver.storm import handover as storm
-from feint.solver.solve import solve
-from feint.support.limits import Watch
-from tests.solver.models import *
-
-class SlowToGo:
-    def __del__(self, sleep=time.sleep):
-        sleep(3)
-
-try:
-    steps = CumulativeReward(0, 3 * 10**7)
-    solve(make([[choice(0, reward=1)]]), steps, "max", watch=Watch(timeout=0.05), in_core=False)
-except LimitError:
-    print("LimitError")
-lingering = SlowToGo()
-"""
+def test_abandoned_work_ends_and_leaves_nothing_behind():
+    command, root = [sys.executable, "-c", _ENDLESS], Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as host:
+        try:
+            lines = [host.stdout.readline().strip() for _ in range(6)]
+            assert lines == ["LimitError 0 0"] * 3 + ["KeyboardInterrupt 0"] * 2 + ["False"]
+            (worker,) = eventually_true(psutil.Process(host.pid).children)
+        finally:
+            host.kill()
+    eventually_true(lambda: has_ended(worker))
 
 
-def run(script):
-    root = Path(__file__).parents[2]
-    return subprocess.run(
-        [sys.executable, "-c", script], cwd=root, capture_output=True, text=True, timeout=120
-    )
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
-def test_abandoned_work_may_end_while_python_shuts_down():
-    done = run(_ENDS_DURING_SHUTDOWN)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "LimitError\n", "")
+def eventually_true(condition):
+    for _ in range(1200):
+        if outcome := condition():
+            return outcome
+        time.sleep(0.05)
+    pytest.fail("It never happened.")
 
 
-def test_endless_work_can_be_abandoned():
-    done = run(_ENDLESS)
-    assert done.stdout.split() == ["LimitError", "KeyboardInterrupt", "KeyboardInterrupt"]
-    assert (done.returncode, done.stderr) == (0, "")
+def test_a_worker_that_has_ended_is_replaced():
+    model = make(slow_chain(3), b=[0], initial=[3])
+    for _ in range(2):
+        assert solve(model, REACH_B, "max", in_core=False).value[0, 0] == pytest.approx(0.7)
+        for child in psutil.Process().children():
+            if not has_ended(child) and "feint.solver.storm.worker" in child.cmdline():
+                child.kill()
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,7 @@ from feint.model.query import (
     Threshold,
 )
 from feint.solver.solve import NeedsExactError, solve
-from feint.solver.unbounded import system
-from feint.support.errors import LimitError, UndecidedError, UsageError
+from feint.support.errors import LimitError, UsageError
 from tests.solver import reference
 from tests.solver.models import (
     BOUNDED,
@@ -57,9 +56,7 @@ def test_unbounded_values_are_the_best_of_all_strategies(seed):
             expected = reference.unbounded(model, objective, direction)[model.initial]
             assert_encloses(solve(model, objective, direction), expected)
             assert_encloses(solve(model, objective, direction, exact=True), expected)
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(system, "SMALL", 0)
-                assert_encloses(solve(model, objective, direction), expected)
+            assert_encloses(solve(model, objective, direction, in_core=False), expected)
 
 
 @settings(max_examples=10)
@@ -149,7 +146,7 @@ def test_a_label_that_was_never_seen_may_hold_past_the_frontier(leaves):
         assert (found.lower[0, 0], found.upper[0, 0]) == (0, 1)
 
 
-@pytest.mark.parametrize("n", [20, 100])
+@pytest.mark.parametrize("n", [20, 100, 300])
 def test_the_slowly_converging_chain(n):
     model = make(slow_chain(n), b=[0], initial=[n])
     assert_encloses(solve(model, REACH_B, "max"), [0.7], slack=0)
@@ -175,8 +172,7 @@ def test_a_reward_behind_an_underflow_is_not_taken_for_zero():
     states = slow_chain(1200)
     states[0] = [choice(2400, reward=10)]
     model = make(states, b=[2400], initial=[1200])
-    with pytest.raises(UndecidedError, match="--exact"):
-        solve(model, REWARD_TO_B, "max")
+    assert_encloses(solve(model, REWARD_TO_B, "max"), [7], slack=0)
     assert solve(model, REWARD_TO_B, "max", exact=True).exact == [[7]]
 
 

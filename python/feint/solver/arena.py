@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from feint import _core
 from feint.model import formulas
 from feint.model.query import Formula
-from feint.solver.graph import Graph
+from feint.solver.graph import Graph, Method
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
 from feint.support.errors import LimitError, UsageError
@@ -46,7 +46,9 @@ class Arena:
     """By choice: the model's, if this is a product."""
 
     @staticmethod
-    def of(model: SparseModel, watch: Watch | None, exact: bool = False) -> Arena:
+    def of(
+        model: SparseModel, watch: Watch | None, exact: bool = False, method: Method | None = None
+    ) -> Arena:
         fractions, reward = None, model.reward
         if exact:
             if model.exact_probability is None or (reward is not None and not model.exact_reward):
@@ -56,7 +58,7 @@ class Arena:
         rows = model.first_choice, model.first_branch, model.target, model.probability
         nothing = np.broadcast_to(np.int64(0), model.states)
         return Arena(
-            Graph(*rows, watch or Watch(), fractions),
+            Graph(*rows, watch or Watch(), fractions, method or Method()),
             model.initial,
             model.frontier,
             model.atoms,
@@ -111,7 +113,7 @@ class Arena:
                 f"The model's product with the budget or the property passes the limit of {limit}. "
                 "Lower the budget or the step bounds."
             ) from None
-        graph, added = Graph(*rows, self.graph.watch), origin < 0
+        graph, added = Graph(*rows, self.graph.watch, None, self.graph.method), origin < 0
         if self.graph.fractions is not None:
             copied = ranges(self.graph.first_branch, origin[~added])[1]
             fractions = np.full(len(graph.target), Fraction(1), object)

@@ -13,6 +13,15 @@ from feint.solver.numbers import Bools, Floats, Numbers, States, simplest_fracti
 from feint.support.limits import Watch
 
 
+@dataclass(frozen=True)
+class Method:
+    """How values are computed. None of it changes what is proved."""
+
+    in_core: bool = True
+    """Otherwise Storm proposes the values."""
+    threads: int = 1
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     first_choice: NDArray[np.int64]
@@ -22,6 +31,7 @@ class Graph:
     watch: Watch
     fractions: Numbers | None = None
     """The probabilities, exactly. Whatever is computed on such a graph is exact."""
+    method: Method = Method()
 
     @cached_property
     def kernel(self) -> _core.Mdp:
@@ -53,7 +63,9 @@ class Graph:
 
     def weights(self) -> Numbers:
         """The probabilities, scaled so that those of each choice sum to one."""
-        weights = self.probability if self.fractions is None else self.fractions
+        return self.scaled(self.probability if self.fractions is None else self.fractions)
+
+    def scaled(self, weights: Numbers) -> Numbers:
         totals = np.add.reduceat(weights, self.first_branch[:-1])
         scaled: Numbers = weights / np.repeat(totals, np.diff(self.first_branch))
         return scaled

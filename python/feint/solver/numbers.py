@@ -22,7 +22,8 @@ Values: TypeAlias = NDArray[Any]
 
 LOWER, VALUE, UPPER = 0, 1, 2
 ROUNDOFF = 2.0**-53
-BELOW_ONE = 1 - ROUNDOFF
+WEIGHT_ERROR = 2.0**-48
+"""How far a model's probabilities and rewards may be from the true ones, relatively."""
 
 
 def opposite(direction: Direction) -> Direction:
@@ -62,6 +63,19 @@ def as_fractions(fractions: Fractions) -> Numbers:
     pairs = np.column_stack([fractions.numerator, fractions.denominator])
     distinct, index = np.unique(pairs, axis=0, return_inverse=True)
     return np.array([Fraction(*pair) for pair in distinct.tolist()], object)[index.ravel()]
+
+
+def as_python(numbers: Numbers) -> Numbers:
+    """With GMP's rationals, which the exact solver works in, as Python's own."""
+
+    def convert(number: Any) -> Fraction | float:
+        if isinstance(number, float | Fraction):
+            return number
+        return Fraction(int(number.numerator), int(number.denominator))
+
+    if not is_exact(numbers):
+        return numbers
+    return np.array([convert(number) for number in numbers.flat], object).reshape(numbers.shape)
 
 
 def simplest_fractions(doubles: Floats) -> Numbers:

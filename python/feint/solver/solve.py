@@ -10,6 +10,7 @@ import numpy as np
 from feint.model.query import Direction, Objective, Probability, ReachReward
 from feint.solver.arena import Arena, check_budget
 from feint.solver.bounded.induction import Horizon
+from feint.solver.graph import Method
 from feint.solver.nested import HiddenByFrontierError, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
 from feint.solver.problem import NeedsExactError, Solution, SparseModel
@@ -34,8 +35,8 @@ def solve(
 ) -> Solution:
     """The value from each initial state, and for each budget up to `budget` if one is given.
 
-    `exact` needs the model's weights as fractions. Without `in_core`, Storm also solves the
-    step-bounded objectives. Raises NeedsExactError if only fractions can settle an inner
+    `exact` needs the model's weights as fractions. Without `in_core`, Storm proposes the
+    values. Raises NeedsExactError if only fractions can settle an inner
     threshold, LimitError past a limit, and UndecidedError if no sound value can be given.
     """
     if budget is not None:
@@ -45,22 +46,17 @@ def solve(
         model, objective = without_nested(model, objective, evaluate, watch)
     except HiddenByFrontierError:
         return _nothing_known(objective, direction, (rows, len(model.initial)))
-    arena = Arena.of(model, watch, exact and not model.frontier.any())
+    arena = Arena.of(model, watch, exact and not model.frontier.any(), Method(in_core, threads))
     if budget is not None and model.costly.any():
         arena = arena.with_budget(budget, all_lower=True)
-    values = evaluate(arena, objective, direction, in_core, threads)
+    values = evaluate(arena, objective, direction)
     return solution(values, miss_of(arena, objective), (rows, len(model.initial)))
 
 
-def evaluate(
-    arena: Arena, objective: Objective, direction: Direction, in_core: bool = True, threads: int = 1
-) -> Values:
+def evaluate(arena: Arena, objective: Objective, direction: Direction) -> Values:
     """By root, for an objective with no operator inside."""
     if horizon := Horizon.of(arena, objective, direction):
-        if arena.frontier.any() or (in_core and not arena.graph.exact):
-            return horizon.values(threads=threads)
-        if len(horizon.phases) == 1:
-            return horizon.values_by_storm()
+        return horizon.values()
     return unbounded(arena, objective, direction).values()
 
 

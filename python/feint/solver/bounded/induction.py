@@ -15,9 +15,11 @@ from feint.solver.numbers import (
     LOWER,
     ROUNDOFF,
     UPPER,
+    WEIGHT_ERROR,
     Bools,
     Floats,
     Values,
+    as_python,
     certain,
     complemented,
     negated,
@@ -25,6 +27,7 @@ from feint.solver.numbers import (
     widened,
 )
 from feint.solver.problem import Rules
+from feint.solver.storm.process import check
 from feint.solver.unbounded.objectives import between
 from feint.solver.unbounded.reachability import reach
 from feint.solver.unbounded.rewards import reach_reward
@@ -80,22 +83,26 @@ class Horizon:
     def steps(self) -> int:
         return self.phases[-1].end
 
-    def values(self, schedule: _core.Schedule | None = None, threads: int = 1) -> Values:
-        values = self._induct(False, schedule, None, threads)[0]
-        if self.arena.frontier.any():
-            values = between(values, self._induct(True, schedule, None, threads)[0], self.direction)
-        return values
+    def values(self, schedule: _core.Schedule | None = None) -> Values:
+        graph, is_whole = self.arena.graph, not self.arena.frontier.any()
+        if graph.exact:
+            return self._exact_values()
+        if is_whole and schedule is None and len(self.phases) == 1 and not graph.method.in_core:
+            return self._values_by_storm()
+        values = self._induct(False, schedule, None)[0]
+        if is_whole:
+            return values
+        return between(values, self._induct(True, schedule, None)[0], self.direction)
 
     def plans(self, reluctance: NDArray[np.uint8]) -> list[NDArray[np.int64]]:
         """An optimal attacker's orders for each phase, with the frontier in its favour."""
-        return self._induct(self.direction == "max", self.arena.schedule(), reluctance, 1)[1]
+        return self._induct(self.direction == "max", self.arena.schedule(), reluctance)[1]
 
     def _induct(
         self,
         high: bool,
         schedule: _core.Schedule | None,
         reluctance: NDArray[np.uint8] | None,
-        threads: int,
     ) -> tuple[Values, list[NDArray[np.int64]]]:
         arena, graph = self.arena, self.arena.graph
         if not self.sums_rewards:
@@ -118,7 +125,7 @@ class Horizon:
                 arena.reward if self.sums_rewards else None,
                 schedule,
                 reluctance,
-                threads,
+                graph.method.threads,
             )
             sweeps, widest = sweeps + more_sweeps, max(widest, width)
             plans.insert(0, plan)
@@ -173,39 +180,34 @@ class Horizon:
         upper = np.minimum(values[UPPER], above[UPPER])
         return np.clip(values, lower, upper)
 
-    def values_by_storm(self) -> Values:
-        """For one phase and no frontier. Exact if the arena is."""
-        from feint.solver.storm.handover import StormModel
+    def _exact_values(self) -> Values:
+        from feint.solver.exact import induct
 
+        arena, value = self.arena, self.final.astype(object) * 1
+        reward = arena.reward if self.sums_rewards else None
+        for phase in reversed(self.phases):
+            steps = phase.end - phase.begin
+            value = induct(arena.graph, value, steps, phase.won, phase.lost, reward, self.direction)
+        return certain(as_python(value[arena.roots]))
+
+    def _values_by_storm(self) -> Values:
+        """Storm takes the same steps as the core, so its rounding has the same bound."""
         arena, graph, (phase,) = self.arena, self.arena.graph, self.phases
-        lengths = np.diff(graph.first_branch)
-        order = np.lexsort((graph.target, np.repeat(np.arange(graph.choices), lengths)))
-        weights = graph.weights()[order]
-        graph = replace(
-            graph,
-            target=graph.target[order],
-            probability=weights.astype(np.float64),
-            fractions=weights if graph.exact else None,
-        )
         if self.sums_rewards:
-            model = StormModel(graph, {}, arena.reward)
-            query = f"R{self.direction}=? [ C<={self.steps} ]"
+            value = check(graph, f"R{self.direction}=? [ C<={self.steps} ]", {}, arena.reward)
         else:
             goal = phase.lost if self.negated else phase.won
-            model = StormModel(graph, {"on": ~phase.won & ~phase.lost, "goal": goal}, None)
             direction = opposite(self.direction) if self.negated else self.direction
             query = f'P{direction}=? [ "on" U<={self.steps} "goal" ]'
-        if graph.exact:
-            values = certain(model.fractions(query)[arena.roots])
-        else:
-            value = model.values(query)[arena.roots]
-            scale = self.steps * max(map(abs, self._reward_range())) if self.sums_rewards else 1
-            values = widened(certain(value), _rounding(self.steps, int(lengths.max())) * scale)
-            values = values if self.sums_rewards else np.clip(values, 0, 1)
+            value = check(graph, query, {"on": ~phase.won & ~phase.lost, "goal": goal})
+        scale = self.steps * max(map(abs, self._reward_range())) if self.sums_rewards else 1
+        error = _rounding(self.steps, int(np.diff(graph.first_branch).max())) * scale
+        values = widened(certain(value[arena.roots]), error)
+        values = values if self.sums_rewards else np.clip(values, 0, 1)
         return complemented(values) if self.negated else values
 
 
 def _rounding(steps: int, widest: int) -> float:
     """The relative error of that many steps: each scales, multiplies and sums a choice's weights,
     which came rounded."""
-    return float(np.expm1(min(steps * (2 * widest + 8) * ROUNDOFF, 100)))
+    return float(np.expm1(min(steps * ((2 * widest + 4) * ROUNDOFF + 2 * WEIGHT_ERROR), 100)))

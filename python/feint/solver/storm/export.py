@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import stormpy
 from numpy.typing import NDArray
 
-import feint.solver.storm.handover  # noqa: F401  (keeps Storm's log off stdout)
 from feint.model.program import Type, Variable
 from feint.solver.problem import SparseModel
+from feint.solver.storm.worker import quiet_stormpy
 from feint.support.errors import FileError, UsageError
 from feint.support.files import PathLike, check_output, replacing
 
@@ -68,6 +67,7 @@ def write_model(
         if suffix == ".umb":
             umb.write(scratch)
         else:
+            stormpy = quiet_stormpy()
             options = stormpy.io.DirectEncodingExporterOptions()
             options.output_precision = _DIGITS_OF_A_DOUBLE
             stormpy.io.export_to_drn(umb.load(), scratch, options=options)
@@ -95,8 +95,10 @@ class _Umb:
         # The initial states have an array of their own, which Storm reads as the label "init".
         bits = {name: _bits(states) for name, states in labels.items() if name != "init"}
         self._annotate("aps", "states", _BOOL, bits)
+        # PRISM reads the rewards of a chain from its states.
+        is_chain = len(model.first_branch) == len(model.first_choice)
         doubles = {name: np.asarray(values, "<f8") for name, values in rewards.items()}
-        self._annotate("rewards", "choices", _DOUBLE, doubles)
+        self._annotate("rewards", "states" if is_chain else "choices", _DOUBLE, doubles)
         if variables:
             self._add_valuations(variables, valuations)
 
@@ -110,6 +112,7 @@ class _Umb:
                 archive.addfile(entry, io.BytesIO(array.tobytes()))
 
     def load(self) -> Any:
+        stormpy = quiet_stormpy()
         options = stormpy.io.UmbImportOptions()
         options.build_choice_labeling = True
         options.build_state_valuations = "valuations" in self._index

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,14 +9,13 @@ from feint.model.query import Direction, Objective
 from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon
 from feint.solver.graph import Graph
-from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values, simplest_fractions
+from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values
 from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
 from feint.solver.solve import TOLERANCE, evaluate, unbounded
 from feint.solver.strategy.evaluation import flattened
 from feint.solver.strategy.induced import obeying
 from feint.solver.unbounded.objectives import Reachability, RewardUntil
 from feint.solver.unbounded.reachability import Advice
-from feint.solver.unbounded.system import SMALL
 from feint.support.errors import UndecidedError
 from feint.support.limits import Watch
 
@@ -57,13 +54,6 @@ def optimal_rules(
     outcome = task.advised()
     for tie in _TIES:
         rules = _rules(task, outcome.advice, tie, reluctance)
-        if attains(rules, outcome.values):
-            return rules
-    # Choices may differ by less than doubles can show, and still decide the value.
-    if task.arena.graph.states <= SMALL:
-        reward = None if task.arena.reward is None else simplest_fractions(task.arena.reward)
-        exact = replace(task.arena, graph=task.arena.graph.rationalised(), reward=reward)
-        rules = _rules(task, replace(task, arena=exact).advised().advice, 0.0, reluctance)
         if attains(rules, outcome.values):
             return rules
     raise UndecidedError(

@@ -1,68 +1,82 @@
-"""The numbers for the states that graph analysis leaves open."""
+"""Bellman equations, solved with proved bounds in the core, or exactly."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from feint.model.query import Direction
 from feint.solver.graph import Graph
-from feint.solver.numbers import (
-    VALUE,
-    Bools,
-    Floats,
-    Numbers,
-    States,
-    Values,
-)
-from feint.solver.unbounded.system import PRECISION, System
+from feint.solver.numbers import LOWER, UPPER, Bools, Floats, Numbers, States, Values, certain
+from feint.solver.storm.process import check
+
+PRECISION = 1e-9
+"""Relative. Far below the promised 1e-6, so that differences of large values keep that too."""
 
 
-@dataclass(frozen=True, eq=False)
-class Equations:
-    """The best probability of leaving `unknown` into `success`, or else the best total `reward`
-    until it is left. Only `kept` choices count.
+def solve_equations(
+    graph: Graph,
+    roots: States,
+    unknown: Bools,
+    direction: Direction,
+    *,
+    success: Bools | None = None,
+    kept: Bools | None = None,
+    reward: Numbers | None = None,
+    advise: bool = False,
+    precision: float = PRECISION,
+) -> tuple[Values, Floats | None]:
+    """By root, the best probability of leaving `unknown` into `success`, or else the best total
+    `reward` until it is left. Only `kept` choices count.
 
-    Rewards are not negative, and no value is 0. Each end component of the `idle` choices acts as
-    one state. Any other that remains must cost a minimiser something.
+    Rewards are not negative, and no total is 0 or infinite. Only strategies that surely leave
+    count, so an end component without reward acts as one state. With `advise`, each choice also
+    gets its regret: how far it falls short of the best, relatively.
     """
+    doubles = None if reward is None else np.asarray(reward, np.float64)
+    guess = None
+    if not graph.method.in_core and not graph.exact and unknown.any():
+        guess = proposed_by_storm(graph, unknown, direction, success, kept, doubles)
+    graph.kernel.forget_predecessors()
+    flat, regret = graph.kernel.solve(
+        np.arange(graph.states, dtype=np.uint32) if graph.exact else roots,
+        unknown,
+        direction == "max",
+        success,
+        kept,
+        doubles,
+        guess,
+        precision,
+        advise or graph.exact,
+        graph.method.threads,
+    )
+    values = flat.reshape(3, -1)
+    if graph.exact:
+        from feint.solver.exact import ExactEquations
 
-    graph: Graph
-    unknown: Bools
-    kept: Bools
-    idle: Bools | None
-    direction: Direction
-    success: Bools | None = None
-    reward: Numbers | None = None
+        known = graph.zeros(graph.states)
+        if success is not None:
+            unknown = values[LOWER] != values[UPPER]
+            known[values[LOWER] == 1] = 1
+        equations = ExactEquations(graph, unknown, known, kept, reward, direction)
+        values = certain(equations.solve(roots, regret)[roots])
+        regret = equations.regret
+    return values, regret if advise else None
 
-    def solve(self, advise: bool, precision: float = PRECISION) -> tuple[Values, Floats | None]:
-        """The values of the unknown states. With `advise`, also each choice's regret: how far it
-        falls short of the best, relatively, or infinity if that was not computed."""
-        graph = self.graph
-        regret = np.full(graph.choices, np.inf) if advise else None
-        if not self.unknown.any():
-            return graph.zeros(3, 0), regret
-        class_of, classes, inside = self._classes()
-        graph.kernel.forget_predecessors()
-        system = System.of(graph, class_of, classes, self.kept, self.reward, self.direction)
-        values = system.solve(precision, keep=advise)
-        if regret is not None:
-            regret[system.origin] = system.regret(values[VALUE])
-            if inside is not None:
-                regret[inside] = 0
-        return values[:, class_of[self.unknown]], regret
 
-    def _classes(self) -> tuple[States, int, Bools | None]:
-        leader, inside = np.arange(self.graph.states, dtype=np.int32), None
-        leads = self.unknown
-        if self.idle is not None:
-            component, inside = self.graph.kernel.end_components(self.idle)
-            leads = leads & ((component < 0) | (component == leader))
-            leader = np.where(component < 0, leader, component)
-        classes = int(np.count_nonzero(leads))
-        class_of = (np.cumsum(leads, dtype=np.uint32) - np.uint32(1))[leader]
-        class_of[~self.unknown] = classes
-        if self.success is not None:
-            class_of[~self.unknown & ~self.success] = classes + 1
-        return class_of, classes, inside
+def proposed_by_storm(
+    graph: Graph,
+    unknown: Bools,
+    direction: Direction,
+    success: Bools | None,
+    kept: Bools | None,
+    reward: Floats | None,
+) -> Floats:
+    """By state, Storm's solution of the same equations. Nothing about it is proved yet."""
+    choices = None if kept is None else kept | graph.spread(~unknown)
+    if success is not None:
+        query, labels = f'P{direction}=? [ "on" U "goal" ]', {"on": unknown, "goal": success}
+    else:
+        assert reward is not None
+        query, labels = f'R{direction}=? [ F "goal" ]', {"goal": ~unknown}
+        reward = np.where(graph.spread(unknown), reward, 0)
+    return check(graph, query, labels, reward, choices)

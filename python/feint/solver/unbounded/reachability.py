@@ -8,8 +8,8 @@ import numpy as np
 
 from feint.model.query import Direction
 from feint.solver.graph import Graph
-from feint.solver.numbers import Bools, Floats, States, Values
-from feint.solver.unbounded.equations import Equations
+from feint.solver.numbers import LOWER, UPPER, Bools, Floats, States, Values, as_python
+from feint.solver.unbounded.equations import solve_equations
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,32 +48,20 @@ def reach(
 
     With `recurrent`, the advice goes on in the goal, and returns to such states for ever.
     """
-    kernel = graph.kernel
-    moving = graph.spread(~goal & ~blocked)
-    possible = kernel.may_reach(goal, moving, unavoidably=direction == "min")
-    if direction == "max":
-        sure = kernel.surely_reach(goal, moving)
-    else:
-        sure = ~kernel.may_reach(~possible, moving)
-    unknown = possible & ~sure
-    if not advise:
-        unknown &= kernel.reachable(roots, graph.spread(unknown))
-    kept = graph.spread(unknown)
-    # In a chain nothing is chosen, and a minimum spares Storm its search for end components.
-    maximise = direction == "max" and np.count_nonzero(kept) > np.count_nonzero(unknown)
-    found, regret = Equations(
-        graph, unknown, kept, kept if maximise else None, "max" if maximise else "min", sure
-    ).solve(advise)
-
-    values = graph.zeros(3, graph.states)
-    values[:, sure] = 1
-    values[:, unknown] = np.clip(found, 0, 1)
+    states = np.arange(graph.states, dtype=np.uint32) if advise else roots
+    values, regret = solve_equations(
+        graph, states, ~goal & ~blocked, direction, success=goal, advise=advise
+    )
     if regret is None:
-        return Outcome(values[:, roots])
+        return Outcome(as_python(values))
+    kernel, moving = graph.kernel, graph.spread(~goal & ~blocked)
+    possible, sure = values[UPPER] > 0, values[LOWER] == 1
+    regret[graph.spread(sure | ~possible)] = np.inf
+    values = as_python(values[:, roots])
     if direction == "min":
         regret[moving & graph.spread(~possible) & kernel.stays_in(~possible)] = 0
-        return Outcome(values[:, roots], (Advice(regret, None),))
+        return Outcome(values, (Advice(regret, None),))
     winning = moving if recurrent is None else ~graph.spread(blocked)
     regret[winning & graph.spread(sure) & kernel.stays_in(sure)] = 0
     towards = ~possible | (goal if recurrent is None else recurrent & sure)
-    return Outcome(values[:, roots], (Advice(regret, towards),))
+    return Outcome(values, (Advice(regret, towards),))

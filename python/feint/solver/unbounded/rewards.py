@@ -17,14 +17,14 @@ from feint.solver.numbers import (
     Numbers,
     States,
     Values,
+    as_python,
     negated,
     opposite,
     widened,
 )
 from feint.solver.unbounded.cycles import judge_cycles, rounding_of
-from feint.solver.unbounded.equations import Equations
+from feint.solver.unbounded.equations import PRECISION, solve_equations
 from feint.solver.unbounded.reachability import Advice, Outcome, only
-from feint.solver.unbounded.system import PRECISION
 from feint.support.errors import UndecidedError
 
 _SLACK = 0.01
@@ -89,7 +89,7 @@ def reach_reward(
     values[:, ~finite] = np.inf
     if regret is not None:
         advice.append(Advice(regret, target if direction == "min" else None))
-    return Outcome(values[:, roots], tuple(advice))
+    return Outcome(as_python(values[:, roots]), tuple(advice))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class _Totals:
     def shaped(
         self, reward: Numbers, direction: Direction, offset: Numbers, noise: Floats
     ) -> tuple[Values, Floats | None]:
-        """For rewards of both signs, which Storm gets wrong. They are off by at most `noise`.
+        """For rewards of both signs, which are off by at most `noise`.
 
         Let debt(s) be the most that negative rewards can sum to from s. Paying each step the
         debt that it clears makes no reward negative, and adds debt(s) to every total from s.
@@ -163,12 +163,16 @@ class _Totals:
             zero = ~kernel.may_reach(graph.has_any(self.allowed & ~free), self.allowed)
         unknown = self.unknown & ~zero
         kept = self.allowed & graph.spread(unknown)
-        idle = kept & free
-        found, regret = Equations(
-            graph, unknown, kept, idle if idle.any() else None, direction, reward=reward
-        ).solve(self.advise, precision)
-        values = graph.zeros(3, graph.states)
-        values[:, unknown] = np.maximum(found, 0)
+        values, regret = solve_equations(
+            graph,
+            np.arange(graph.states, dtype=np.uint32),
+            unknown,
+            direction,
+            kept=kept,
+            reward=reward,
+            advise=self.advise,
+            precision=precision,
+        )
         if regret is not None:
             regret[free & graph.spread(zero) & kernel.stays_in(zero)] = 0
         return values, regret

@@ -1,0 +1,33 @@
+// Speeds up a fixed-point iteration by extrapolating from its last few steps (Anderson, 1965; in
+// the form of Walker and Ni, "Anderson acceleration for fixed-point iterations", 2011).
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+namespace feint {
+
+/// For positive vectors, whose entries are weighed by their own size.
+class Anderson {
+ public:
+  /// One step led from `before` to `after`. Moves `after` towards the fixed point.
+  void extrapolate(std::span<const double> before, std::span<double> after);
+  void forget();
+  /// An estimate from above of the share of its error that a step removes in the slowest direction.
+  double slowest_rate() const { return slowest_rate_; }
+
+ private:
+  // How the step and its end differed from those of the time before.
+  struct Difference {
+    std::vector<float> step;
+    std::vector<float> end;
+  };
+
+  std::vector<double> last_step_;
+  std::vector<double> last_end_;
+  std::deque<Difference> history_;
+  double slowest_rate_ = 1;
+};
+
+}  // namespace feint

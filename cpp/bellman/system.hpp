@@ -1,0 +1,165 @@
+// The Bellman equations of one strongly connected component, and the check that proves a bound.
+//
+// The equations have one solution v, and the Bellman operator B is monotone. So B(x) ≤ x proves
+// v ≤ x, and x ≤ B(x) proves x ≤ v, wherever x came from (Hartmanns and Kaminski, "Optimistic
+// value iteration", 2020). Every bound on a cycle goes through `proves`.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "solve/mdp.hpp"
+
+namespace feint {
+
+inline constexpr double kRoundoff = 0x1p-53;
+inline constexpr double kUnproved = std::numeric_limits<double>::infinity();
+
+/// x[s] is the best, over the choices c of s, of gain[c] plus the mean of x over c's targets.
+///
+/// The last two states of `mdp` are sinks, where x is 0: what lies beyond them is in the gains. No
+/// other choice loops, and each has weights that sum to one but for rounding. The solution is
+/// positive. A strategy that may avoid the sinks for ever must cost a minimiser something.
+struct System {
+  OwnedMdp mdp;
+  std::vector<double> gain;
+  bool maximise = false;
+  /// How far each weight and gain may be from the true one, relatively. It also covers one
+  /// rounding for each term of the widest choice.
+  double noise = 0;
+
+  uint32_t unknowns() const { return static_cast<uint32_t>(mdp.first_choice.size() - 3); }
+  bool is_chain() const { return mdp.first_choice.size() == mdp.first_branch.size(); }
+};
+
+/// Values of a system's unknowns. The true ones lie within a factor exp(±error) of them.
+struct Estimate {
+  std::vector<double> value;
+  double error = kUnproved;
+  /// By choice, if asked for: how far it falls short of the best, relative to the state's value.
+  std::vector<float> regret;
+};
+
+enum class Side : int8_t { kLower = -1, kNeither = 0, kUpper = 1 };
+
+/// By how much one step under a choice raises x, and a bound on the error in that.
+template <typename Real>
+struct Residual {
+  Real rise;
+  Real error;
+
+  /// The choice by itself keeps x a bound on that side.
+  bool keeps(Side side) const { return error < (side == Side::kUpper ? -rise : rise); }
+};
+
+/// Sums differences x[t] − x[s], so that the chance of staying is never needed: a cycle that is
+/// left with 10⁻²⁰ is told from one that is never left, though 1 − 10⁻²⁰ is no double.
+///
+/// With doubles the error covers the system's noise. With wider numbers it takes the weights as
+/// exact, and the caller allows for `sensitivity`.
+template <typename Real>
+Residual<Real> residual(const System& system, const std::vector<Real>& x, uint32_t state,
+                        int64_t choice) {
+  using std::abs;
+  const OwnedMdp& mdp = system.mdp;
+  const int64_t begin = mdp.first_branch[choice], end = mdp.first_branch[choice + 1];
+  Real rise = system.gain[choice], variation = rise;
+  for (int64_t branch = begin; branch < end; ++branch) {
+    const Real term = Real(mdp.probability[branch]) * (x[mdp.target[branch]] - x[state]);
+    rise += term;
+    variation += abs(term);
+  }
+  if constexpr (std::is_same_v<Real, double>) {
+    // The least double covers terms that underflowed.
+    return {rise, system.noise * variation + 2 * kRoundoff * abs(x[state]) +
+                      std::numeric_limits<double>::min()};
+  } else {
+    const Real terms = static_cast<double>(end - begin + 4);
+    return {rise, Real::unit() * (terms * variation + 2 * abs(x[state]))};
+  }
+}
+
+/// How far the noise can move the solution, as in Estimate. Under any strategy, a value is a ratio
+/// of sums of products with one weight or gain from each state (the Markov chain tree theorem; see
+/// O'Cinneide, "Entrywise perturbation theory and error analysis for Markov chains", 1993).
+inline double sensitivity(const System& system) { return 2.01 * system.unknowns() * system.noise; }
+
+/// Whether x bounds the solution on that side. It has an entry of 0 for each sink.
+template <typename Real>
+bool proves(const System& system, const std::vector<Real>& x, Side side, Monitor& monitor) {
+  const MdpView mdp = system.mdp.view();
+  const bool needs_all = system.maximise == (side == Side::kUpper);
+  for (uint32_t state = 0; state < system.unknowns(); ++state) {
+    const auto keeps = [&](int64_t c) { return residual(system, x, state, c).keeps(side); };
+    const auto choices = mdp.choices_of(state);
+    if (!(needs_all ? std::ranges::all_of(choices, keeps) : std::ranges::any_of(choices, keeps)))
+      return false;
+    monitor.add(std::ssize(choices));
+  }
+  return true;
+}
+
+/// The error of `value`, as in Estimate, given a proved bound on each side.
+template <typename Real>
+double error_within(const std::vector<Real>& lower, const std::vector<double>& value,
+                    const std::vector<Real>& upper) {
+  double ratio = 1;
+  for (size_t state = 0; state < value.size(); ++state) {
+    const auto low = static_cast<double>(lower[state]), high = static_cast<double>(upper[state]);
+    const double middle = value[state];
+    if (!(std::isnormal(low) && low > 0 && middle > 0 && high < kUnproved)) return kUnproved;
+    ratio = std::max({ratio, middle / low, high / middle});
+  }
+  return ratio - 1 + 8 * kRoundoff * ratio;
+}
+
+/// For Estimate::regret, from x near the solution. Only what rounding may hide counts as 0.
+template <typename Real>
+std::vector<float> regrets(const System& system, const std::vector<Real>& x) {
+  using std::abs;
+  const MdpView mdp = system.mdp.view();
+  std::vector<float> regret(system.gain.size());
+  std::vector<Residual<Real>> steps;
+  for (uint32_t state = 0; state < system.unknowns(); ++state) {
+    steps.clear();
+    for (int64_t choice : mdp.choices_of(state))
+      steps.push_back(residual(system, x, state, choice));
+    const Real best = std::ranges::max(steps, [&](const auto& a, const auto& b) {
+                        return system.maximise ? a.rise < b.rise : b.rise < a.rise;
+                      }).rise;
+    int64_t choice = mdp.first_choice[state];
+    for (const auto& [rise, error] : steps) {
+      const double share = static_cast<double>(abs(rise - best)) / static_cast<double>(x[state]);
+      regret[choice++] =
+          error < abs(rise - best) ? static_cast<float>(std::clamp(share, 1e-30, 1e30)) : 0;
+    }
+  }
+  return regret;
+}
+
+/// The work that a method may still do, in units of about one multiplication and addition. Work
+/// is counted, not timed, so that results do not depend on the machine.
+class Allowance {
+ public:
+  Allowance(double work, Monitor& monitor) : left_(work), monitor_(monitor) {}
+
+  bool covers(double work) const { return work <= left_; }
+  /// Returns whether anything is left.
+  bool spend(double work) {
+    monitor_.add(static_cast<int64_t>(work));
+    left_ -= work;
+    return left_ >= 0;
+  }
+  Monitor& monitor() const { return monitor_; }
+
+ private:
+  double left_;
+  Monitor& monitor_;
+};
+
+/// How an attempt to solve a system ended.
+enum class Attempt : uint8_t { kDone, kOutOfWork, kTooImprecise };
+
+}  // namespace feint

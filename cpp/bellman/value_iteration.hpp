@@ -1,0 +1,39 @@
+// Solves a system by optimistic value iteration (Hartmanns and Kaminski, 2020).
+//
+// Gauss–Seidel sweeps run until x seems to be close to the solution. Then x is moved outwards a
+// little, and swept on until a sweep moves every entry back in. That vector passes `proves`.
+#pragma once
+
+#include "bellman/anderson.hpp"
+#include "bellman/sweeper.hpp"
+
+namespace feint {
+
+class ValueIteration {
+ public:
+  /// `start` has a positive entry for each unknown. The result is the same for any `threads`.
+  ValueIteration(const System& system, std::vector<double> start, int threads);
+
+  /// Sets `best`, with an error of about `precision`. An attempt that ran out of work may be
+  /// repeated, and goes on from where it stopped. Too imprecise means that runs are too long for a
+  /// proof in doubles.
+  Attempt attempt(double precision, bool wants_regret, Allowance allowance, Estimate& best);
+  /// With an entry for each sink.
+  const std::vector<double>& current() const { return x_; }
+
+ private:
+  double advance(Allowance& allowance);
+  bool settle(std::vector<double>& bound, Side side, double distance, Allowance& allowance);
+
+  const System& system_;
+  Sweeper sweeper_;
+  Anderson anderson_;
+  std::vector<double> x_;
+  std::vector<double> before_;
+  int64_t sweeps_ = 0;
+  double least_change_ = kUnproved;
+  // The share of the precision that x must seem to have before a proof is tried.
+  double caution_ = 0.25;
+};
+
+}  // namespace feint

@@ -1,0 +1,87 @@
+"""The process in which Storm solves a model."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_IDLE_SECONDS = 5
+_PRECISION = 1e-10
+_MAX_ITERATIONS = 10**6
+"""Without a step bound. Storm only proposes values there, so it need not finish."""
+
+
+class Request(NamedTuple):
+    query: str
+    first_choice: NDArray[Any]
+    choice: NDArray[Any]
+    """By branch, like `target` and `probability`. The targets of a choice ascend."""
+    target: NDArray[Any]
+    probability: NDArray[Any]
+    labels: dict[str, NDArray[Any]]
+    reward: NDArray[Any] | None
+
+
+def quiet_stormpy() -> Any:
+    """The module, with the log turned off that it would write to stdout."""
+    import stormpy
+    import stormpy.developer
+
+    stormpy.developer.set_log_level(stormpy.developer.LogLevel.OFF)
+    return stormpy
+
+
+def _solve(request: Request) -> NDArray[np.float64]:
+    stormpy, states = quiet_stormpy(), len(request.first_choice)
+    builder = stormpy.datastructures.SparseMatrixBuilder[float](
+        rows=int(request.choice[-1]) + 1,
+        columns=states,
+        entries=len(request.target),
+        has_custom_row_grouping=True,
+        row_groups=states,
+    )
+    arrays = request.choice, request.target, request.probability, request.first_choice
+    builder.add_next_values(*(array.data for array in arrays))
+    labeling = stormpy.models.StateLabeling(states)
+    for name, members in {"init": np.array([0]), **request.labels}.items():
+        labeling.add_label(name)
+        labeling.set_states(name, stormpy.datastructures.BitVector(states, members.data))
+    rewards = {}
+    if request.reward is not None:
+        rewards[""] = stormpy.models.SparseRewardModel[float](None, request.reward.data)
+    parts = stormpy.models.SparseModelComponents[float](builder.build(), labeling, rewards)
+
+    environment = stormpy.environments.sound()
+    solver = environment.solver().min_max()
+    solver.precision = stormpy.Rational(_PRECISION)
+    solver.relative_termination_criterion = True
+    solver.maximal_number_of_iterations = _MAX_ITERATIONS
+    model, formula = stormpy.models.SparseMdp[float](parts), stormpy.parse_property(request.query)
+    result = stormpy.model_checking(model, formula, environment=environment)
+    return np.array(result.get_value_vector())
+
+
+def _end_with_the_caller() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _serve(connection: Connection[Any, Any]) -> None:
+    threading.Thread(target=_end_with_the_caller, daemon=True).start()
+    while connection.poll(_IDLE_SECONDS):
+        try:
+            connection.send(_solve(connection.recv()))
+        except MemoryError:
+            connection.send(MemoryError())
+        except Exception as error:
+            connection.send(RuntimeError(str(error)))
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

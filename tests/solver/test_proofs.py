@@ -1,0 +1,152 @@
+"""Bounds on large models that mix slowly or leave their cycles rarely, against exact values."""
+
+import random
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from feint.model.query import Probability, ReachReward
+from feint.solver.arena import Arena
+from feint.solver.solve import solve
+from feint.solver.strategy.evaluation import follow
+from feint.solver.strategy.optimal import optimal_rules
+from feint.solver.unbounded import equations
+from tests.solver.models import DIRECTIONS, A, B, choice, eventually, make, slow_chain
+
+REACH_B, REWARD_TO_A = Probability(eventually(B)), ReachReward(0, A)
+
+
+def rare_exits(seed, size):
+    """Rings in a row, with shortcuts and choices. A ring is left by two rare steps, with a chance
+    down to 1e-20 a round, for the next ring or one of two ends that pay almost the same."""
+    rng = random.Random(seed)
+    states = [[choice(0)], [choice(1)], [choice(0, reward=1000)], [choice(1, reward="10001/10")]]
+    onwards = [2, 3]
+    for _ring in range(3):
+        first, length = len(states), size // 3
+        rare = Fraction(1, 10 ** rng.choice([3, 7, 10]))
+        rewards = rng.choice([[0], [0], [0] * 20 + [1]])
+        gate = first + length
+        for at in range(length):
+            after, near = (first + (at + rng.randint(a, b)) % length for a, b in [(1, 1), (2, 5)])
+            before = first + (at - 1) % length
+            options = [{after: 1}, {after: "1/2", before: "1/2"}, {after: "9/10", near: "1/10"}]
+            if at % (length // 4) == 0:
+                options = [{gate + rng.randrange(3): rare, to: 1 - rare} for to in (after, near)]
+            picked = rng.sample(options, 2 if len(options) == 2 or rng.random() < 0.03 else 1)
+            states.append([choice(row, n, rng.choice(rewards)) for n, row in enumerate(picked)])
+        for end in (2, 3, rng.choice(onwards)):
+            states.append([choice({end: rare, first: 1 - rare})])
+        onwards = [first]
+    return make(states, a=[0, 1], b=[1], initial=[first, first + 7])
+
+
+def grid(width, seed):
+    """A walk in two dimensions, which an attacker may tilt here and there."""
+    rng = random.Random(seed)
+
+    def moves(x, y, weights):
+        cells = [(x + 1, y), (x - 1, y), (x, (y + 1) % width), (x, (y - 1) % width)]
+        return {a * width + b: Fraction(w, 10) for (a, b), w in zip(cells, weights, strict=True)}
+
+    states = [
+        [choice(x * width + y)]
+        if x in (0, width - 1)
+        else [
+            choice(moves(x, y, rng.sample([1, 2, 3, 4], 4)), decision, rng.choice([0, 1, 2]))
+            for decision in range(rng.choice([1, 1, 1, 2]))
+        ]
+        for x in range(width)
+        for y in range(width)
+    ]
+    left, right = range(width), range(width * (width - 1), width * width)
+    return make(states, a=[*left, *right], b=right, initial=[width * (width // 2)])
+
+
+def assert_proved(model, objective, direction, **options):
+    found = solve(model, objective, direction, **options)
+    (exact,) = solve(model, objective, direction, exact=True).exact
+    assert found.complete
+    for lower, value, upper in zip(found.lower[0], exact, found.upper[0], strict=True):
+        assert float(lower) <= value <= float(upper)
+        assert lower == upper or upper - lower <= 1e-8 * upper
+    return found
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cycles_that_are_rarely_left(seed):
+    model = rare_exits(seed, 2100)
+    for objective in (REACH_B, REWARD_TO_A):
+        for direction in DIRECTIONS:
+            found = assert_proved(model, objective, direction)
+            rules = optimal_rules(model, objective, direction)
+            attained = follow(model, objective, rules)[direction]
+            np.testing.assert_allclose(attained.value, found.value, rtol=1e-6)
+
+
+@pytest.mark.parametrize("in_core", [True, False])
+def test_a_well_connected_model(in_core):
+    for objective, direction in [(REACH_B, "min"), (REWARD_TO_A, "max")]:
+        assert_proved(grid(17, seed=1), objective, direction, in_core=in_core)
+
+
+def test_storms_own_values_lie_within_the_cores_bounds():
+    model = grid(50, seed=2)
+    graph, unknown = Arena.of(model, None).graph, ~model.atoms[1]
+    everywhere = replace(model, initial=np.flatnonzero(unknown).astype(np.uint32))
+    for objective, success, reward in [
+        (REACH_B, model.atoms[2], None),
+        (REWARD_TO_A, None, model.reward),
+    ]:
+        for direction in DIRECTIONS:
+            storm = equations.proposed_by_storm(graph, unknown, direction, success, None, reward)
+            core = solve(everywhere, objective, direction)
+            assert (core.lower[0] <= storm[unknown] * (1 + 1e-9)).all()
+            assert (core.upper[0] >= storm[unknown] * (1 - 1e-9)).all()
+
+
+@pytest.mark.parametrize("error", [0.999, 1.001, 0, np.nan, np.inf, 1e300])
+def test_a_wrong_proposal_changes_nothing(monkeypatch, error):
+    model = grid(30, seed=3)
+    everywhere = replace(model, initial=np.arange(model.states, dtype=np.uint32))
+    right = solve(everywhere, REWARD_TO_A, "max").value[0]
+    monkeypatch.setattr(equations, "proposed_by_storm", lambda *_: (right + 1e-9) * error)
+    found = solve(everywhere, REWARD_TO_A, "max", in_core=False)
+    np.testing.assert_allclose([found.lower[0], found.upper[0]], [right, right], rtol=1e-8)
+
+
+@pytest.mark.parametrize("half", [1500])
+def test_long_walks(half):
+    def step(x, reach):
+        return choice({x - reach: "1/2", x + reach: "1/2"}, reach - 1, reward=1)
+
+    ends = (0, 2 * half)
+    states = [
+        [choice(x)] if x in ends else [step(x, 1), *([step(x, 2)] * (1 < x < 2 * half - 1))]
+        for x in range(2 * half + 1)
+    ]
+    model = make(states, a=ends, b=[0], initial=[half])
+    for objective, direction, expected in [
+        (REACH_B, "max", 0.5),
+        (REACH_B, "min", 0.5),
+        (REWARD_TO_A, "max", half**2),
+        (REWARD_TO_A, "min", half**2 / 4),
+    ]:
+        found = solve(model, objective, direction)
+        assert found.complete and found.lower[0, 0] <= expected <= found.upper[0, 0]
+
+
+def test_what_no_precision_can_prove_is_left_as_bounds():
+    model = make(slow_chain(2700), b=[0], initial=[2700])
+    found = solve(model, REACH_B, "max")
+    assert (found.complete, found.lower[0, 0], found.upper[0, 0]) == (False, 0, 1)
+    assert solve(model, REACH_B, "max", exact=True).exact == [[Fraction(7, 10)]]
+
+
+def test_a_weight_that_underflowed_proves_nothing():
+    model = make([[choice({0: "1/3", 1: "1/3", 2: "1/3"})], [choice(1)], [choice(2)]], b=[1])
+    least = np.finfo(float).tiny
+    found = solve(replace(model, probability=np.array([1, least, least, 1, 1])), REACH_B, "max")
+    assert (found.lower[0, 0], found.upper[0, 0]) == (0, 1)
