@@ -76,7 +76,11 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_stderr(folder):
     ("model", "flags", "place"),
     [
         (ENDLESS, ["-p", "P=? [F x<0]"], ("explore", "explorer.py")),
-        (WALK, ["-p", "Pmax=? [F x=0]"], ("<lambda>", "handover.py")),
+        (
+            WALK,
+            ["-p", "Pmax=? [F<=1000000000 x=0]", "--without=core-solver"],
+            ("ask", "process.py"),
+        ),
     ],
     ids=["exploring", "in Storm"],
 )
