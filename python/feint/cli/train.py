@@ -13,7 +13,8 @@ from feint.cli.options import joined, json_option, model_argument, stacked
 from feint.cli.progress import ProgressLine
 
 if TYPE_CHECKING:
-    from feint.training.results import Status, TrainResult
+    from feint.support.progress import Progress
+    from feint.training.results import TrainResult
 
 _BAR_WIDTH = 20
 
@@ -86,8 +87,8 @@ def chosen(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def progress_bar(line: ProgressLine) -> Iterator[Callable[[Status], None]]:
-    def draw(status: Status) -> None:
+def progress_bar(line: ProgressLine) -> Iterator[Callable[[Progress], None]]:
+    def draw(status: Progress) -> None:
         bar = "#" * round(status.share_done * _BAR_WIDTH)
         line.show(f"[{bar:-<{_BAR_WIDTH}}] {status.share_done:4.0%} {status.text}")
 

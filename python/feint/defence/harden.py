@@ -12,24 +12,26 @@ import feint.training  # noqa: F401  # names the missing extra, before torch is 
 import torch
 from torch import Tensor, nn
 
+from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.options import Options
 from feint.defence.hardening.adversarial import AdversarialTraining
 from feint.defence.hardening.loop import HardeningLoop
 from feint.defence.hardening.methods import Case
 from feint.defence.results import HardenResult
+from feint.explore.explorer import Explorer
+from feint.explore.goal import require_direction
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
+from feint.support.checks import non_negative, one_of, positive, whole_number
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike, check_output
-from feint.support.limits import Watch
-from feint.support.resources import available_cores
-from feint.threats.threat import Threat, whole_number
+from feint.support.progress import Listener
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import Threat
 from feint.training.episodes import Task
-from feint.training.goal import one_query
 from feint.training.networks import isolated_torch
-from feint.training.results import Listener
 from feint.training.supervised import trainable
 
 _TRAINING_SHARE = 0.8
@@ -75,19 +77,26 @@ def harden(
         options: as for `verify`. `timeout` is for the whole call.
     """
     task = Task(reward, cost, terminal, max_steps)
-    _check(against, task, learning_rate, max_clean_loss)
+    if one_of(against, "attack to harden against", _RATE_FACTOR) == "optimal" and task != Task():
+        raise UsageError("A reward, a cost, a terminal label and max_steps are for --against pia.")
+    if learning_rate is not None:
+        positive(learning_rate, "The learning rate")
+    if max_clean_loss not in (None, math.inf):
+        non_negative(max_clean_loss, "The clean loss")
     rounds = whole_number(rounds, "`rounds`", 1, 10**6)
     seed = whole_number(seed, "`seed`", 0, 2**32 - 1)
     weight_files = getattr(policy.network, "weight_files", ())
     check_output(
         out, model.path, policy.path, *weight_files, None if isinstance(query, Query) else query
     )
-    chosen, matched = one_query(model, query, "Hardening"), policy.match(model)
-    watch = Watch(options.get("timeout"))
-    training_time = watch.part(_TRAINING_SHARE)
+    settings, watch, log = start(model, options)
+    chosen = require_direction(compile_query(model, query, log), "Hardening")
+    bound = bind_policy(model, policy, threat.epsilon, settings, watch, log)
+    matched, training = bound.matched, watch.part(_TRAINING_SHARE)
+    explorer = Explorer(chosen.program, bound, settings, training, log)
 
     def poll() -> None:
-        if limit := training_time.exceeded():
+        if limit := training.exceeded():
             raise LimitError(f"Training stopped early, at {watch.describe(limit)}.", reason=limit)
 
     def remaining() -> Options:
@@ -96,13 +105,24 @@ def harden(
         watch.check()
         return options | {"timeout": watch.timeout - watch.elapsed()}
 
-    with isolated_torch(options.get("threads") or available_cores()):
+    with isolated_torch(settings.threads):
         network = _Flat(matched).eval()
         if sum(weights.numel() for weights in trainable(network)) < _FEW_WEIGHTS:
             torch.set_num_threads(1)
         widest = max(max(weights.shape, default=1) for weights in trainable(network))
         rate = learning_rate or _RATE_FACTOR[against] * min(0.25 / widest, 0.003)
-        case = Case(model, matched, network, chosen, threat, rounds, rate, seed, remaining, poll)
+        case = Case(
+            model,
+            explorer,
+            network,
+            chosen,
+            Perturbations(bound, threat),
+            rounds,
+            rate,
+            seed,
+            remaining,
+            poll,
+        )
         pia = AdversarialTraining(case, task) if against == "pia" else None
         run = HardeningLoop(case, pia, Path(out), max_clean_loss, status)
         before = run.by_feature(policy, run.best)
@@ -121,17 +141,6 @@ def harden(
         tuple(run.notes),
         watch.elapsed(),
     )
-
-
-def _check(against: str, task: Task, rate: float | None, max_clean_loss: float | None) -> None:
-    if against not in ("optimal", "pia"):
-        raise UsageError(f"Harden against 'optimal' or 'pia', not {against!r}.")
-    if against == "optimal" and task != Task():
-        raise UsageError("A reward, a cost, a terminal label and max_steps are for --against pia.")
-    if rate is not None and not 0 < rate < math.inf:
-        raise UsageError(f"The learning rate must be above 0, not {rate}.")
-    if max_clean_loss is not None and not max_clean_loss >= 0:
-        raise UsageError(f"The clean loss must be 0 or more, not {max_clean_loss}.")
 
 
 class _Flat(nn.Module):

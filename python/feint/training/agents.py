@@ -20,14 +20,15 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
-from feint.training.episodes import EpisodeBatch, Floats, Ints, competing, top_actions
+from feint.explore.batch import Floats, Ints
+from feint.training.episodes import EpisodeBatch
 from feint.training.settings import ROUND, Settings
 
 _MASKED = -1e30
 _REPLAY_SIZE = 200_000
 _PPO_ROLLOUT = ROUND // 4
 
-Perturb = Callable[[EpisodeBatch], Ints]
+Perturb = Callable[[], Ints]
 """An attack: the offset to each episode's view."""
 
 
@@ -45,8 +46,8 @@ class SB3Env(VecEnv):
 
     def reset(self) -> Floats:
         batch = self.batch
-        shown = batch.observations(self.perturb(batch) if self.perturb else 0)
-        return np.hstack([shown, competing(batch.enabled, batch.matched.on_disabled)])
+        shown = batch.observations(self.perturb() if self.perturb else 0)
+        return np.hstack([shown, batch.matched.rule.competing(batch.enabled)])
 
     def step_async(self, actions: Ints) -> None:
         self._actions = actions
@@ -121,7 +122,8 @@ class MaskedDQN(DQN):
             scores = self.q_net(torch.from_numpy(observations)).numpy()
         explores = np.random.random((len(scores), 1)) < self.exploration
         among = observations[:, -scores.shape[1] :] > 0
-        actions = top_actions(np.where(explores, np.random.random(scores.shape), scores), among)
+        scores = np.where(explores, np.random.random(scores.shape), scores)
+        actions = np.where(among, scores, -np.inf).argmax(axis=1)
         return actions, actions
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar, SupportsFloat
 
 import gymnasium
@@ -11,15 +12,16 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
+from feint.explore.batch import Flags, Floats, Ints
 from feint.languages.model import Model
 from feint.model.program import Type
 from feint.policies.policy import Policy
+from feint.support.checks import one_of
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
 from feint.threats.attack import Attack, Episode
-from feint.threats.threat import FGSM
-from feint.training.attacks import GradientAttack, as_row, radii
-from feint.training.episodes import EpisodeBatch, Flags, Floats, Ints, Names, Task, blank_policy
+from feint.threats.threat import ALL, FGSM
+from feint.training.episodes import EpisodeBatch, Names, Task, blank_policy
 
 Observation = NDArray[np.float32]
 Info = dict[str, Any]
@@ -170,7 +172,7 @@ class AttackedEnv(
         self._prism = env.unwrapped
         self._batch = batch = self._prism._batch
         self.observation_space = spaces.Box(-_HUGE, _HUGE, (len(batch.matched.observe),))
-        self._attacker: GradientAttack | Episode
+        self._attacker: Callable[[], Ints] | Episode
         if isinstance(attack, FGSM):
             if policy is None:
                 raise UsageError("FGSM needs the policy: AttackedEnv(env, attack, policy).")
@@ -180,10 +182,11 @@ class AttackedEnv(
                     "The policy is wired otherwise than the environment. Make that with "
                     f"observe={list(matched.observe)} and actions={list(matched.actions)}."
                 )
-            self._attacker = GradientAttack(attack.threat, matched)
+            self._attacker = batch.attacker(attack, policy)
         else:
             saved = attack if isinstance(attack, Attack) else Attack.load(attack)
-            radii(saved.threat, batch.matched)
+            for name in saved.threat.features:
+                one_of(name, "feature", (ALL, *batch.matched.features))
             self._attacker = saved.start()
 
     def reset(
@@ -202,9 +205,10 @@ class AttackedEnv(
     def _perturbed(self, info: Info) -> tuple[Observation, Info]:
         batch = self._batch
         if isinstance(self._attacker, Episode):
-            row = as_row(self._attacker.step(self._prism.state), batch.matched)
+            by_name = self._attacker.step(self._prism.state)
+            row = np.array([by_name.get(name, 0) for name in batch.matched.features])
         else:
-            row = self._attacker(batch)[0]
+            row = self._attacker()[0]
         offset = {name: int(by) for name, by in zip(batch.matched.features, row, strict=True) if by}
         return batch.observations(row)[0], info | {"offset": offset}
 

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
+from feint.analysis.engine.setup import bind_policy
+from feint.explore.batch import Batch, Flags, Floats, Ints
 from feint.languages.model import Model
 from feint.model.program import Program, Type
+from feint.model.rewards import reward_structure
 from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
 from feint.policies.settings import resolve
-from feint.support.errors import UsageError, suggestion
-from feint.threats.threat import whole_number
+from feint.support.checks import whole_number
+from feint.support.errors import UsageError
+from feint.support.limits import Watch
+from feint.support.log import Log
+from feint.support.settings import Settings
+from feint.threats.heuristics import fgsm
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import FGSM
 
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.floating[Any]]
 Names = str | Sequence[str]
 
 Payoff = Callable[[Ints], tuple[Floats, Flags]]
@@ -51,29 +56,6 @@ def blank_policy(model: Model, observe: Names, actions: Names, on_disabled: str)
     return blank.match(model)
 
 
-def controlled_actions(program: Program, matched: MatchedPolicy) -> list[int]:
-    return [program.actions.index(action) for action in matched.actions]
-
-
-def first_enabled(enabled: Flags, actions: Sequence[str]) -> Ints:
-    """The alphabetically first enabled action of each row, or -1."""
-    order = np.argsort(actions)
-    return np.where(enabled.any(axis=1), order[enabled[:, order].argmax(axis=1)], -1)
-
-
-def competing(enabled: Flags, on_disabled: str) -> Flags:
-    """The actions among which the top score is sought."""
-    if on_disabled != "mask":
-        return np.ones_like(enabled)
-    among: Flags = enabled | ~enabled.any(axis=1, keepdims=True)
-    return among
-
-
-def top_actions(scores: Floats, among: Flags) -> Ints:
-    actions: Ints = np.where(among, scores, -np.inf).argmax(axis=1)
-    return actions
-
-
 class EpisodeBatch:
     """`states`, `enabled` and `is_over` have a row for each episode. Call `restart` first."""
 
@@ -84,7 +66,7 @@ class EpisodeBatch:
         program, terminal = _terminal(model, task.terminal)
         structure = _structure(program, task)
         dynamics = _core.Dynamics(program)
-        controlled = controlled_actions(program, matched)
+        controlled = [program.actions.index(action) for action in matched.actions]
         self._simulator = _core.Simulator(dynamics, controlled, structure, terminal)
         self._initial = dynamics.initial_states()
         self._observed = list(matched.variables)
@@ -125,11 +107,15 @@ class EpisodeBatch:
         self.is_over |= is_decided
         return payoff
 
-    def views(self) -> Ints:
-        return self.states[:, self._observed]
+    def attacker(self, attack: FGSM, policy: Policy) -> Callable[[], Ints]:
+        """A function that gives the attack's offsets in the present states."""
+        plain = Settings(shortcuts=frozenset())
+        bound = bind_policy(self.model, policy, attack.threat.epsilon, plain, Watch(), Log())
+        views = fgsm(Perturbations(bound, attack.threat), plain)
+        return lambda: views.of(Batch(bound, self.states, self.enabled))[1]
 
     def observations(self, offsets: Ints | int = 0) -> NDArray[np.float32]:
-        return self.matched.encode(self.views() + offsets).astype(np.float32)
+        return self.matched.encode(self.states[:, self._observed] + offsets).astype(np.float32)
 
     def _pay_nothing(self, states: Ints, enabled: Flags) -> Flags:
         """Ending in a trap that goes on costing would make the trap look like a way out."""
@@ -140,11 +126,8 @@ class EpisodeBatch:
         return np.asarray(np.bincount(rows, rewards != 0, len(states)) == 0)
 
     def _taken(self, actions: Ints) -> Ints:
-        is_enabled = self.enabled[np.arange(self.size), actions]
-        if is_enabled.all():
-            return actions
-        fallback = first_enabled(self.enabled, self.matched.actions)
-        wrong = ~is_enabled & (fallback >= 0) & ~self.is_over
+        taken: Ints = self.matched.rule.taken(actions, self.enabled)
+        wrong = (taken != actions) & (taken >= 0) & ~self.is_over
         if self.matched.on_disabled == "error" and wrong.any():
             row = wrong.argmax()
             pairs = zip(self.model.program.variables, self.states[row], strict=True)
@@ -153,7 +136,7 @@ class EpisodeBatch:
                 f"{', '.join(f'{variable.name}={value}' for variable, value in pairs)}. "
                 "Choose among the enabled actions, or use another rule than 'error'."
             )
-        return np.where(is_enabled, actions, fallback)
+        return taken
 
 
 def _terminal(model: Model, terminal: str | None) -> tuple[Program, int | None]:
@@ -167,16 +150,8 @@ def _terminal(model: Model, terminal: str | None) -> tuple[Program, int | None]:
 
 
 def _structure(program: Program, task: Task) -> int | None:
-    """By name, or by position from 1 as in PRISM. If none is chosen, the first."""
     if task.reward is not None and task.cost is not None:
         raise UsageError("Give a reward or a cost, not both.")
     chosen = task.cost if task.reward is None else task.reward
-    if chosen is None:
-        return 0 if program.rewards and task.payoff is None else None
-    names = [structure.name or str(index + 1) for index, structure in enumerate(program.rewards)]
-    for candidates in (names, [str(index + 1) for index in range(len(names))]):
-        if (name := str(chosen).strip('"')) in candidates:
-            return candidates.index(name)
-    raise UsageError(
-        f"{program.source} has no reward structure '{chosen}'.{suggestion(str(chosen), names)}"
-    )
+    is_unpaid = chosen is None and (task.payoff is not None or not program.rewards)
+    return None if is_unpaid else reward_structure(program, chosen)

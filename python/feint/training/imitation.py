@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,12 @@ import numpy as np
 import torch
 
 from feint.analysis.check import check
+from feint.analysis.engine.setup import bind_policy, compile_query, start
+from feint.explore.batch import Flags
+from feint.explore.explorer import Explorer
+from feint.explore.full_model import FullModel
+from feint.explore.goal import Goal, require_direction
+from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
@@ -18,12 +23,10 @@ from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import TOLERANCE, solve
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.files import PathLike
+from feint.support.progress import Listener, Progress
 from feint.training.candidates import exported, keep, value_of
-from feint.training.episodes import Flags, top_actions
-from feint.training.full_model import FullModel
-from feint.training.goal import Goal, one_query
 from feint.training.networks import perceptron, reseed, scores_of
-from feint.training.results import Listener, Status, TrainResult
+from feint.training.results import TrainResult
 from feint.training.settings import Settings
 from feint.training.supervised import Examples, Fitter
 
@@ -39,11 +42,15 @@ def imitate_scheduler(
     status: Listener,
 ) -> TrainResult:
     """Keeps the network with the best verified value, and stops if that is the optimum."""
-    start, threads = time.monotonic(), torch.get_num_threads()
-    query = one_query(model, spec, "Imitation")
+    threads = torch.get_num_threads()
+    how, watch, log = start(model, {"threads": threads})
+    query = require_direction(compile_query(model, spec, log), "Imitation")
+    bound = bind_policy(model, matched.policy, 0, how, watch, log)
     (direction,) = query.directions
     sign = 1 if direction == "max" else -1
-    full = FullModel(query, matched)
+    full = FullModel.for_planning(
+        Explorer(query.program, bound, how, watch, log), scope_of(query.objective)
+    )
     optimum = sign * float((sign * solve(full.sparse, query.objective, direction).value).max())
     observations = matched.encode(full.views).astype(np.float32)
     goal = Goal.against(query)
@@ -68,14 +75,16 @@ def imitate_scheduler(
                 best = value
                 keep(candidate, out)
         if status:
-            status(Status((done + 1) / _ROUNDS, f"value {best:.6g}, optimum {optimum:.6g}"))
+            status(
+                Progress(f"value {best:.6g}, optimum {optimum:.6g}", done=done + 1, total=_ROUNDS)
+            )
         is_optimal = math.isclose(best, optimum, rel_tol=2 * TOLERANCE, abs_tol=2 * TOLERANCE)
-        winners = top_actions(scores_of(network, observations), full.among)
+        winners = matched.rule.top(scores_of(network, observations), full.enabled)
         is_reachable = full.reachable(states, winners, is_decided)
         if is_optimal or right[states, winners][is_reachable].all():
             break
         is_met |= is_reachable
-    return TrainResult(out, "imitation", time.monotonic() - start, value=best, optimum=optimum)
+    return TrainResult(out, "imitation", watch.elapsed(), value=best, optimum=optimum)
 
 
 def _scheduled(full: FullModel, query: Query) -> Flags:

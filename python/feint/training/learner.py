@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from feint.explore.batch import Floats
+from feint.policies.action_rule import ActionRule
 from feint.support.errors import UsageError
 from feint.training.agents import MaskedDQN, SB3Env, make_dqn, make_ppo
-from feint.training.episodes import EpisodeBatch, Floats, competing, top_actions
+from feint.training.episodes import EpisodeBatch
 from feint.training.networks import perceptron, reseed, scores_of
 from feint.training.settings import ROUND, Settings
 
@@ -75,10 +77,9 @@ class Learner:
         batch, total = self._test_batch, 0.0
         batch.restart(np.random.default_rng(self._settings.seed))
         for _ in range(batch.task.max_steps):
-            among = competing(batch.enabled, batch.matched.on_disabled)
-            scores = np.zeros(among.shape)
+            scores = np.zeros(batch.enabled.shape)
             scores[~batch.is_over] = scores_of(self.network, batch.observations()[~batch.is_over])
-            total += float(batch.step(top_actions(scores, among))[0].mean())
+            total += float(batch.step(batch.matched.rule.top(scores, batch.enabled))[0].mean())
             if batch.is_over.all():
                 break
         return total
@@ -120,10 +121,11 @@ class Learner:
         """Observations that span the inputs' ranges, and the greatest reward, from random play."""
         batch, seen, greatest = self._test_batch, [], 0.0
         batch.restart(random)
+        masked = ActionRule(batch.matched.actions)
         for _ in range(100):
             seen.append(batch.observations())
             rewards, is_over, out_of_steps = batch.step(
-                top_actions(random.random(batch.enabled.shape), competing(batch.enabled, "mask"))
+                masked.top(random.random(batch.enabled.shape), batch.enabled)
             )
             greatest = max(greatest, float(abs(rewards).max()))
             batch.restart(random, is_over | out_of_steps)

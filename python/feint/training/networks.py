@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from feint.threats.threat import whole_number
-from feint.training.episodes import Floats
+from feint.explore.batch import Floats
+from feint.support.checks import whole_number
 
 _SCORED_ROWS = 1024
 

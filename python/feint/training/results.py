@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from feint.analysis.results import to_plain
-
-
-@dataclass(frozen=True)
-class Status:
-    """How far a run has come."""
-
-    share_done: float
-    """From 0 to 1. A run that reaches its aim ends early."""
-    text: str
-
-
-Listener = Callable[[Status], None] | None
 
 
 @dataclass(frozen=True)

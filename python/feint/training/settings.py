@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from feint.support.errors import UsageError, suggestion
-from feint.threats.threat import whole_number
+from feint.support.checks import one_of, positive, share, whole_number
+from feint.support.errors import UsageError
 
 ROUND = 500
 """Steps of each environment between two evaluations. A run resumes from the end of a round."""
@@ -75,8 +74,7 @@ PRESETS = {
 
 def resolve(preset: str, **changes: Any) -> Settings:
     """The preset, with the changes that are not None."""
-    if preset not in PRESETS:
-        raise UsageError(f"There is no preset '{preset}'.{suggestion(str(preset), PRESETS)}")
+    one_of(preset, "preset", PRESETS)
     given = {name: value for name, value in changes.items() if value is not None}
     for name, least in (("steps", 1), ("episodes", 1), ("batch_size", 2), ("seed", 0)):
         if name in given:
@@ -87,12 +85,9 @@ def resolve(preset: str, **changes: Any) -> Settings:
     if "layers" in given:
         given["layers"] = _layers(given["layers"])
     settings = replace(PRESETS[preset], **given)
-    if settings.algorithm not in ("dqn", "ppo"):
-        raise UsageError(f"The algorithm is 'dqn' or 'ppo', not {settings.algorithm!r}.")
-    if not 0 < settings.learning_rate < math.inf:
-        raise UsageError(f"The learning rate must be above 0, not {settings.learning_rate}.")
-    if not 0 <= settings.gamma <= 1:
-        raise UsageError(f"γ must lie from 0 to 1, not {settings.gamma}.")
+    one_of(settings.algorithm, "algorithm", ("dqn", "ppo"))
+    positive(settings.learning_rate, "The learning rate")
+    share(settings.gamma, "γ")
     return settings
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from feint.explore.batch import Flags, Floats, Ints
 from feint.support.errors import PolicyError
-from feint.training.episodes import Flags, Floats, Ints
 from feint.training.networks import scores_of
 
 _BATCH = 256

@@ -13,11 +13,12 @@ from feint.languages.model import Model
 from feint.policies.export import write_policy
 from feint.support.errors import FileError, UsageError
 from feint.support.files import PathLike, check_output
+from feint.support.progress import Listener, Progress
 from feint.training import checkpoint
 from feint.training.episodes import EpisodeBatch, Names, Task, blank_policy
 from feint.training.learner import Learner
 from feint.training.networks import isolated_torch
-from feint.training.results import Listener, Status, TrainResult
+from feint.training.results import TrainResult
 from feint.training.settings import Settings, resolve
 
 _CHECKPOINT_SECONDS = 10
@@ -129,7 +130,7 @@ def _reinforce(
             saved_at = time.monotonic()
         if status:
             text = f"{learner.steps:,} steps, return {mean_return:.4g}, best {best_return:.4g}"
-            status(Status(learner.share_done, text))
+            status(Progress(text, done=learner.share_done, total=1))
 
     write_policy(best, len(batch.matched.observe), out, batch.matched.settings())
     saved.unlink(missing_ok=True)

@@ -8,17 +8,13 @@ from itertools import count
 from feint.analysis.check import check
 from feint.analysis.results import Result
 from feint.defence.hardening.methods import Case
+from feint.explore.batch import Ints
+from feint.explore.goal import Goal
 from feint.model.query import Query
 from feint.policies.policy import Policy
 from feint.support.errors import UsageError
 from feint.threats.threat import FGSM
-from feint.training.attacks import GradientAttack, radii
-from feint.training.episodes import (
-    EpisodeBatch,
-    Ints,
-    Task,
-)
-from feint.training.goal import Goal
+from feint.training.episodes import EpisodeBatch, Task
 from feint.training.learner import Learner
 from feint.training.settings import ROUND, Settings
 from feint.training.supervised import trainable
@@ -37,8 +33,8 @@ class AdversarialTraining:
         if matched.on_disabled == "error":
             raise UsageError("DQN tries disabled actions. Use --on-disabled mask or first.")
         attacks = [
-            FGSM([name], radius, clip=case.threat.clip)
-            for name, radius in radii(case.threat, matched).items()
+            FGSM([name], radius, clip=case.allowed.threat.clip)
+            for name, radius in case.allowed.threat.epsilons.items()
             if radius
         ]
         if not attacks:
@@ -69,13 +65,13 @@ class AdversarialTraining:
         self._learner.learn_round()
         return True
 
-    def _perturb(self, batch: EpisodeBatch) -> Ints:
+    def _perturb(self) -> Ints:
         case = self._case
         case.poll()
         if next(self._calls) % _CALLS_PER_COPY == 0:
-            current = Policy(case.network, **case.matched.settings()).match(case.model)
-            self._gradient_attack = GradientAttack(self.attack.threat, current)
-        offsets = self._gradient_attack(batch)
+            current = Policy(case.network, **case.matched.settings())
+            self._fgsm = self._learner.env.batch.attacker(self.attack, current)
+        offsets = self._fgsm()
         # FGSM hardly ever shows the truth, so a network that saw nothing else would unlearn it.
         offsets[::2] = 0
         return offsets

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from feint.explore.batch import Flags, Floats, Ints
+from feint.explore.full_model import FullModel
+from feint.explore.goal import Goal
 from feint.support.errors import LimitError
-from feint.training.episodes import Flags, Floats, Ints
-from feint.training.full_model import FullModel
-from feint.training.goal import Goal
+from feint.threats.perturbations import Perturbations
 
 MAX_PAIRS = 2_000_000
 _SWEEPS = 200
@@ -30,19 +31,16 @@ class Table:
 class Game:
     """A model under a threat. A *pair* is a state with one of its views; they ascend by state."""
 
-    def __init__(
-        self, full: FullModel, goal: Goal, offsets: Ints, box: tuple[Ints, Ints] | None
-    ) -> None:
-        """`offsets` start with the zero one; `box` has the least and greatest view, if clipped."""
+    def __init__(self, full: FullModel, goal: Goal, allowed: Perturbations) -> None:
         self.full, self.discount = full, goal.discount
-        count = len(full.states)
-        if count * len(offsets) > MAX_PAIRS:
+        count, truths = len(full.states), full.views[:, None]
+        if count * allowed.neighbourhood.size > MAX_PAIRS:
             raise LimitError(f"The states have more than {MAX_PAIRS:,} views in all.")
-        shown = (full.views[:, None] + offsets).reshape(count * len(offsets), -1)
+        shown = truths + allowed.clipped(truths, allowed.neighbourhood.offsets()[None])
+        self.width = shown.shape[1]
         self.views, view = np.unique(
-            np.clip(shown, *box) if box else shown, axis=0, return_inverse=True
+            shown.reshape(count * self.width, -1), axis=0, return_inverse=True
         )
-        self.width = len(offsets)
         self.view: Ints = view.ravel()
         self.state: Ints = np.repeat(np.arange(count), self.width)
         self.among = full.among[self.state]
@@ -52,6 +50,10 @@ class Game:
         if goal.must_arrive and reward is not None:
             # Without a toll on every step, a free loop or a dead end would beat any way there.
             self._reward -= abs(reward).sum() / max(np.count_nonzero(reward), 1) or 1.0
+
+    def winners(self, scores: Floats) -> Ints:
+        """By pair: the action that wins, given the scores of each view."""
+        return self.full.rule.top(scores[self.view], self.full.enabled[self.state])
 
     def evaluate(self, winner: Ints, poll: Callable[[], None]) -> Table:
         states, truthful = np.arange(len(self.payoff)), winner[:: self.width]

@@ -14,15 +14,14 @@ from feint.defence.hardening.adversarial import AdversarialTraining
 from feint.defence.hardening.methods import Case, CounterexampleTraining, Method, TableDistillation
 from feint.defence.results import Verified
 from feint.explore.cache import Cache
+from feint.explore.goal import Goal
 from feint.model.query import Probability, Query
 from feint.policies.policy import Policy
 from feint.solver.solve import TOLERANCE
 from feint.support.errors import LimitError, UndecidedError
+from feint.support.progress import Listener, Progress
 from feint.threats.threat import Threat
-from feint.training.attacks import radii
 from feint.training.candidates import exported, keep, value_of
-from feint.training.goal import Goal
-from feint.training.results import Listener, Status
 
 
 class HardeningLoop:
@@ -49,7 +48,7 @@ class HardeningLoop:
         self.notes: list[str] = []
         self.is_improved, self.is_complete = False, True
         self._report("verifying the policy")
-        self._latest = self._verify(case.matched.policy, case.threat)
+        self._latest = self._verify(case.matched.policy, case.allowed.threat)
         self._given = self.best = self._values(case.matched.policy)
 
     def train(self) -> None:
@@ -73,12 +72,14 @@ class HardeningLoop:
     def by_feature(self, policy: Policy, values: Verified) -> Verified:
         """A feature outside the threat is attacked with the threat's greatest ε."""
         self._report("verifying each feature")
-        threat, cache = self._case.threat, Cache()
+        threat, cache = self._case.allowed.threat, Cache()
         worst: dict[str, float | None] = {}
-        for name, radius in radii(threat, self._case.matched).items():
+        for name in self._case.matched.features:
             worst[name] = None
             with suppress(UndecidedError):
-                alone = Threat([name], radius or threat.epsilon, clip=threat.clip)
+                alone = Threat(
+                    [name], threat.epsilons.get(name) or threat.epsilon, clip=threat.clip
+                )
                 worst[name] = value_of(self._verify(policy, alone, cache).attacked, self.direction)
         self.is_complete &= None not in worst.values()
         return replace(values, by_feature=worst)
@@ -91,7 +92,7 @@ class HardeningLoop:
             if not done:
                 self.notes.append(method.note)
             with exported(case.network, case.matched, case.options().get("threads")) as candidate:
-                self._latest = self._verify(candidate, case.threat)
+                self._latest = self._verify(candidate, case.allowed.threat)
                 values = self._values(candidate)
                 if self._is_better(values):
                     keep(candidate, self._out)
@@ -130,7 +131,7 @@ class HardeningLoop:
 
     def _report(self, text: str) -> None:
         if self._status:
-            self._status(Status(len(self.history) / self._case.rounds, text))
+            self._status(Progress(text, done=len(self.history), total=self._case.rounds))
 
 
 def _optimal_method(case: Case) -> Method:

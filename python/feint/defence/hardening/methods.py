@@ -9,28 +9,20 @@ from typing import Protocol
 import numpy as np
 from torch import nn
 
-from feint import _core
 from feint.analysis.build import build
 from feint.analysis.options import Options
 from feint.analysis.results import Result
-from feint.defence.hardening.game import MAX_PAIRS, Game
+from feint.defence.hardening.game import Game
 from feint.defence.hardening.planning import plan
+from feint.explore.batch import Flags, Floats, Ints
+from feint.explore.explorer import Explorer
+from feint.explore.full_model import FullModel
+from feint.explore.goal import Goal
+from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.matching import MatchedPolicy
-from feint.support.errors import LimitError
-from feint.threats.threat import Threat
-from feint.training.attacks import as_row, box, radii
-from feint.training.episodes import (
-    Flags,
-    Floats,
-    Ints,
-    competing,
-    controlled_actions,
-    top_actions,
-)
-from feint.training.full_model import FullModel
-from feint.training.goal import Goal
+from feint.threats.perturbations import Perturbations
 from feint.training.networks import reseed, scores_of
 from feint.training.supervised import Examples, Fitter
 
@@ -42,10 +34,10 @@ class Case:
     """What is being hardened. `network` maps what `matched` encodes to scores."""
 
     model: Model
-    matched: MatchedPolicy
+    explorer: Explorer
     network: nn.Module
     query: Query
-    threat: Threat
+    allowed: Perturbations
     rounds: int
     learning_rate: float
     seed: int
@@ -53,6 +45,10 @@ class Case:
     """For the next analysis."""
     poll: Callable[[], None]
     """Raises LimitError when time is up."""
+
+    @property
+    def matched(self) -> MatchedPolicy:
+        return self.explorer.policy.matched
 
     def scores(self, views: Ints) -> Floats:
         return scores_of(self.network, self.matched.encode(views))
@@ -81,12 +77,9 @@ class TableDistillation:
     note = "The network was tuned towards a lookup table planned against the worst attack."
 
     def __init__(self, case: Case, goal: Goal) -> None:
-        threat, matched, self._case = case.threat, case.matched, case
-        around = _core.Neighbourhood(list(radii(threat, matched).values()), threat.norm == "l1", [])
-        if around.size > MAX_PAIRS:
-            raise LimitError(f"A state has more than {MAX_PAIRS:,} views.")
-        limits = box(case.model.program, matched) if threat.clip else None
-        self._game = game = Game(FullModel(case.query, matched), goal, around.offsets(), limits)
+        self._case = case
+        full = FullModel.for_planning(case.explorer, scope_of(case.query.objective))
+        self._game = game = Game(full, goal, case.allowed)
         table = plan(game, case.scores(game.views), case.poll)
         self._shortfall = game.shortfall(table)
         self._is_met = game.reachable(table.winner)
@@ -94,7 +87,7 @@ class TableDistillation:
 
     def apply(self, done: int, latest: Result) -> bool:
         case, game = self._case, self._game
-        winner = top_actions(case.scores(game.views)[game.view], game.among)
+        winner = game.winners(case.scores(game.views))
         is_reachable = game.reachable(winner)
         shortfall = self._shortfall[np.arange(len(winner)), winner]
         if not (shortfall[is_reachable[game.state]] > _HARMLESS).any():
@@ -122,10 +115,7 @@ class CounterexampleTraining:
 
     def __init__(self, case: Case, reason: str) -> None:
         self.note = f"{reason} So the network was tuned on the views that the worst attacks used."
-        self._case, matched, program = case, case.matched, case.model.program
-        self._simulator = _core.Simulator(
-            _core.Dynamics(program), controlled_actions(program, matched)
-        )
+        self._case, matched = case, case.matched
         self._labelled: dict[bytes, tuple[Ints, Flags, int]] = {}
         states = build(case.model, matched.policy, **case.options()).valuations
         self._add(states, 0)
@@ -135,7 +125,9 @@ class CounterexampleTraining:
         case, matched = self._case, self._case.matched
         if not (rules := [rule for rule in latest.attack().rules if rule.offset]):
             return False
-        offsets = np.array([as_row(rule.offset, matched) for rule in rules])
+        offsets = np.array(
+            [[rule.offset.get(name, 0) for name in matched.features] for rule in rules]
+        )
         self._add(np.array([rule.state for rule in rules]), offsets)
         views, among, actions = map(np.array, zip(*self._labelled.values(), strict=True))
         right = np.arange(len(matched.actions)) == actions[:, None]
@@ -147,10 +139,9 @@ class CounterexampleTraining:
 
     def _add(self, states: Ints, offsets: Ints | int) -> None:
         """A view keeps the first action that it was given, so the clean runs come before all."""
-        matched = self._case.matched
-        enabled, views = self._simulator.inspect(states)[0], states[:, matched.variables]
-        among = competing(enabled, matched.on_disabled)
-        actions = top_actions(matched.scores(views), among)
+        batch, rule = self._case.explorer.batch(states), self._case.matched.rule
+        enabled, views = batch.enabled, batch.truths
+        among, actions = rule.competing(enabled), batch.top_actions()
         shown = views + offsets
         for row in np.flatnonzero(enabled.sum(axis=1) > 1):
             example = shown[row], among[row], int(actions[row])

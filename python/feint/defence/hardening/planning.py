@@ -23,8 +23,8 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from feint.defence.hardening.game import Game, Table
+from feint.explore.batch import Floats, Ints
 from feint.solver.problem import UNCONTROLLED
-from feint.training.episodes import Floats, Ints, top_actions
 
 _STEPS, _STEPS_PER_TABLE = 100, 25
 _SWEEPS_AT_FIRST, _SWEEPS_PER_STEP = 30, 4
@@ -50,7 +50,7 @@ def _pessimistic(game: Game, poll: Callable[[], None]) -> Iterator[Ints]:
     def best_of_least(merit: Floats) -> Ints:
         least = np.minimum.reduceat(merit[states], starts)
         # Rounding lets views that differ only in what is irrelevant break their ties alike.
-        return top_actions(least.round(12)[game.view], game.among)
+        return game.winners(least.round(12))
 
     def safest(q_values: Floats) -> Ints:
         matters = game.full.among & (np.ptp(q_values, axis=1, keepdims=True) > 0)
@@ -100,7 +100,7 @@ def _ascend(game: Game, scores: Floats, poll: Callable[[], None]) -> Iterator[In
         size = abs(gradient).max(axis=1, keepdims=True)
         logits += _STEP_SIZE * gradient / np.where(size > 0, size, 1)
         if (step + 1) % _STEPS_PER_TABLE == 0:
-            yield top_actions(logits[game.view], game.among)
+            yield game.winners(logits)
 
 
 def _choice_probabilities(game: Game, wins: Floats) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from feint import _core
-from feint.languages.model import Model
+from feint.explore.batch import Flags, Floats, Ints
 from feint.model import formulas
 from feint.model.query import (
     CumulativeReward,
@@ -17,25 +17,19 @@ from feint.model.query import (
     ReachReward,
 )
 from feint.support.errors import UsageError
-from feint.support.files import PathLike
-from feint.training.episodes import Flags, Floats, Ints
 
 Condition = Callable[[Ints], Flags]
 
 _DISCOUNT = 0.99
 
 
-def one_query(model: Model, spec: PathLike | Query, purpose: str) -> Query:
-    """The property, which must say which way is up: `purpose` names the command."""
-    queries = [spec] if isinstance(spec, Query) else model.queries(spec)
-    model.check_constants_used(queries)
-    if len(queries) != 1:
-        raise UsageError(f"{purpose} takes one property, and got {len(queries)}.")
-    if len(queries[0].directions) != 1:
+def require_direction(query: Query, purpose: str) -> Query:
+    """The property, if it says which way is up. `purpose` names the command."""
+    if len(query.directions) != 1:
         raise UsageError(
             f"{purpose} needs a direction: write Pmin=? or Pmax=? (Rmin=? or Rmax=? for a reward)."
         )
-    return queries[0]
+    return query
 
 
 @dataclass(frozen=True)
