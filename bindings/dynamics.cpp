@@ -12,14 +12,20 @@ T item(const py::handle& record, size_t index) {
   return py::reinterpret_borrow<py::object>(record).cast<py::tuple>()[index].cast<T>();
 }
 
+Wide read_wide(const py::object& integer) {
+  const auto low = (integer & py::int_(UINT64_MAX)).cast<uint64_t>();
+  return Wide{(integer >> py::int_(64)).cast<int64_t>()} * (Wide{1} << 64) + low;
+}
+
 Rational read_fraction(const py::object& fraction) {
   if (fraction.is_none()) return Rational::unknown();
-  try {
-    return {fraction.attr("numerator").cast<int64_t>(),
-            fraction.attr("denominator").cast<int64_t>()};
-  } catch (const py::cast_error&) {
-    return Rational::unknown();  // It does not fit 64 bits.
-  }
+  const py::object numerator = fraction.attr("numerator");
+  const py::object denominator = fraction.attr("denominator");
+  const auto fits = [](const py::object& part) {
+    return part.attr("bit_length")().cast<int>() < 128;
+  };
+  if (!fits(numerator) || !fits(denominator)) return Rational::unknown();
+  return {read_wide(numerator), read_wide(denominator)};
 }
 
 Node read_node(const py::handle& record) {
@@ -57,6 +63,7 @@ Program read_program(const py::object& source) {
   // A file's name need not be valid Unicode.
   program.source = source.attr("source").attr("encode")("utf-8", "replace").cast<std::string>();
   program.is_dtmc = source.attr("is_dtmc").cast<bool>();
+  program.is_exact = source.attr("is_exact").cast<bool>();
   program.variables = read_variables(source.attr("variables"));
   program.actions = py::len(source.attr("actions"));
   program.initial_condition = source.attr("initial_condition").cast<std::optional<NodeId>>();
@@ -86,6 +93,35 @@ py::array_t<int64_t> unpack(const Dynamics& dynamics, const Array<uint64_t>& key
     packing.unpack(keys.data() + row * packing.words(), output + row * packing.size());
   }
   return values;
+}
+
+py::array_t<uint64_t> pack(const Dynamics& dynamics, const Array<int64_t>& states) {
+  const Packing& packing = dynamics.packing;
+  const size_t rows = rows_of(states, packing.size());
+  auto keys = new_matrix<uint64_t>(rows, packing.words());
+  for (size_t row = 0; row < rows; ++row) {
+    const int64_t* values = states.data() + row * packing.size();
+    for (size_t index = 0; index < packing.size(); ++index) {
+      require(dynamics.program.variables[index].range.contains(values[index]),
+              "a state's values must lie in their ranges");
+    }
+    packing.pack(values, keys.mutable_data() + row * packing.words());
+  }
+  return keys;
+}
+
+bool is_initial(const Dynamics& dynamics, const Array<int64_t>& state) {
+  const Program& program = dynamics.program;
+  const std::span<const int64_t> values = view(state, std::ssize(program.variables));
+  const bool is_legal =
+      std::ranges::equal(program.variables, values, [&](auto& variable, auto value) {
+        return program.initial_condition ? variable.range.contains(value)
+                                         : variable.initial == value;
+      });
+  if (!is_legal || !program.initial_condition) return is_legal;
+  Evaluator evaluator(program);
+  evaluator.set_state(values.data());
+  return evaluator.holds(*program.initial_condition);
 }
 
 py::array_t<int64_t> initial_states(const Dynamics& dynamics) {
@@ -123,6 +159,8 @@ void bind_dynamics(py::module_& module) {
              return std::make_unique<Dynamics>(read_program(program), use_index);
            }),
            "program"_a, "use_index"_a = true)
+      .def("pack", &pack, "states"_a)
+      .def("is_initial", &is_initial, "state"_a)
       .def("unpack", &unpack, "keys"_a)
       .def("initial_states", &initial_states);
 }

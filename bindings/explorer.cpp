@@ -1,55 +1,122 @@
-// Binds the explorer.
+// Binds the explorer and the safety search.
 #include "explore/explorer.hpp"
 
 #include "batch.hpp"
 #include "common.hpp"
 #include "explore/mixture.hpp"
+#include "explore/safety_search.hpp"
 
 namespace feint::bindings {
 namespace {
 
-py::dict to_arrays(SparseModel& model) {
-  return py::dict(
-      "first_choice"_a = adopt(model.first_choice), "first_branch"_a = adopt(model.first_branch),
-      "target"_a = adopt(model.target), "probability"_a = adopt(model.probability),
-      "keys"_a = adopt(model.keys), "kind"_a = adopt_as<uint8_t>(model.kind),
-      "atoms"_a = adopt_as<bool>(model.atoms), "action"_a = adopt(model.action),
-      "access"_a = adopt(model.access), "rewards"_a = adopt(model.rewards),
-      "exact_probability"_a = adopt_as<int64_t>(model.exact_probability),
-      "exact_rewards"_a = adopt_as<int64_t>(model.exact_rewards),
-      "initial_states"_a = model.initial_states, "was_cut_short"_a = model.was_cut_short);
+using Keys = std::optional<Array<uint64_t>>;
+using Rows = std::vector<std::vector<uint8_t>>;
+
+py::object to_python(ScaledSum scaled) {
+  if (scaled.line == ScaledSum::kNoLine) return py::none();
+  return py::make_tuple(scaled.line, scaled.sum);
 }
 
-py::dict run_explorer(const Dynamics& dynamics, Controller* controller,
-                      std::vector<int32_t> controlled, std::vector<NodeId> atoms,
-                      std::vector<uint32_t> rewards, std::vector<std::vector<uint8_t>> decided_by,
-                      std::optional<uint64_t> horizon, std::optional<uint64_t> max_states,
-                      size_t threads, bool with_fractions, bool tolerates_faults,
-                      const py::object& poll) {
-  const Request request{.controlled = std::move(controlled),
-                        .atoms = std::move(atoms),
-                        .rewards = std::move(rewards),
-                        .decided_by = std::move(decided_by),
-                        .horizon = horizon.value_or(Request::kUnlimited),
-                        .max_states = max_states.value_or(Request::kUnlimited),
-                        .threads = threads,
-                        .with_fractions = with_fractions,
-                        .tolerates_faults = tolerates_faults};
+/// A SparseModel whose memory NumPy has taken over.
+struct BuiltModel {
+  py::object first_choice, first_branch, target, probability, keys, kind, atoms, action, access,
+      rewards, exact_probability, exact_rewards, initial_states, was_cut_short, scaled_sum;
+
+  explicit BuiltModel(SparseModel model)
+      : first_choice(adopt(model.first_choice)),
+        first_branch(adopt(model.first_branch)),
+        target(adopt(model.target)),
+        probability(adopt(model.probability)),
+        keys(adopt(model.keys)),
+        kind(adopt_as<uint8_t>(model.kind)),
+        atoms(adopt_as<bool>(model.atoms)),
+        action(adopt(model.action)),
+        access(adopt(model.access)),
+        rewards(adopt(model.rewards)),
+        exact_probability(adopt_as<int64_t>(model.exact_probability)),
+        exact_rewards(adopt_as<int64_t>(model.exact_rewards)),
+        initial_states(py::int_(model.initial_states)),
+        was_cut_short(py::bool_(model.was_cut_short)),
+        scaled_sum(to_python(model.scaled_sum)) {}
+};
+
+/// Runs `work` with a monitor and without the GIL, while nothing else may use the controller.
+template <typename Work>
+auto released(const Controller* controller, const py::object& poll, Work work) {
   const InUse use(controller == nullptr ? nullptr : controller->agent());
   Monitor monitor = monitor_of(poll);
-  SparseModel model;
-  {
-    const py::gil_scoped_release released;
-    model = explore(dynamics, request, controller, monitor);
-  }
-  return to_arrays(model);
+  const py::gil_scoped_release without_gil;
+  return work(monitor);
 }
 
-py::dict mix(const Array<int64_t>& first_choice, const Array<int64_t>& first_branch,
-             const Array<uint32_t>& target, const Array<double>& probability,
-             const Array<int32_t>& action, const Array<double>& rewards,
-             const Array<int64_t>& first_view, const Array<double>& weights,
-             const py::object& poll) {
+/// Packed states from Python, each checked, since the guard tables trust their ranges.
+std::span<const uint64_t> checked_keys(const Dynamics& dynamics, const Array<uint64_t>& keys) {
+  const Packing& packing = dynamics.packing;
+  for (size_t row = 0, rows = rows_of(keys, packing.words()); row < rows; ++row) {
+    for (size_t index = 0; index < packing.size(); ++index) {
+      const int64_t value = packing.field(index).read(keys.data() + row * packing.words());
+      require(dynamics.program.variables[index].range.contains(value), "a key is no state");
+    }
+  }
+  return span_of(keys);
+}
+
+BuiltModel run_explorer(const Dynamics& dynamics, Controller* controller,
+                        std::vector<int32_t> controlled, std::vector<NodeId> atoms,
+                        std::vector<uint32_t> rewards, Rows decided_by,
+                        std::optional<uint64_t> horizon, std::optional<uint64_t> max_states,
+                        size_t threads, bool with_fractions, bool tolerates_faults,
+                        const py::object& poll, const Keys& starts, const Keys& only) {
+  Request request{.controlled = std::move(controlled),
+                  .atoms = std::move(atoms),
+                  .rewards = std::move(rewards),
+                  .decided_by = std::move(decided_by),
+                  .horizon = horizon.value_or(Request::kUnlimited),
+                  .max_states = max_states.value_or(Request::kUnlimited),
+                  .threads = threads,
+                  .with_fractions = with_fractions,
+                  .tolerates_faults = tolerates_faults};
+  if (starts) {
+    const auto keys = checked_keys(dynamics, *starts);
+    request.starts.assign(keys.begin(), keys.end());
+  }
+  if (only) {
+    const auto keys = checked_keys(dynamics, *only);
+    auto store = std::make_shared<KeyStore>(dynamics.packing.words());
+    for (size_t at = 0; at < keys.size(); at += store->words()) store->insert(&keys[at]);
+    request.only = std::move(store);
+  }
+  return BuiltModel(released(controller, poll, [&](Monitor& monitor) {
+    return explore(dynamics, request, controller, monitor);
+  }));
+}
+
+py::tuple run_search(const Dynamics& dynamics, Controller* controller,
+                     std::vector<int32_t> controlled, std::vector<NodeId> atoms, Rows decided_by,
+                     Rows violated_by, uint64_t least_states, bool counts_starts,
+                     std::optional<uint64_t> max_states, size_t threads, const py::object& poll) {
+  const Request request{.controlled = std::move(controlled),
+                        .atoms = std::move(atoms),
+                        .rewards = {},
+                        .decided_by = std::move(decided_by),
+                        .max_states = max_states.value_or(Request::kUnlimited),
+                        .threads = threads};
+  const SafetyTask task{std::move(violated_by), least_states, counts_starts};
+  const SafetyResult found = released(controller, poll, [&](Monitor& monitor) {
+    return search_violation(dynamics, request, task, controller, monitor);
+  });
+  const size_t words = dynamics.packing.words();
+  return py::make_tuple(found.is_complete, found.is_violated, found.states, found.starts,
+                        found.violating_starts,
+                        copy_matrix<uint64_t>(found.run.data(), found.run.size() / words, words),
+                        to_python(found.scaled_sum));
+}
+
+BuiltModel mix(const Array<int64_t>& first_choice, const Array<int64_t>& first_branch,
+               const Array<uint32_t>& target, const Array<double>& probability,
+               const Array<int32_t>& action, const Array<double>& rewards,
+               const Array<int64_t>& first_view, const Array<double>& weights,
+               const py::object& poll) {
   require(rewards.ndim() == 2 && weights.ndim() == 2, "rewards and weights are matrices");
   const MixtureInput input{.first_choice = span_of(first_choice),
                            .first_branch = span_of(first_branch),
@@ -61,21 +128,36 @@ py::dict mix(const Array<int64_t>& first_choice, const Array<int64_t>& first_bra
                            .first_view = span_of(first_view),
                            .weights = span_of(weights),
                            .actions = static_cast<size_t>(weights.shape(1))};
-  Monitor monitor = monitor_of(poll);
-  SparseModel model;
-  {
-    const py::gil_scoped_release released;
-    model = mix_actions(input, monitor);
-  }
-  return to_arrays(model);
+  return BuiltModel(
+      released(nullptr, poll, [&](Monitor& monitor) { return mix_actions(input, monitor); }));
 }
 
 }  // namespace
 
 void bind_explorer(py::module_& module) {
+  py::class_<BuiltModel>(module, "BuiltModel")
+      .def_readonly("first_choice", &BuiltModel::first_choice)
+      .def_readonly("first_branch", &BuiltModel::first_branch)
+      .def_readonly("target", &BuiltModel::target)
+      .def_readonly("probability", &BuiltModel::probability)
+      .def_readonly("keys", &BuiltModel::keys)
+      .def_readonly("kind", &BuiltModel::kind)
+      .def_readonly("atoms", &BuiltModel::atoms)
+      .def_readonly("action", &BuiltModel::action)
+      .def_readonly("access", &BuiltModel::access)
+      .def_readonly("rewards", &BuiltModel::rewards)
+      .def_readonly("exact_probability", &BuiltModel::exact_probability)
+      .def_readonly("exact_rewards", &BuiltModel::exact_rewards)
+      .def_readonly("initial_states", &BuiltModel::initial_states)
+      .def_readonly("was_cut_short", &BuiltModel::was_cut_short)
+      .def_readonly("scaled_sum", &BuiltModel::scaled_sum);
   module.def("explore", &run_explorer, "dynamics"_a, "controller"_a, "controlled"_a, "atoms"_a,
              "rewards"_a, "decided_by"_a, "horizon"_a, "max_states"_a, "threads"_a,
-             "with_fractions"_a, "tolerates_faults"_a, "poll"_a);
+             "with_fractions"_a, "tolerates_faults"_a, "poll"_a, "starts"_a = py::none(),
+             "only"_a = py::none());
+  module.def("search_violation", &run_search, "dynamics"_a, "controller"_a, "controlled"_a,
+             "atoms"_a, "decided_by"_a, "violated_by"_a, "least_states"_a, "counts_starts"_a,
+             "max_states"_a, "threads"_a, "poll"_a);
   module.def("mix_actions", &mix, "first_choice"_a, "first_branch"_a, "target"_a, "probability"_a,
              "action"_a, "rewards"_a, "first_view"_a, "weights"_a, "poll"_a);
 }

@@ -21,6 +21,8 @@ void raise(const char* name, const char* message) {
 void translate(std::exception_ptr failure) {  // NOLINT(performance-unnecessary-value-param)
   try {
     if (failure) std::rethrow_exception(failure);
+  } catch (const feint::UndecidedError& error) {
+    raise("UndecidedError", error.what());
   } catch (const feint::ModelError& error) {
     raise("ModelError", error.what());
   } catch (const feint::Fault& error) {

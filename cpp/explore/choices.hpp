@@ -1,3 +1,4 @@
+// Collects the choices of states, in doubles or in fractions.
 #pragma once
 
 #include <cstdint>

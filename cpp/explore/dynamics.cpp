@@ -20,19 +20,17 @@ Program validated_and_sorted(Program program) {
   return program;
 }
 
-/// Stores the probabilities if they are constant and plainly legal.
+/// Stores the probabilities if they are constant, plainly legal, and need no scaling.
 bool fold_distribution(const Program& program, std::vector<Dynamics::Edit>& edits) {
   double sum = 0;
   for (Dynamics::Edit& edit : edits) {
     const Node& node = program.nodes[edit.probability_node];
-    const bool is_zero = node.real == 0;
-    if (node.op != Op::kLiteral || !(is_zero || (node.real >= kSumTolerance && node.real <= 1))) {
-      return false;
-    }
-    edit.probability = node.real;
-    sum += node.real;
+    if (node.op != Op::kLiteral || (program.is_exact && !node.exact.known())) return false;
+    edit.probability = node.exact.known() ? node.exact.to_double() : node.real;
+    if (edit.probability < 0) return false;
+    sum += edit.probability;
   }
-  return std::abs(sum - 1) <= kSumTolerance;
+  return is_one_but_for_rounding(sum, edits.size());
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
+// A Program, prepared for making successors quickly.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -71,6 +74,9 @@ class Dynamics {
   std::vector<std::vector<std::vector<RewardItem>>> reward_items_;
 };
 
-constexpr double kSumTolerance = 1e-9;
+/// Whether rounding alone explains how far a sum of so many probabilities is from one.
+inline bool is_one_but_for_rounding(double sum, size_t terms) {
+  return std::abs(sum - 1) <= 0x1p-53 * static_cast<double>(std::min<size_t>(terms, 8));
+}
 
 }  // namespace feint

@@ -36,20 +36,21 @@ void Expander::consult(Chunk& chunk, Controller& controller, Monitor& monitor) {
   enabled_.assign(chunk.size * actions, 0);
   chunk.row.assign(chunk.size, 0);
   for (size_t index = 0; index < chunk.within_horizon; ++index) {
+    if (is_left_out(&chunk.keys[index * words])) continue;
     try {
       state_.visit(&chunk.keys[index * words]);
       if (!request_.decided_by.empty() && is_decided(atoms.data())) continue;
     } catch (const ModelError&) {
       continue;  // expand() meets it again, in its turn.
     }
-    bool has_say = false;
+    bool is_decision = false;
     for (const Successors::Group& group : state_.groups()) {
       const int32_t action = policy_action_[group.action + 1];
       if (action < 0) continue;
       enabled_[rows * actions + static_cast<size_t>(action)] = 1;
-      has_say = true;
+      is_decision = true;
     }
-    if (!has_say) continue;
+    if (!is_decision) continue;
     values_.append({state_.values(), dynamics_.packing.size()});
     chunk.row[index] = rows++;
   }
@@ -85,12 +86,13 @@ void Expander::expand_state(const Chunk& chunk, size_t index, Chunk::Block& bloc
   const std::span<const uint64_t> key(&chunk.keys[index * words], words);
   const size_t first = block.choices.size();
   const size_t actions = request_.controlled.size();
-  const bool is_controlled = actions > 0 && !chunk.is_frontier;
+  const bool is_frontier = chunk.is_frontier || is_left_out(key.data());
+  const bool is_controlled = actions > 0 && !is_frontier;
   const uint8_t* access =
       is_controlled ? chunk.access.data() + chunk.row[index] * actions : nullptr;
 
   state_.visit(key.data());
-  StateKind kind = chunk.is_frontier ? StateKind::kFrontier : StateKind::kExpanded;
+  StateKind kind = is_frontier ? StateKind::kFrontier : StateKind::kExpanded;
   if (is_decided(block.atoms.extend(request_.atoms.size())) || index >= chunk.within_horizon) {
     kind = StateKind::kSettled;
   }

@@ -1,3 +1,4 @@
+// Expands chunks of states, with the actions that a controller leaves open.
 #pragma once
 
 #include <cstdint>
@@ -54,11 +55,15 @@ class alignas(64) Expander {
  public:
   Expander(const Dynamics& dynamics, const Request& request);
 
-  /// Asks the controller about those states of the chunk in which the policy has a say.
+  /// Asks the controller about those states of the chunk in which the policy has a choice.
   void consult(Chunk& chunk, Controller& controller, Monitor& monitor);
   void expand(const Chunk& chunk, Chunk::Block& block);
+  ScaledSum scaled_sum() const { return state_.scaled_sum(); }
 
  private:
+  bool is_left_out(const uint64_t* key) const {
+    return request_.only && !request_.only->contains(key);
+  }
   /// Evaluates the atoms of the visited state, and tells whether they decide the property.
   bool is_decided(uint8_t* atoms);
   void expand_state(const Chunk& chunk, size_t index, Chunk::Block& block);

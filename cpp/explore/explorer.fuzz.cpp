@@ -84,7 +84,8 @@ bool agree(const Attempt& first, const Attempt& second) {
 int fuzz(uint64_t first_seed, uint64_t count) {
   std::array<uint64_t, 4> tally{};
   for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
-    const Program program = RandomProgram(seed).draw();
+    Program program = RandomProgram(seed).draw();
+    program.is_exact = seed % 8 < 2;
     const Attempt plain = attempt(program, seed, false);
     if (!agree(plain, attempt(program, seed, true))) {
       std::cerr << "The shortcuts change the outcome for the seed " << seed << ".\n";

@@ -73,6 +73,25 @@ TEST_CASE("a horizon settles states, and a limit leaves a frontier") {
   CHECK(cut.kind[cut.states() - 1] == StateKind::kFrontier);
 }
 
+TEST_CASE("the model is the same on any number of threads") {
+  Sketch sketch = ledge(3);
+  sketch.variable("y", 0, 2999);
+  sketch.program.initial_condition = sketch.test(Op::kEq, {0, sketch.integer(0)});
+  const auto attacked = [&](size_t threads) {
+    Agent agent = summing_agent(sketch.program.variables, 2);
+    Attacker attacker(agent, {{1, 0}, Norm::kLinf}, true);
+    Request request;
+    request.controlled = {0, 1};
+    request.threads = threads;
+    return explored(sketch, request, &attacker);
+  };
+  const SparseModel alone = attacked(1);
+  const SparseModel together = attacked(4);
+  CHECK(alone.states() > 9000);
+  CHECK(listed(alone.keys) == listed(together.keys));
+  CHECK(listed(alone.target) == listed(together.target));
+}
+
 TEST_CASE("an update out of range names the line and the state") {
   Sketch sketch = ledge(2);
   sketch.program.commands[0].guard = sketch.test(Op::kEq, {0, 0});

@@ -1,3 +1,4 @@
+// Mixes the choices of a stochastic policy's actions into one for each view.
 #pragma once
 
 #include <cstdint>

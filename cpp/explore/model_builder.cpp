@@ -19,7 +19,6 @@ void ModelBuilder::add_initial(const uint64_t* key) {
 }
 
 void ModelBuilder::commit(const Chunk& chunk) {
-  size_t branches = 0;
   for (const Chunk::Block& block : chunk.blocks) {
     const size_t states = number_targets(block);
     if (request_.with_fractions && states > 0) {
@@ -27,9 +26,7 @@ void ModelBuilder::commit(const Chunk& chunk) {
     }
     append(block, states);
     if (states < block.kind.size()) throw StopRequest();
-    branches += block.hashes.size();
   }
-  branches_a_state_ = (branches + chunk.size - 1) / chunk.size;
 }
 
 size_t ModelBuilder::number_targets(const Chunk::Block& block) {
@@ -89,10 +86,6 @@ void ModelBuilder::append_fractions(const Chunk::Block& block, size_t choices) {
       row.push_back({transitions_[branch].target, fractions.outcomes.probabilities[branch]});
     }
     row.resize(merge_targets(std::span(row)));
-    // One unknown fraction is how the caller learns that a choice has no exact distribution.
-    Rational sum;
-    for (const auto& transition : row) sum = sum + transition.probability;
-    if (sum != Rational{1}) row[0].probability = Rational::unknown();
     for (const auto& transition : row) model_.exact_probability.push_back(transition.probability);
   }
   model_.exact_rewards.append({fractions.rewards.data(), choices * request_.rewards.size()});

@@ -1,8 +1,9 @@
+// Gathers expanded states into a SparseModel.
 #pragma once
 
 #include <cstdint>
 
-#include "explore/expander.hpp"
+#include "explore/pipeline.hpp"
 #include "explore/request.hpp"
 #include "explore/sparse_model.hpp"
 #include "support/key_store.hpp"
@@ -10,20 +11,17 @@
 namespace feint {
 
 /// Numbers the targets of expanded states and appends their choices to the model, in order.
-class ModelBuilder {
+class ModelBuilder : public StateQueue {
  public:
   ModelBuilder(size_t words, const Request& request);
 
-  const KeyStore& store() const { return store_; }
-  size_t committed() const { return model_.states(); }
-  /// The first state at the horizon, once that is known.
-  size_t horizon_start() const { return horizon_start_; }
-  /// In the latest chunk, rounded up.
-  size_t branches_a_state() const { return branches_a_state_; }
+  const KeyStore& store() const override { return store_; }
+  size_t committed() const override { return model_.states(); }
+  size_t horizon_start() const override { return horizon_start_; }
 
   void add_initial(const uint64_t* key);
   /// Throws StopRequest, between two states, once the store has more than the request allows.
-  void commit(const Chunk& chunk);
+  void commit(const Chunk& chunk) override;
   void cut_short() { model_.was_cut_short = true; }
   SparseModel finish();
 
@@ -40,7 +38,6 @@ class ModelBuilder {
   uint64_t depth_ = 0;
   size_t depth_end_ = 0;  // the first state that lies deeper than depth_
   size_t horizon_start_ = SIZE_MAX;
-  size_t branches_a_state_ = 64;
 };
 
 }  // namespace feint

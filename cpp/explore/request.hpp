@@ -1,10 +1,13 @@
+// The arguments of one exploration.
 #pragma once
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <vector>
 
 #include "program/program.hpp"
+#include "support/key_store.hpp"
 
 namespace feint {
 
@@ -26,6 +29,10 @@ struct Request {
   /// A state with a faulty command joins the frontier: for runs that may overstate what is
   /// reachable.
   bool tolerates_faults = false;
+  /// Packed states that take the place of the initial ones, unless there are none.
+  std::vector<uint64_t> starts{};
+  /// If given, all other states join the frontier.
+  std::shared_ptr<const KeyStore> only{};
 };
 
 }  // namespace feint

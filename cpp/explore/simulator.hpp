@@ -1,3 +1,4 @@
+// Samples single steps of a program.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,8 @@
+// The result of an exploration.
 #pragma once
 
 #include <algorithm>
+#include <compare>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -14,6 +16,16 @@ enum class StateKind : uint8_t {
   kExpanded,
   kSettled,   // its future can't matter to the property
   kFrontier,  // its future is unknown
+};
+
+/// The first line, of those met, whose probabilities were noticeably scaled to sum to one.
+struct ScaledSum {
+  static constexpr uint32_t kNoLine = UINT32_MAX;
+
+  uint32_t line = kNoLine;
+  double sum = 1;
+
+  auto operator<=>(const ScaledSum&) const = default;
 };
 
 /// An MDP in compressed rows. A choice's targets ascend and are distinct. A state that was not
@@ -47,6 +59,7 @@ struct SparseModel {
 
   size_t initial_states = 0;  // they come first
   bool was_cut_short = false;
+  ScaledSum scaled_sum;
 };
 
 template <typename Number>

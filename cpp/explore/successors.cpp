@@ -9,6 +9,13 @@
 #include "support/errors.hpp"
 
 namespace feint {
+namespace {
+
+// A command's probabilities may be this far from summing to one, as in PRISM.
+constexpr double kSumTolerance = 1e-5;
+constexpr double kSumWorthANote = 1e-9;
+
+}  // namespace
 
 Successors::Successors(const Dynamics& dynamics)
     : dynamics_(dynamics),
@@ -40,6 +47,8 @@ void Successors::visit(const uint64_t* key) {
 bool Successors::holds(NodeId node) {
   try {
     return evaluator_.holds(node);
+  } catch (const Inexact& fault) {
+    dynamics_.program.fail(0, fault, values());
   } catch (const Fault& fault) {
     fail(0, std::string("a label or the property has no value: ") + fault.what());
   }
@@ -77,14 +86,8 @@ bool Successors::next_combination() {
 }
 
 double Successors::checked_probability(NodeId node) {
-  double probability = evaluator_.real(node);
-  // In doubles, 1-0.7-0.3 is 6e-17 and 1-0.9-0.1 is -3e-17. Both are zero, and no branch.
-  if (probability != 0 && (probability < kSumTolerance || probability > 1)) {
-    if (const Rational exact = evaluator_.exact(node); exact.known()) {
-      probability = exact.to_double();
-    }
-  }
-  if (std::isnan(probability) || probability < 0 || probability > 1) {
+  const double probability = evaluator_.weight(node);
+  if (std::isnan(probability) || probability < 0 || probability > 1 + kSumTolerance) {
     throw Fault("the probability " + describe(probability) + " lies outside [0, 1]");
   }
   return probability;
@@ -92,12 +95,10 @@ double Successors::checked_probability(NodeId node) {
 
 int64_t Successors::whole_value(const Dynamics::Update& update) {
   const double value = evaluator_.real(update.value);
-  if (value == std::floor(value)) {
-    if (std::abs(value) >= 0x1p63) out_of_range(update, describe(value));
-    return checked_integer(value);
-  }
+  if (std::abs(value) >= 0x1p63) out_of_range(update, describe(value));
+  if (value == std::floor(value) && !dynamics_.program.is_exact) return checked_integer(value);
   if (const Rational exact = evaluator_.exact(update.value); exact.denominator == 1) {
-    return exact.numerator;
+    return checked_integer(exact.numerator);
   }
   throw Fault("the integer " + dynamics_.program.variables[update.variable].name +
               " would become " + describe(value) + "; use floor, ceil or round");
@@ -131,12 +132,29 @@ void Successors::evaluate_command(uint32_t command) {
         bits[update.field.word] |= update.field.bits(value);
       }
     }
-    if (std::abs(sum - 1) > kSumTolerance) {
-      throw Fault("the probabilities of this command sum to " + describe(sum) + " rather than 1");
-    }
+    if (!is_one_but_for_rounding(sum, effect.edits.size())) scale_to_one(command, sum);
   } catch (const Fault& fault) {
-    fail(dynamics_.program.commands[command].line, fault.what());
+    dynamics_.program.fail(dynamics_.program.commands[command].line, fault, values());
   }
+}
+
+void Successors::scale_to_one(uint32_t command, double sum) {
+  // The slack lets three times 0.33333 pass, whichever way its sum was rounded.
+  if (std::abs(sum - 1) > kSumTolerance + 1e-14) {
+    throw Fault("the probabilities of this command sum to " + describe(sum) + " rather than 1");
+  }
+  for (Step& step : steps_) step.probability /= sum;
+  if (std::abs(sum - 1) > kSumWorthANote) {
+    scaled_sum_ = std::min(scaled_sum_, {dynamics_.program.commands[command].line, sum});
+  }
+}
+
+Rational Successors::exact_sum(uint32_t command) {
+  Rational sum;
+  for (const Dynamics::Edit& edit : dynamics_.effects[command].edits) {
+    sum = sum + evaluator_.exact(edit.probability_node);
+  }
+  return sum;
 }
 
 void Successors::check_clashes(std::span<const uint32_t> commands) const {
@@ -174,6 +192,8 @@ void Successors::add_branches(std::span<const uint32_t> commands, Outcomes<Numbe
     outcomes.probabilities.resize(first + count * steps);
     uint64_t* keys = &outcomes.keys[first * words];
     Number* probabilities = &outcomes.probabilities[first];
+    [[maybe_unused]] Number sum{};
+    if constexpr (!std::is_same_v<Number, double>) sum = exact_sum(command);
     // Each step edits a copy of the branches so far. Step 0 comes last, and edits them in place.
     for (size_t step = steps; step-- > 0;) {
       const uint64_t* keep = steps_[step].edit->keep.data();
@@ -182,7 +202,7 @@ void Successors::add_branches(std::span<const uint32_t> commands, Outcomes<Numbe
       if constexpr (std::is_same_v<Number, double>) {
         factor = steps_[step].probability;
       } else {
-        factor = evaluator_.exact(steps_[step].edit->probability_node);
+        factor = evaluator_.exact(steps_[step].edit->probability_node) / sum;
       }
       for (size_t old = 0; old < count; ++old) {
         const size_t made = step * count + old;
@@ -205,13 +225,13 @@ Number Successors::earned(const std::vector<RewardItem>& items) {
     try {
       if (!evaluator_.holds(item.guard)) continue;
       if constexpr (std::is_same_v<Number, double>) {
-        sum += evaluator_.real(item.value);
+        sum += evaluator_.weight(item.value);
         if (!std::isfinite(sum)) throw Fault("the reward is " + describe(sum) + ", not a number");
       } else {
         sum = sum + evaluator_.exact(item.value);
       }
     } catch (const Fault& fault) {
-      fail(item.line, fault.what());
+      dynamics_.program.fail(item.line, fault, values());
     }
   }
   return sum;

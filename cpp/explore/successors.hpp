@@ -1,3 +1,4 @@
+// The choices, branches and rewards of one state.
 #pragma once
 
 #include <cstdint>
@@ -5,6 +6,7 @@
 #include <string>
 
 #include "explore/dynamics.hpp"
+#include "explore/sparse_model.hpp"
 #include "program/evaluator.hpp"
 #include "support/buffer.hpp"
 
@@ -86,6 +88,8 @@ class Successors {
     return sum;
   }
 
+  ScaledSum scaled_sum() const { return scaled_sum_; }
+
   [[noreturn]] void fail(uint32_t line, const std::string& what) const {
     dynamics_.program.fail(line, what, values());
   }
@@ -107,6 +111,8 @@ class Successors {
   void first_combination(const Group& group);
   bool next_combination();
   void evaluate_command(uint32_t command);
+  void scale_to_one(uint32_t command, double sum);
+  Rational exact_sum(uint32_t command);
   double checked_probability(NodeId node);
   int64_t whole_value(const Dynamics::Update& update);
   [[noreturn]] void out_of_range(const Dynamics::Update& update, const std::string& value) const;
@@ -124,6 +130,7 @@ class Successors {
   Buffer<Step> steps_;
   Buffer<uint64_t> bits_;
   size_t branches_made_ = 0;
+  ScaledSum scaled_sum_;
 };
 
 }  // namespace feint

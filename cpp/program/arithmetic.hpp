@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "program/rational.hpp"
+
 // PRISM's arithmetic where it differs from that of C++. Each throws a Fault if there is no result.
 
 namespace feint {
@@ -25,6 +27,7 @@ int64_t checked_modulo(int64_t value, int64_t divisor);
 double checked_modulo(double value, double divisor);
 /// `whole` has no fractional part.
 int64_t checked_integer(double whole);
+int64_t checked_integer(Wide whole);
 double round_half_up(double value);
 
 }  // namespace feint

@@ -60,6 +60,9 @@ Evaluator::Evaluator(const Program& program) : program_(program), memos_(program
 }
 
 Evaluator::Step Evaluator::plan(const Node& node, bool is_shared) {
+  if (node.type == Type::kReal && program_.is_exact) {
+    return {.shape = Shape::kFraction, .is_shared = is_shared};
+  }
   if (node.op == Op::kLiteral) {
     const bool is_real = node.type == Type::kReal;
     return {.shape = Shape::kConstant,
@@ -87,13 +90,14 @@ Evaluator::Step Evaluator::plan(const Node& node, bool is_shared) {
   }
   const auto first = static_cast<uint32_t>(operands_.size());
   operands_.insert(operands_.end(), node.operands.begin(), node.operands.end());
-  return {.shape = is_shared ? Shape::kShared : Shape::kOnce,
-          .op = node.op,
-          .compares_reals =
-              !node.operands.empty() && program_.nodes[node.operands[0]].type == Type::kReal,
-          .first = first,
-          .constant = node.integer,
-          .width = node.operands.size()};
+  return {
+      .shape = is_shared ? Shape::kShared : Shape::kOnce,
+      .op = node.op,
+      .takes_reals = !node.operands.empty() && program_.nodes[node.operands[0]].type == Type::kReal,
+      .is_shared = is_shared,
+      .first = first,
+      .constant = node.integer,
+      .width = node.operands.size()};
 }
 
 int64_t Evaluator::remembered_integer(NodeId id) {
@@ -111,12 +115,22 @@ double Evaluator::real(NodeId id) {
   const Step& step = steps_[id];
   if (step.shape == Shape::kConstant) return std::bit_cast<double>(step.constant);
   if (step.shape == Shape::kOnce) return compute_real(step);
+  if (step.shape == Shape::kFraction) return known(id).to_double();
   Memo& memo = memos_[id];
   if (memo.stamp != stamp_) {
     memo.real = compute_real(step);
     memo.stamp = stamp_;
   }
   return memo.real;
+}
+
+double Evaluator::weight(NodeId id) {
+  // In doubles, 1-0.7-0.3 is 6e-17 and 1-(1-1e-20) is 0. Above this, such errors are negligible.
+  constexpr double kCancellation = 1e-4;
+  const double value = real(id);
+  if (std::abs(value) >= kCancellation && program_.nodes[id].op != Op::kLiteral) return value;
+  const Rational fraction = exact(id);
+  return fraction.known() ? fraction.to_double() : value;
 }
 
 double Evaluator::number(NodeId id) {
@@ -164,16 +178,25 @@ int64_t Evaluator::compute_integer(const Step& step) {
       return fold([](int64_t left, int64_t right) { return checked_power(left, right); });
     case Op::kMod:
       return fold([](int64_t left, int64_t right) { return checked_modulo(left, right); });
-    case Op::kFloor:
-      return checked_integer(std::floor(real(ids[0])));
-    case Op::kCeil:
-      return checked_integer(std::ceil(real(ids[0])));
-    case Op::kRound:
-      return checked_integer(round_half_up(real(ids[0])));
     default:
-      return step.compares_reals ? compare(step.op, real(ids[0]), real(ids[1]))
-                                 : compare(step.op, integer(ids[0]), integer(ids[1]));
+      return step.takes_reals ? compute_from_reals(step.op, ids)
+                              : compare(step.op, integer(ids[0]), integer(ids[1]));
   }
+}
+
+int64_t Evaluator::compute_from_reals(Op op, std::span<const NodeId> ids) {
+  if (!program_.is_exact) {
+    const double value = real(ids[0]);
+    if (ids.size() == 2) return compare(op, value, real(ids[1]));
+    if (op == Op::kRound) return checked_integer(round_half_up(value));
+    return checked_integer(op == Op::kFloor ? std::floor(value) : std::ceil(value));
+  }
+  const Rational value = known(ids[0]);
+  if (ids.size() == 2) return compare(op, value, known(ids[1]));
+  const Rational rest = modulo(value, {1});
+  const bool goes_up =
+      op == Op::kRound ? rest >= Rational{1, 2} : op == Op::kCeil && rest.numerator > 0;
+  return checked_integer(round_down(value) + (goes_up ? 1 : 0));
 }
 
 double Evaluator::compute_real(const Step& step) {
@@ -214,10 +237,18 @@ double Evaluator::compute_real(const Step& step) {
 
 Rational Evaluator::exact(NodeId id) {
   const Node& node = program_.nodes[id];
-  if (steps_[id].shape != Shape::kShared) return compute_exact(node);
+  if (!steps_[id].is_shared) return compute_exact(node);
   auto& memo = exact_memos_[id];
   if (memo.first != stamp_) memo = {stamp_, compute_exact(node)};
   return memo.second;
+}
+
+Rational Evaluator::known(NodeId id) {
+  const Rational value = exact(id);
+  if (value.known()) return value;
+  throw Inexact(
+      "a value is no fraction of 128-bit integers; look for log, a fractional or a high power, "
+      "or a division by zero");
 }
 
 Rational Evaluator::compute_exact(const Node& node) {
@@ -230,6 +261,8 @@ Rational Evaluator::compute_exact(const Node& node) {
   switch (node.op) {
     case Op::kLiteral:
       return node.exact;
+    case Op::kFail:
+      throw failure(node.integer);
     case Op::kToReal:
       return {integer(ids[0])};
     case Op::kCases:

@@ -1,3 +1,4 @@
+// Evaluates the expressions of a Program.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,8 @@ namespace feint {
 /// Evaluates the nodes of a valid Program in one state at a time. Not for sharing among threads.
 ///
 /// A node that several others use is computed once a state, so that formulas built from formulas
-/// cost their written size and not their expanded one.
+/// cost their written size and not their expanded one. Reals are doubles, as in PRISM, unless the
+/// program is exact.
 class Evaluator {
  public:
   explicit Evaluator(const Program& program);
@@ -41,6 +43,10 @@ class Evaluator {
   double number(NodeId id);
   /// A node of type real as a fraction. Conditions and integers in it are evaluated as ever.
   Rational exact(NodeId id);
+  /// The same, but it throws Inexact rather than return an unknown fraction.
+  Rational known(NodeId id);
+  /// A probability or a reward. Where doubles would lose digits, it is rounded from the fraction.
+  double weight(NodeId id);
 
  private:
   /// The commonest nodes have a form that needs no recursion.
@@ -50,11 +56,13 @@ class Evaluator {
     kTest,  // constant <= variable <= constant + width, wrapping around
     kOnce,
     kShared,
+    kFraction,  // a real of an exact program
   };
   struct Step {
     Shape shape = Shape::kOnce;
     Op op = Op::kLiteral;
-    bool compares_reals = false;
+    bool takes_reals = false;
+    bool is_shared = false;
     uint32_t first = 0;  // a variable, or an index into operands_
     int64_t constant = 0;
     uint64_t width = 0;  // of a test, or the number of operands
@@ -75,6 +83,7 @@ class Evaluator {
   Step plan(const Node& node, bool is_shared);
   int64_t remembered_integer(NodeId id);
   int64_t compute_integer(const Step& step);
+  int64_t compute_from_reals(Op op, std::span<const NodeId> ids);
   double compute_real(const Step& step);
   Rational compute_exact(const Node& node);
   NodeId chosen_case(std::span<const NodeId> cases);

@@ -152,7 +152,7 @@ inline bool GuardIndex::passes(uint32_t command, Evaluator& evaluator) const {
     return true;
   } catch (const Fault& fault) {
     if (has_false_conjunct(command, evaluator)) return false;
-    program_.fail(program_.commands[command].line, fault.what(), evaluator.state());
+    program_.fail(program_.commands[command].line, fault, evaluator.state());
   }
 }
 

@@ -1,3 +1,4 @@
+// An index from states to their enabled commands.
 #pragma once
 
 #include <cstdint>

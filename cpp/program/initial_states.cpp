@@ -1,158 +1,210 @@
 #include "program/initial_states.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <string>
-#include <vector>
+#include <utility>
 
-#include "program/evaluator.hpp"
 #include "support/errors.hpp"
+#include "support/key_store.hpp"
 
 namespace feint {
 namespace {
 
-constexpr uint64_t kMaxInitialStates = 10'000'000;
-constexpr uint64_t kMaxWork = 1'000'000'000;
-constexpr Range kAny{std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max()};
+constexpr uint64_t kMaxFruitlessWork = 1'000'000'000;
+constexpr int kMaxNarrowingRounds = 64;
+constexpr int kTriesAValue = 8;
 
-using Wide = __int128;
-
-/// Values past 64 bits are errors, not solutions, so cutting them off loses nothing.
-Range hull(std::initializer_list<Wide> corners) {
-  const auto cut = [](Wide value) {
-    return static_cast<int64_t>(std::clamp<Wide>(value, kAny.low, kAny.high));
-  };
-  return {cut(std::min(corners)), cut(std::max(corners))};
+std::string place_of(const Program& program) {
+  const uint32_t line = program.initial_line;
+  return program.source + (line == 0 ? "" : ", " + program.place(line));
 }
 
-Range truth(bool surely, bool possibly) { return {surely ? 1 : 0, possibly ? 1 : 0}; }
-
-Range combine(Op op, Range a, Range b) {
-  const bool are_equal = a.low == b.high && a.high == b.low;
-  const bool overlap = a.low <= b.high && b.low <= a.high;
-  switch (op) {
-    case Op::kAnd:
-    case Op::kMin:
-      return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    case Op::kOr:
-    case Op::kMax:
-      return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    case Op::kEq:
-      return truth(are_equal, overlap);
-    case Op::kNe:
-      return truth(!overlap, !are_equal);
-    case Op::kLt:
-      return truth(a.high < b.low, a.low < b.high);
-    case Op::kLe:
-      return truth(a.high <= b.low, a.low <= b.high);
-    case Op::kAdd:
-      return hull({Wide{a.low} + b.low, Wide{a.high} + b.high});
-    case Op::kMul:
-      return hull(
-          {Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high});
-    default:
-      return kAny;
-  }
+[[noreturn]] void fail_too_many(const Program& program) {
+  throw LimitError(place_of(program) + ": the initial condition leaves too many states to try. " +
+                   "Bound each variable in it, as in 0<=x & x<=9.");
 }
 
-/// Bounds one boolean node over boxes of states.
-class BoxTest {
- public:
-  BoxTest(const Program& program, NodeId root) : nodes_(program.nodes), bounds_(root + 1) {
-    std::vector<bool> is_used(root + 1);
-    is_used[root] = true;
-    for (NodeId id = root + 1; id-- > 0;) {
-      if (!is_used[id]) continue;
-      order_.push_back(id);
-      for (const NodeId operand : nodes_[id].operands) is_used[operand] = true;
-    }
-    std::ranges::reverse(order_);
-  }
-
-  size_t cost() const { return order_.size(); }
-
-  bool may_hold(const std::vector<Range>& box) {
-    for (const NodeId id : order_) bounds_[id] = bound(nodes_[id], box);
-    return bounds_.back().high != 0;
-  }
-
- private:
-  Range bound(const Node& node, const std::vector<Range>& box) const {
-    if (node.type == Type::kReal) return kAny;
-    if (node.op == Op::kLiteral) return {node.integer, node.integer};
-    if (node.op == Op::kVariable) return box[node.integer];
-    if (node.operands.empty() || node.op == Op::kCases) {
-      return node.type == Type::kBool ? truth(false, true) : kAny;
-    }
-    Range result = bounds_[node.operands[0]];
-    if (node.op == Op::kNot) return truth(result.high == 0, result.low == 0);
-    if (node.op == Op::kNeg) return hull({-Wide{result.low}, -Wide{result.high}});
-    for (size_t index = 1; index < node.operands.size(); ++index) {
-      result = combine(node.op, result, bounds_[node.operands[index]]);
-    }
-    return result;
-  }
-
-  const std::vector<Node>& nodes_;
-  std::vector<NodeId> order_;
-  std::vector<Range> bounds_;
-};
-
-bool satisfies(const Program& program, NodeId condition, const int64_t* state,
-               Evaluator& evaluator) {
-  evaluator.set_state(state);
-  try {
-    return evaluator.holds(condition);
-  } catch (const Fault& fault) {
-    program.fail(program.initial_line, fault.what(), state);
-  }
+int64_t shifted(int64_t value, uint64_t steps) {
+  return static_cast<int64_t>(static_cast<uint64_t>(value) + steps);
 }
 
 }  // namespace
 
+InitialStates::InitialStates(const Program& program, Monitor& monitor)
+    : program_(program),
+      monitor_(monitor),
+      evaluator_(program),
+      linear_(program),
+      tests_of_(program.variables.size()),
+      bounds_(program.nodes.size()),
+      state_(program.variables.size() + 1) {  // never empty, so that its data is not null
+  if (program.initial_condition) {
+    add_conjuncts(*program.initial_condition);
+  } else {
+    for (uint32_t variable = 0; variable < tests_of_.size(); ++variable) {
+      const int64_t value = program.variables[variable].initial;
+      linear_.set(variable, {value, value});
+    }
+  }
+  is_empty_ = !narrow_box();
+  whole_box_.assign(linear_.box().begin(), linear_.box().end());
+  for (uint32_t variable = 0; variable < whole_box_.size(); ++variable) {
+    state_[variable] = whole_box_[variable].low;
+    if (whole_box_[variable].width() > 0) open_.push_back(variable);
+  }
+  if (!is_empty_ && !open_.empty()) pending_.push_back({0, linear_.allowed(open_[0])});
+}
+
+void InitialStates::add_conjuncts(NodeId condition) {
+  std::vector<bool> is_seen(program_.nodes.size());
+  for (std::vector<NodeId> stack{condition}; !stack.empty();) {
+    const NodeId id = stack.back();
+    stack.pop_back();
+    if (is_seen[id]) continue;
+    is_seen[id] = true;
+    const Node& node = program_.nodes[id];
+    if (node.op == Op::kAnd) {
+      stack.insert(stack.end(), node.operands.rbegin(), node.operands.rend());
+    } else if (!linear_.add(id)) {
+      for (const NodeId part : nodes_under(program_, id)) {
+        const Node& read = program_.nodes[part];
+        if (read.op == Op::kVariable) tests_of_[read.integer].push_back(tests_.size());
+      }
+      count_work(tests_.emplace_back(program_, id).cost());
+    }
+  }
+}
+
+bool InitialStates::narrow_box() {
+  bool has_changed = true;
+  // The last round only checks, since a variable with one value is not looked at again.
+  for (int round = 0; has_changed; ++round) {
+    has_changed = false;
+    for (uint32_t variable = 0; variable < tests_of_.size(); ++variable) {
+      const Range range = linear_.allowed(variable);
+      if (range.low > range.high) return false;
+      if (range.width() == linear_.box()[variable].width() || round == kMaxNarrowingRounds)
+        continue;
+      linear_.set(variable, range);
+      has_changed = true;
+    }
+  }
+  return std::ranges::all_of(
+      tests_, [&](const BoxTest& test) { return test.may_hold(linear_.box(), bounds_); });
+}
+
+void InitialStates::count_work(size_t steps) {
+  monitor_.add(static_cast<int64_t>(steps));
+  fruitless_work_ += steps;
+  if (fruitless_work_ > kMaxFruitlessWork) fail_too_many(program_);
+}
+
+bool InitialStates::try_range(uint32_t variable, Range range) {
+  count_work(16);
+  linear_.set(variable, range);
+  state_[variable] = range.low;
+  return std::ranges::all_of(tests_of_[variable], [&](uint32_t index) {
+    count_work(tests_[index].cost());
+    return tests_[index].may_hold(linear_.box(), bounds_);
+  });
+}
+
+void InitialStates::release(size_t level) {
+  for (; narrowed_ > level; --narrowed_) {
+    linear_.set(open_[narrowed_ - 1], whole_box_[open_[narrowed_ - 1]]);
+  }
+}
+
+const int64_t* InitialStates::checked_state() {
+  evaluator_.set_state(state_.data());
+  try {
+    for (const BoxTest& test : tests_) {
+      if (!evaluator_.holds(test.root())) return nullptr;
+    }
+  } catch (const Fault& fault) {
+    program_.fail(program_.initial_line, fault, state_.data());
+  }
+  fruitless_work_ = 0;
+  ++listed_;
+  return state_.data();
+}
+
+const int64_t* InitialStates::next() {
+  if (open_.empty() && !is_empty_ && listed_ == 0 && checked_state()) return state_.data();
+  while (!pending_.empty()) {
+    const auto [level, range] = pending_.back();
+    pending_.pop_back();
+    if (range.low > range.high) continue;
+    const uint32_t variable = open_[level];
+    release(level + 1);
+    narrowed_ = level + 1;
+    // Only a test can rule out many values at once.
+    const bool is_halved = range.width() > 2 && !tests_of_[variable].empty();
+    if (is_halved && !try_range(variable, range)) continue;
+    const int64_t end = shifted(range.low, is_halved ? range.width() / 2 : 0);
+    if (end < range.high) pending_.push_back({level, {end + 1, range.high}});
+    if (is_halved) {
+      pending_.push_back({level, {range.low, end}});
+    } else if (!try_range(variable, {end, end})) {
+      continue;
+    } else if (narrowed_ < open_.size()) {
+      pending_.push_back({narrowed_, linear_.allowed(open_[narrowed_])});
+    } else if (checked_state()) {
+      return state_.data();
+    }
+  }
+  if (listed_ > 0) return nullptr;
+  throw ModelError(place_of(program_) + ": no state in range satisfies the initial condition.");
+}
+
+bool InitialStates::draw_value(uint32_t variable, double lean, Random& random) {
+  Range range = linear_.allowed(variable);
+  if (range.low > range.high) return false;
+  while (range.width() > 0) {
+    const int64_t middle = shifted(range.low, (range.width() - random.below(2)) / 2);
+    Range half{range.low, middle};
+    Range other{middle + 1, range.high};
+    if (random.unit() >= lean) std::swap(half, other);
+    range = tests_of_[variable].empty() || try_range(variable, half) ? half : other;
+  }
+  return try_range(variable, range);
+}
+
+const int64_t* InitialStates::draw(Random& random) {
+  if (is_empty_) return nullptr;
+  release(0);
+  fruitless_work_ = 0;
+  for (size_t left = open_.size(); left > 1; --left) {
+    std::swap(open_[left - 1], open_[random.below(left)]);
+  }
+  // Under a sum, even draws heap it all on the first few variables. Some draws lean to the lower
+  // half of each range, which spreads it.
+  const double lean = 0.5 + 0.1 * static_cast<double>(random.below(5));
+  for (const uint32_t variable : open_) {
+    ++narrowed_;
+    for (int tries = 1; !draw_value(variable, tries == 1 ? lean : 0.5, random); ++tries) {
+      if (tries == kTriesAValue) return nullptr;
+      linear_.set(variable, whole_box_[variable]);
+    }
+  }
+  return checked_state();
+}
+
+double InitialStates::least_count() const {
+  double count = 1;
+  for (const uint32_t variable : open_) {
+    if (!tests_of_[variable].empty() || !linear_.is_free(variable)) continue;
+    count *= static_cast<double>(whole_box_[variable].width()) + 1;
+  }
+  return count;
+}
+
 void for_each_initial_state(const Program& program, Monitor& monitor,
                             const std::function<void(const int64_t*)>& visit) {
-  std::vector<int64_t> state(program.variables.size());
-  if (!program.initial_condition) {
-    std::ranges::transform(program.variables, state.begin(), &Variable::initial);
-    visit(state.data());
-    return;
-  }
-  const NodeId condition = *program.initial_condition;
-  const std::string place = program.source + ", line " + std::to_string(program.initial_line);
-  const std::vector<Range> ranges = program.ranges();
-  std::vector<Range> box = ranges;
-  std::vector<std::pair<size_t, Range>> upper_halves;
-  BoxTest test(program, condition);
-  Evaluator evaluator(program);
-  uint64_t found = 0;
-  for (uint64_t steps = 1;; ++steps) {
-    if (steps % 256 == 0) monitor.poll();
-    if (found > kMaxInitialStates || steps * (test.cost() + box.size() + 8) > kMaxWork) {
-      throw LimitError(place + ": init … endinit leaves too many states to try (at most " +
-                       "10,000,000 may be initial). Bound each variable in it, as in 0<=x & x<=9.");
-    }
-    if (test.may_hold(box)) {
-      const auto open = std::ranges::find_if(box, [](Range range) { return range.width() > 0; });
-      if (open != box.end()) {
-        const int64_t middle = open->low + static_cast<int64_t>(open->width() / 2);
-        upper_halves.emplace_back(open - box.begin(), Range{middle + 1, open->high});
-        open->high = middle;
-        continue;
-      }
-      std::ranges::transform(box, state.begin(), &Range::low);
-      if (satisfies(program, condition, state.data(), evaluator)) {
-        visit(state.data());
-        ++found;
-      }
-    }
-    if (upper_halves.empty()) break;
-    const auto [variable, half] = upper_halves.back();
-    upper_halves.pop_back();
-    box[variable] = half;
-    for (size_t later = variable + 1; later < box.size(); ++later) box[later] = ranges[later];
-  }
-  if (found == 0) throw ModelError(place + ": no state in range satisfies init … endinit.");
+  InitialStates states(program, monitor);
+  const int64_t* state = states.next();
+  if (states.least_count() > KeyStore::kMaxKeys) fail_too_many(program);
+  for (; state != nullptr; state = states.next()) visit(state);
 }
 
 }  // namespace feint

@@ -1,18 +1,71 @@
+// Lists the initial states one at a time, or draws them at random.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
+#include "program/box_test.hpp"
+#include "program/evaluator.hpp"
+#include "program/linear_bounds.hpp"
 #include "program/program.hpp"
 #include "support/monitor.hpp"
+#include "support/random.hpp"
 
 namespace feint {
 
-/// Calls `visit` with the values of each initial state, in lexicographic order.
+/// A backtracking search that fixes one variable after another. Each linear conjunct of the
+/// initial condition narrows the next variable's range at once, so a sum costs no dead ends. For
+/// the other conjuncts it halves ranges, and drops what interval arithmetic rules out.
 ///
-/// For `init … endinit` it halves the variables' ranges, and drops a box of states as soon as
-/// interval arithmetic shows the condition to be false in all of it. So `x=5` over an unbounded
-/// int takes 128 steps.
+/// One object either lists or draws. The states that it returns hold until the next call.
+class InitialStates {
+ public:
+  InitialStates(const Program& program, Monitor& monitor);
+
+  /// In lexicographic order, and null after the last. Throws ModelError if there is none at all.
+  const int64_t* next();
+  /// Any initial state can come, though not equally often. Null if the draw met a dead end.
+  const int64_t* draw(Random& random);
+  /// If there is an initial state, there are at least so many.
+  double least_count() const;
+
+ private:
+  /// What is left to try for one of the open variables.
+  struct Pending {
+    size_t level;
+    Range range;
+  };
+
+  void add_conjuncts(NodeId condition);
+  bool narrow_box();
+  /// Narrows a variable, and tells whether the conjuncts that are not linear may still hold.
+  bool try_range(uint32_t variable, Range range);
+  bool draw_value(uint32_t variable, double lean, Random& random);
+  /// Frees the open variables from `level` on.
+  void release(size_t level);
+  /// The state that the box has shrunk to, or null if it is not initial.
+  const int64_t* checked_state();
+  void count_work(size_t steps);
+
+  const Program& program_;
+  Monitor& monitor_;
+  Evaluator evaluator_;
+  LinearBounds linear_;
+  std::vector<BoxTest> tests_;
+  std::vector<std::vector<uint32_t>> tests_of_;  // by variable
+  std::vector<Range> bounds_;                    // by node
+  std::vector<Range> whole_box_;
+  std::vector<uint32_t> open_;  // the variables with several values in the whole box
+  std::vector<Pending> pending_;
+  std::vector<int64_t> state_;
+  size_t narrowed_ = 0;  // so many of the open variables may differ from the whole box
+  bool is_empty_ = false;
+  uint64_t listed_ = 0;
+  uint64_t fruitless_work_ = 0;
+};
+
+/// Calls `visit` with each initial state. Throws LimitError if they are plainly too many to store.
 void for_each_initial_state(const Program& program, Monitor& monitor,
                             const std::function<void(const int64_t*)>& visit);
 

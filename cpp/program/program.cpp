@@ -101,6 +101,12 @@ void validate_branch(const Program& program, const Branch& branch) {
   require(std::ranges::adjacent_find(assigned) == assigned.end(), "a variable is assigned twice");
 }
 
+std::string located(const Program& program, uint32_t line, const std::string& what,
+                    const int64_t* state) {
+  return program.source + (line == 0 ? "" : ", " + program.place(line)) + ": in the state " +
+         describe(program.variables, state) + ", " + what + ".";
+}
+
 }  // namespace
 
 void Program::validate() const {
@@ -145,8 +151,12 @@ std::string Program::place(uint32_t line) const {
 }
 
 void Program::fail(uint32_t line, const std::string& what, const int64_t* state) const {
-  const std::string where = line == 0 ? source : source + ", " + place(line);
-  throw ModelError(where + ": in the state " + describe(variables, state) + ", " + what + ".");
+  throw ModelError(located(*this, line, what, state));
+}
+
+void Program::fail(uint32_t line, const Fault& fault, const int64_t* state) const {
+  if (dynamic_cast<const Inexact*>(&fault) == nullptr) fail(line, fault.what(), state);
+  throw UndecidedError("There is no exact value: " + located(*this, line, fault.what(), state));
 }
 
 std::string describe(std::span<const Variable> variables, const int64_t* values) {

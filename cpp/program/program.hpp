@@ -1,3 +1,4 @@
+// The compiled model. python/feint/model/program.py documents each field.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +8,8 @@
 #include <vector>
 
 #include "program/rational.hpp"
+#include "support/errors.hpp"
 #include "support/packing.hpp"
-
-// The compiled model. python/feint/language/program.py documents each field.
 
 namespace feint {
 
@@ -85,6 +85,7 @@ struct Program {
   std::optional<NodeId> initial_condition;
   uint32_t initial_line = 0;
   std::vector<std::string> places;
+  bool is_exact = false;
 
   /// Throws std::invalid_argument unless every index, type and depth is as the core assumes.
   void validate() const;
@@ -95,6 +96,8 @@ struct Program {
   std::string place(uint32_t line) const;
   /// Throws a ModelError that names the line (unless it is 0) and the state.
   [[noreturn]] void fail(uint32_t line, const std::string& what, const int64_t* state) const;
+  /// The same, but an UndecidedError if the fault is an Inexact.
+  [[noreturn]] void fail(uint32_t line, const Fault& fault, const int64_t* state) const;
 };
 
 /// "(x=1, done=false)"

@@ -1,53 +1,101 @@
+// Cancels before it multiplies, as in Knuth, The Art of Computer Programming, 4.5.1.
 #include "program/rational.hpp"
 
-#include <limits>
+#include <cstdint>
+#include <numeric>
 #include <utility>
 
 namespace feint {
 namespace {
 
-using Wide = __int128;
+constexpr Wide kLargest = static_cast<Wide>(~static_cast<unsigned __int128>(0) >> 1);
 
 Wide magnitude(Wide value) { return value < 0 ? -value : value; }
 
-Rational reduced(Wide numerator, Wide denominator) {
-  if (denominator == 0) return Rational::unknown();
-  Wide divisor = magnitude(denominator);
-  for (Wide rest = magnitude(numerator); rest != 0;) divisor = std::exchange(rest, divisor % rest);
-  if (denominator < 0) divisor = -divisor;
-  numerator /= divisor;
-  denominator /= divisor;
-  constexpr Wide kLargest = std::numeric_limits<int64_t>::max();
-  if (magnitude(numerator) > kLargest || denominator > kLargest) return Rational::unknown();
-  return {static_cast<int64_t>(numerator), static_cast<int64_t>(denominator)};
+Wide common_divisor(Wide left, Wide right) {
+  left = magnitude(left);
+  right = magnitude(right);
+  while (right != 0 && (left > UINT64_MAX || right > UINT64_MAX)) {
+    left = std::exchange(right, left % right);
+  }
+  return right == 0 ? left : std::gcd(static_cast<uint64_t>(left), static_cast<uint64_t>(right));
 }
 
-/// The numerator of `value` over the product of both denominators.
-Wide scaled(Rational value, Rational other) { return Wide{value.numerator} * other.denominator; }
+/// Whether it fits. The least integer does not count, as it has no negative.
+bool multiply(Wide left, Wide right, Wide& product) {
+  return !__builtin_mul_overflow(left, right, &product) && product >= -kLargest;
+}
 
-Wide common_denominator(Rational left, Rational right) {
-  return Wide{left.denominator} * right.denominator;
+Wide remainder_of(Rational value) {
+  const Wide rest = value.numerator % value.denominator;
+  return rest < 0 ? rest + value.denominator : rest;
 }
 
 }  // namespace
 
-Rational operator-(Rational value) { return reduced(-Wide{value.numerator}, value.denominator); }
+double Rational::to_double() const {
+  constexpr Wide kWhole = Wide{1} << 53;
+  if (magnitude(numerator) <= kWhole && denominator <= kWhole) {
+    return static_cast<double>(numerator) / static_cast<double>(denominator);
+  }
+  return static_cast<double>(static_cast<long double>(numerator) / denominator);
+}
+
+Rational operator-(Rational value) { return {-value.numerator, value.denominator}; }
 
 Rational operator+(Rational left, Rational right) {
-  return reduced(scaled(left, right) + scaled(right, left), common_denominator(left, right));
+  if (!left.known() || !right.known()) return Rational::unknown();
+  const Wide shared = common_divisor(left.denominator, right.denominator);
+  Wide first = 0;
+  Wide second = 0;
+  Rational sum;
+  if (!multiply(left.numerator, right.denominator / shared, first) ||
+      !multiply(right.numerator, left.denominator / shared, second) ||
+      __builtin_add_overflow(first, second, &sum.numerator) || sum.numerator < -kLargest) {
+    return Rational::unknown();
+  }
+  const Wide divisor = common_divisor(sum.numerator, shared);
+  sum.numerator /= divisor;
+  const bool fits =
+      multiply(left.denominator / shared, right.denominator / divisor, sum.denominator);
+  return fits ? sum : Rational::unknown();
 }
 
 Rational operator*(Rational left, Rational right) {
-  return reduced(Wide{left.numerator} * right.numerator, common_denominator(left, right));
+  if (!left.known() || !right.known()) return Rational::unknown();
+  const Wide first = common_divisor(left.numerator, right.denominator);
+  const Wide second = common_divisor(right.numerator, left.denominator);
+  Rational product;
+  const bool fits =
+      multiply(left.numerator / first, right.numerator / second, product.numerator) &&
+      multiply(left.denominator / second, right.denominator / first, product.denominator);
+  return fits ? product : Rational::unknown();
 }
 
 Rational operator/(Rational left, Rational right) {
-  return reduced(scaled(left, right), scaled(right, left));
+  const Wide top = right.numerator < 0 ? -right.denominator : right.denominator;
+  return left * Rational{top, magnitude(right.numerator)};
+}
+
+Wide round_down(Rational value) {
+  return value.numerator / value.denominator - (value.numerator % value.denominator < 0 ? 1 : 0);
+}
+
+// Term by term of the continued fractions, since cross products may not fit.
+std::strong_ordering operator<=>(Rational left, Rational right) {
+  while (round_down(left) == round_down(right)) {
+    const Wide left_rest = remainder_of(left);
+    const Wide right_rest = remainder_of(right);
+    if (left_rest == 0 || right_rest == 0) return left_rest <=> right_rest;
+    left = std::exchange(right, Rational{left.denominator, left_rest});
+    left = {left.denominator, right_rest};
+  }
+  return round_down(left) <=> round_down(right);
 }
 
 Rational minimum(Rational left, Rational right) {
   if (!left.known() || !right.known()) return Rational::unknown();
-  return scaled(left, right) < scaled(right, left) ? left : right;
+  return left < right ? left : right;
 }
 
 Rational power(Rational base, Rational exponent) {
@@ -62,10 +110,9 @@ Rational power(Rational base, Rational exponent) {
 }
 
 Rational modulo(Rational value, Rational divisor) {
-  const Wide period = magnitude(scaled(divisor, value));
-  if (period == 0) return Rational::unknown();
-  const Wide rest = scaled(value, divisor) % period;
-  return reduced(rest < 0 ? rest + period : rest, common_denominator(value, divisor));
+  divisor.numerator = magnitude(divisor.numerator);
+  const Rational periods = value / divisor;
+  return periods.known() ? Rational{remainder_of(periods), periods.denominator} * divisor : periods;
 }
 
 }  // namespace feint

@@ -1,19 +1,20 @@
+// Fractions of 128-bit integers, for exact weights and guards.
 #pragma once
 
-#include <cstdint>
+#include <compare>
 
 namespace feint {
 
-/// A fraction in lowest terms. One that does not fit 64 bits is unknown, which spreads like NaN.
+using Wide = __int128;
+
+/// A fraction in lowest terms. One that does not fit is unknown, which spreads like NaN.
 struct Rational {
-  int64_t numerator = 0;
-  int64_t denominator = 1;
+  Wide numerator = 0;
+  Wide denominator = 1;
 
   static Rational unknown() { return {0, 0}; }
   bool known() const { return denominator != 0; }
-  double to_double() const {
-    return static_cast<double>(numerator) / static_cast<double>(denominator);
-  }
+  double to_double() const;
   bool operator==(const Rational&) const = default;
 };
 
@@ -24,5 +25,9 @@ Rational operator/(Rational left, Rational right);
 Rational minimum(Rational left, Rational right);
 Rational power(Rational base, Rational exponent);
 Rational modulo(Rational value, Rational divisor);
+
+// These take known fractions, and can't overflow.
+std::strong_ordering operator<=>(Rational left, Rational right);
+Wide round_down(Rational value);
 
 }  // namespace feint

@@ -2,8 +2,6 @@
 
 #include <doctest/doctest.h>
 
-#include <limits>
-
 namespace feint {
 
 TEST_CASE("fractions stay in lowest terms") {
@@ -13,8 +11,18 @@ TEST_CASE("fractions stay in lowest terms") {
   CHECK(minimum({2, 3}, {3, 5}) == Rational{3, 5});
 }
 
-TEST_CASE("what has no 64-bit fraction is unknown, and stays so") {
-  const Rational large{std::numeric_limits<int64_t>::max()};
+TEST_CASE("fractions compare and round where cross products would not fit") {
+  const Wide large = Wide{1} << 120;
+  CHECK(Rational{large - 1, large} < Rational{large, large + 1});
+  CHECK(Rational{-1, 3} < Rational{-1, 4});
+  CHECK(Rational{2, 7} <= Rational{2, 7});
+  CHECK(Rational{round_down({-1, 3})} == Rational{-1});
+  CHECK(modulo({-1, 4}, {-2, 3}) == Rational{5, 12});
+  CHECK(Rational{1, 6} + Rational{-1, 6} == Rational{0});
+}
+
+TEST_CASE("what has no 128-bit fraction is unknown, and stays so") {
+  const Rational large{Wide{1} << 126};
   CHECK_FALSE((large + large).known());
   CHECK_FALSE((Rational{1} / Rational{0}).known());
   CHECK_FALSE(power({2, 1}, {1, 2}).known());

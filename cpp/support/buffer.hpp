@@ -1,3 +1,4 @@
+// An array that grows in place.
 #pragma once
 
 #include <algorithm>

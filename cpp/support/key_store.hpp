@@ -1,3 +1,4 @@
+// A hash set of packed states or views.
 #pragma once
 
 #include <cstddef>
@@ -47,6 +48,13 @@ class KeyStore {
     return static_cast<uint32_t>(size_ - 1);
   }
   uint32_t insert(const uint64_t* key) { return insert(key, hash(key)); }
+
+  bool contains(const uint64_t* key) const {
+    for (size_t index = hash(key) & mask_; slots_[index] != 0; index = (index + 1) & mask_) {
+      if (equal(key, this->key((slots_[index] & mask_) - 1))) return true;
+    }
+    return false;
+  }
 
   void clear();
   /// Hands over all keys, in order, and leaves the store empty.

@@ -1,3 +1,4 @@
+// Packs rows of bounded integers into 64-bit words.
 #pragma once
 
 #include <cstddef>

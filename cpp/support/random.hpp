@@ -1,3 +1,4 @@
+// Hashing, and random numbers that are the same on every platform.
 #pragma once
 
 #include <cstdint>

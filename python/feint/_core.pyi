@@ -25,6 +25,8 @@ class Dynamics(metaclass=_Pybind11Type):
     """A Program, ready to be explored or simulated."""
 
     def __init__(self, program: Program, use_index: bool = True) -> None: ...
+    def pack(self, states: ArrayLike) -> NDArray[np.uint64]: ...
+    def is_initial(self, state: ArrayLike) -> bool: ...
     def unpack(self, keys: NDArray[np.uint64]) -> _Ints: ...
     def initial_states(self) -> _Ints: ...
 
@@ -115,6 +117,41 @@ class Callback(Controller):
         decide: Callable[[_Ints, _Flags], NDArray[np.uint8] | None],
     ) -> None: ...
 
+class BuiltModel(metaclass=_Pybind11Type):
+    """The fields of cpp/explore/sparse_model.hpp, as flat arrays."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+    @property
+    def first_choice(self) -> _Ints: ...
+    @property
+    def first_branch(self) -> _Ints: ...
+    @property
+    def target(self) -> _States: ...
+    @property
+    def probability(self) -> _Floats: ...
+    @property
+    def keys(self) -> NDArray[np.uint64]: ...
+    @property
+    def kind(self) -> _Bytes: ...
+    @property
+    def atoms(self) -> _Flags: ...
+    @property
+    def action(self) -> NDArray[np.int32]: ...
+    @property
+    def access(self) -> _Bytes: ...
+    @property
+    def rewards(self) -> _Floats: ...
+    @property
+    def exact_probability(self) -> _Ints: ...
+    @property
+    def exact_rewards(self) -> _Ints: ...
+    @property
+    def initial_states(self) -> int: ...
+    @property
+    def was_cut_short(self) -> bool: ...
+    @property
+    def scaled_sum(self) -> tuple[int, float] | None: ...
+
 def explore(
     dynamics: Dynamics,
     controller: Controller | None,
@@ -128,8 +165,25 @@ def explore(
     with_fractions: bool,
     tolerates_faults: bool,
     poll: _Poll,
-) -> dict[str, Any]:
-    """The fields of cpp/explore/sparse_model.hpp, as flat arrays."""
+    starts: NDArray[np.uint64] | None = None,
+    only: NDArray[np.uint64] | None = None,
+) -> BuiltModel:
+    """The arguments are those of cpp/explore/request.hpp."""
+
+def search_violation(
+    dynamics: Dynamics,
+    controller: Controller | None,
+    controlled: Sequence[int],
+    atoms: Sequence[int],
+    decided_by: Sequence[Sequence[int]],
+    violated_by: Sequence[Sequence[int]],
+    least_states: int,
+    counts_starts: bool,
+    max_states: int | None,
+    threads: int,
+    poll: _Poll,
+) -> tuple[bool, bool, int, int, int, NDArray[np.uint64], tuple[int, float] | None]:
+    """The fields of SafetyResult in cpp/explore/safety_search.hpp, in their order."""
 
 def mix_actions(
     first_choice: _Ints,
@@ -141,7 +195,7 @@ def mix_actions(
     first_view: _Ints,
     weights: NDArray[np.float64],
     poll: _Poll,
-) -> dict[str, Any]: ...
+) -> BuiltModel: ...
 def smallest_offsets(
     agent: Agent,
     neighbourhood: Neighbourhood,

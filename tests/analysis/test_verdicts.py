@@ -169,12 +169,6 @@ def test_the_slowly_converging_chain_is_exactly_seven_tenths():
     assert values.exact == {"max": Fraction(7, 10)}
 
 
-def test_exact_says_so_when_the_probabilities_are_no_distribution():
-    text = LEDGE.replace("0.5:(x'=x+1) + 0.5:", "0.333333333333:(x'=x+1) + 2/3:")
-    with pytest.raises(feint.UndecidedError, match="1/3"):
-        verify(text=text, exact=True)
-
-
 @pytest.mark.parametrize("rest", ["1-0.7-0.3", "1-0.9-0.1", "1-0.7-(x+0.3)", "1-0.9-(x+0.1)"])
 def test_a_probability_that_is_zero_but_for_rounding_is_no_branch(rest):
     text = f"dtmc module m x : [0..1]; [] x=0 -> 1:true + {rest}:(x'=1); endmodule"

@@ -69,7 +69,7 @@ def check(
         raise UsageError(
             "An attack to check is a feint.FGSM or a feint.Timed. Use `replay` for files."
         )
-    query = compile_query(model, query, log)
+    query = compile_query(model, query, log, exact=settings.exact)
     bound, margin = None, attack.threat.epsilon if attack else 0
     if policy is not None or attack:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))

@@ -87,7 +87,7 @@ def impact(
     own = parse_features(features)
     threats = [Threat(_with_epsilon(own, size), norm=norm, clip=clip) for size in sizes]
     # A threshold plays no part in an impact, and would start exact passes in vain.
-    query = replace(compile_query(model, query, log), threshold=None)
+    query = replace(compile_query(model, query, log, exact=settings.exact), threshold=None)
     margin = max(sizes[-1], threats[-1].epsilon)
     bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     explorer = Explorer(query.program, bound, settings, watch, log)

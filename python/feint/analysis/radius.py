@@ -75,7 +75,7 @@ def radius(
     own = parse_features(features)
     if None not in own.values():
         raise UsageError("Every feature has an ε of its own, which leaves no radius to look for.")
-    query = compile_query(model, query, log)
+    query = compile_query(model, query, log, exact=settings.exact)
     refuse_unverifiable(query)
     if tolerated is None and query.threshold is None:
         raise UsageError("A radius needs --alpha, or a property with a threshold such as P<=0.05.")

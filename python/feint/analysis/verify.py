@@ -72,7 +72,7 @@ def verify(
     tolerated = parse_alpha(alpha)
     budget = None if budget is None else whole_number(budget, "The budget", 0, MAX_BUDGET)
 
-    query = compile_query(model, query, log)
+    query = compile_query(model, query, log, exact=settings.exact)
     refuse_unverifiable(query)
 
     bound = bind_policy(model, policy, threat.epsilon, settings, watch, log, options.get("cache"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from feint import _core
 from feint.explore.batch import Batch, Flags, Ints, Poll
 from feint.explore.bound_policy import BoundPolicy
+from feint.explore.built import Choices, sparse_model
 from feint.explore.controllers import TRUTH, Access, Mixtures, ViewController, Views
 from feint.explore.scope import Scope, scope_of
 from feint.model.program import Program
 from feint.model.query import Objective
-from feint.model.signs import is_never_negative
-from feint.solver.problem import UNCONTROLLED, Fractions, SparseModel
+from feint.solver.problem import SparseModel
 from feint.support.errors import Reason, UndecidedError
 from feint.support.limits import Watch
 from feint.support.log import Log
@@ -25,7 +25,6 @@ from feint.support.settings import Settings
 
 Controller = Views | _core.Attacker | _core.WitnessSearch
 
-_FRONTIER = 2
 # The rest of the time and memory is kept for solving what has been explored.
 _TIME_SHARE, _MEMORY_SHARE = 0.75, 0.35
 
@@ -73,6 +72,10 @@ class Explorer:
         assert self.bound_policy is not None
         return self.bound_policy
 
+    @property
+    def controlled(self) -> list[int]:
+        return self.bound_policy.controlled if self.bound_policy else []
+
     @cached_property
     def dynamics(self) -> _core.Dynamics:
         return _core.Dynamics(self.program, self.settings.uses("guard-index"))
@@ -88,49 +91,65 @@ class Explorer:
         *,
         with_fractions: bool = False,
         tolerates_faults: bool = False,
+        along: Ints | None = None,
     ) -> Explored:
-        """With no `controller`, the policy sees the truth. A limit leaves a frontier."""
-        policy, log, max_states = self.bound_policy, self.log, self.watch.max_states
+        """With no `controller`, the policy sees the truth. A limit leaves a frontier.
+
+        `along` is the valuations of a run: only its states are expanded, from its first.
+        """
         exact = with_fractions or self.settings.exact
-        if exact and policy and policy.matched.stochastic:
+        if exact and self.bound_policy and self.policy.matched.stochastic:
             raise UndecidedError("There is no exact value: a softmax is not a fraction.")
-        controlled, poll = policy.controlled if policy else [], self.poll()
-        chosen = controller or self._unattacked()
-        running = ViewController(self.policy, chosen, poll) if isinstance(chosen, Views) else chosen
-        with log.phase("explore"):
-            arrays = _core.explore(
+        poll, running = self.poll(), controller or self.unattacked()
+        views = ViewController(self.policy, running, poll) if isinstance(running, Views) else None
+        with self.log.phase("explore"):
+            built = _core.explore(
                 self.dynamics,
-                _core.Callback(len(self.program.variables), len(controlled), running.decide)
-                if isinstance(running, ViewController)
-                else running,
-                controlled,
+                _core.Callback(len(self.program.variables), len(self.controlled), views.decide)
+                if views
+                else cast(_core.Controller | None, running),
+                self.controlled,
                 scope.atoms,
                 scope.rewards,
                 scope.decided_by,
                 scope.horizon,
-                max_states,
+                self.watch.max_states,
                 self.settings.threads,
                 exact,
                 tolerates_faults,
                 poll,
+                None if along is None else self.dynamics.pack(along[:1]),
+                None if along is None else self.dynamics.pack(along),
             )
-            log.count_states(states := len(arrays["kind"]))
-            log.count_near_ties(running.near_ties if running else 0)
-            if arrays["was_cut_short"] and states > (max_states or states):
-                limit = Reason.STATE_LIMIT
-                log.note(f"Exploring stopped past {self.watch.describe(limit)}.", limit)
-            _label_decisions(arrays, controlled, len(self.program.actions))
-            mixtures = running.mixtures() if isinstance(running, ViewController) else None
-            first_view = (
-                _mix(arrays, mixtures, len(scope.rewards), self.watch) if mixtures else None
-            )
+            states = len(built.kind)
+            self.log.count_near_ties(getattr(views or running, "near_ties", 0))
+            self.record(states, built.was_cut_short, built.scaled_sum)
+            choices = Choices.of(built, self.program, self.controlled)
+            if mixtures := views.mixtures() if views else None:
+                choices = choices.mixed(mixtures, self.watch)
             return Explored(
-                _sparse_model(self.program, arrays, scope, exact),
-                arrays["keys"].reshape(states, -1),
-                arrays["action"],
-                arrays["access"],
-                first_view,
+                sparse_model(self.program, scope, built, choices, exact),
+                built.keys.reshape(states, -1),
+                choices.label,
+                choices.access,
+                choices.first_view,
                 mixtures,
+            )
+
+    def record(self, states: int, was_cut_short: bool, scaled: tuple[int, float] | None) -> None:
+        """Log what the core reports of one exploration."""
+        self.log.count_states(states)
+        if was_cut_short and states > (self.watch.max_states or states):
+            limit = Reason.STATE_LIMIT
+            self.log.note(f"Exploring stopped past {self.watch.describe(limit)}.", limit)
+        if scaled:
+            line, total = scaled
+            places = self.program.places
+            place = places[line - 1] if 0 < line <= len(places) else f"line {line}"
+            self.log.note_once(
+                "sums",
+                f"{self.program.source}, {place}: the probabilities sum to "
+                f"{total:.12g}. They, and any others that are as close, were scaled to one.",
             )
 
     def poll(self) -> Poll:
@@ -153,97 +172,10 @@ class Explorer:
         enabled = _core.Simulator(self.dynamics, self.policy.controlled).inspect(valuations)[0]
         return Batch(self.policy, valuations, enabled, self.poll())
 
-    def _unattacked(self) -> Controller | None:
+    def unattacked(self) -> Controller | None:
         if (policy := self.bound_policy) is None:
             return None
         if policy.matched.stochastic:
             return TRUTH
         nothing = _core.Neighbourhood([0] * len(policy.ranges), False, [])
         return _core.Attacker(policy.agent, nothing, self.settings.uses("view-skipping"))
-
-
-def _label_decisions(arrays: dict[str, Any], controlled: list[int], actions: int) -> None:
-    by_label = np.full(actions + 1, UNCONTROLLED, np.int32)  # the last entry serves the label -1
-    by_label[controlled] = np.arange(len(controlled))
-    arrays["decision"] = by_label[arrays["action"]]
-    is_costly = arrays["access"] >= Access.FORCED
-    arrays["costly"] = is_costly if controlled else np.zeros(len(arrays["action"]), bool)
-
-
-def _mix(arrays: dict[str, Any], mixtures: Mixtures, structures: int, watch: Watch) -> Ints:
-    """Turn the choices of the policy's actions into one for each view, in place."""
-    decision, old_first = arrays["decision"], arrays["first_choice"]
-    is_decision = np.logical_or.reduceat(decision >= 0, old_first[:-1])
-    counts = np.zeros(len(is_decision), np.int64)
-    # After a limit, the last of the states that were asked about have not been expanded.
-    counts[is_decision] = mixtures.counts[: is_decision.sum()]
-    first_view = np.concatenate([[0], counts.cumsum()])
-    mixed = _core.mix_actions(
-        old_first,
-        arrays["first_branch"],
-        arrays["target"],
-        arrays["probability"],
-        decision,
-        arrays["rewards"].reshape(len(decision), structures),
-        first_view,
-        mixtures.weights[: first_view[-1]],
-        lambda _: watch.exceeded() is not None,
-    )
-    view = mixed["action"]
-    is_mixture = view >= 0
-    rows = np.repeat(first_view[:-1], np.diff(mixed["first_choice"])) + view
-    costly = np.zeros(len(view), bool)
-    costly[is_mixture] = mixtures.offsets[rows[is_mixture]].any(axis=1)
-    label = np.full(len(view), -1, np.int32)
-    label[~is_mixture] = arrays["action"][decision < 0]
-    access = np.where(costly, Access.FORCED, is_mixture * Access.CLEAN).astype(np.uint8)
-    for name in ("first_choice", "first_branch", "target", "probability", "rewards"):
-        arrays[name] = mixed[name]
-    arrays.update(decision=view, costly=costly, action=label, access=access)
-    return first_view
-
-
-def _sparse_model(
-    program: Program, arrays: dict[str, Any], scope: Scope, exact: bool
-) -> SparseModel:
-    states, choices = len(arrays["kind"]), len(arrays["action"])
-    frontier = arrays["kind"] == _FRONTIER
-    atoms = np.ascontiguousarray(arrays["atoms"].reshape(states, len(scope.atoms)).T)
-    rewards = np.ascontiguousarray(arrays["rewards"].reshape(choices, len(scope.rewards)).T)
-    exact_probability, exact_rewards = None, {}
-    if exact:
-        exact_probability = _fractions(
-            arrays["exact_probability"].reshape(-1, 2),
-            "some probabilities are not fractions of 64-bit integers that sum to exactly 1. "
-            "Write 1/3 rather than 0.333333333333, and avoid log, fractional powers, and high "
-            "powers or long products of fractions",
-        )
-    for column, structure in enumerate(scope.rewards if exact else ()):
-        exact_rewards[structure] = _fractions(
-            arrays["exact_rewards"].reshape(choices, -1, 2)[:, column],
-            "some rewards are not fractions of 64-bit integers",
-        )
-    return SparseModel(
-        first_choice=arrays["first_choice"],
-        first_branch=arrays["first_branch"],
-        target=arrays["target"],
-        probability=arrays["probability"],
-        initial=np.arange(arrays["initial_states"], dtype=np.uint32),
-        frontier=frontier,
-        atoms=dict(zip(scope.atoms, atoms, strict=True)),
-        decision=arrays["decision"],
-        costly=arrays["costly"],
-        reward=rewards[0] if scope.rewards else None,
-        other_rewards=dict(zip(scope.rewards, rewards, strict=True)),
-        exact_probability=exact_probability,
-        exact_reward=next(iter(exact_rewards.values()), None),
-        other_exact_rewards=exact_rewards,
-        nonnegative_rewards=bool(scope.rewards and frontier.any())
-        and is_never_negative(program, scope.rewards[0]),
-    )
-
-
-def _fractions(pairs: Ints, obstacle: str) -> Fractions:
-    if not pairs[:, 1].all():
-        raise UndecidedError(f"There is no exact value: {obstacle}.")
-    return Fractions(*np.ascontiguousarray(pairs.T))

@@ -16,6 +16,7 @@ from feint.languages.prism import parser, properties
 from feint.languages.prism.front_end import Prism
 from feint.model.constants import Constants, literal, normalise, parse_constants
 from feint.model.front_end import Compiled, FrontEnd, Outline
+from feint.model.graph import folding
 from feint.model.program import TYPE_NAMES, Program
 from feint.model.query import Query
 from feint.model.source import Source
@@ -78,6 +79,16 @@ class Model:
             source = Source.read(spec, "properties file")
         return self._queries(source)
 
+    def _in_arithmetic(self, is_exact: bool) -> Model:
+        """This model, with its reals as fractions if `is_exact`. Its ranges may then differ."""
+        if self._is_exact or not is_exact:
+            return self
+        if self._exact_twin is None:
+            twin = Model.__new__(Model)
+            vars(twin).update(vars(self), _is_exact=True, _compiled=None)
+            self._exact_twin = twin
+        return self._exact_twin
+
     def own(self, query: Query) -> Query:
         """`query` as a property of this model, with this model's constants.
 
@@ -122,6 +133,8 @@ class Model:
         with _collector_paused():
             self._front_end = _front_end(source)
         self._compiled: Compiled | None = None
+        self._is_exact = False
+        self._exact_twin: Model | None = None
         for name, value in self.constants.items():
             if place := self._front_end.defined.get(name):
                 raise UsageError(
@@ -138,8 +151,10 @@ class Model:
             for name in sorted(self.constants.keys() - self._front_end.parameters.keys()):
                 if (hint := suggestion(name, missing)).endswith("?"):
                     raise UsageError(f"{self.name} has no open constant {name!r}.{hint}")
-            with _collector_paused():
-                self._compiled = self._front_end.compile(self.constants)
+            with _collector_paused(), folding(is_exact=self._is_exact):
+                compiled = self._front_end.compile(self.constants)
+            program = replace(compiled.program, is_exact=self._is_exact)
+            self._compiled = compiled._replace(program=program)
         return self._compiled
 
     def _queries(self, source: Source) -> list[Query]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from feint.model.limits import MAX_EXACT_BITS
 from feint.model.program import Node, Op, Type
+from feint.support.errors import UndecidedError
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
@@ -38,11 +39,15 @@ def real(value: float, exact: Fraction | None) -> Node:
     return Node(Op.LITERAL, Type.REAL, (), value, _if_short(exact))
 
 
-def fold(op: Op, type: Type, literals: Sequence[Node]) -> Node:
-    """The literal that `op` gives; `type` is that of the result."""
-    values = [literal.value for literal in literals]
+def fold(op: Op, type: Type, literals: Sequence[Node], is_exact: bool = False) -> Node:
+    """The literal that `op` gives; `type` is that of the result.
+
+    If `is_exact`, the fractions decide, and a double is only the one nearest to its fraction.
+    """
     if type != Type.REAL:
-        return Node(Op.LITERAL, type, (), _reduce(_TO_WHOLE[op], values, _checked))
+        numbers = [value_of(literal, is_exact) for literal in literals]
+        return Node(Op.LITERAL, type, (), _reduce(_TO_WHOLE[op], numbers, _checked))
+    values = [literal.value for literal in literals]
     if op == Op.TO_REAL:
         return real(float(values[0]), Fraction(values[0]))
     try:
@@ -53,7 +58,19 @@ def fold(op: Op, type: Type, literals: Sequence[Node]) -> Node:
         exact = _reduce(_ON_FRACTIONS[op], [literal.exact for literal in literals], _if_short)
     except (TypeError, ZeroDivisionError):  # An operand has no fraction, or is 0 only as one.
         exact = None
-    return real(value, exact)
+    return real(float(exact) if is_exact and exact is not None else value, exact)
+
+
+def value_of(literal: Node, is_exact: bool) -> int | float | Fraction:
+    """The number that comparisons and roundings of a literal go by."""
+    if not is_exact or literal.type != Type.REAL:
+        return literal.value
+    if literal.exact is None:
+        raise UndecidedError(
+            f"There is no exact value: the constant {literal.value:.12g} is compared or rounded, "
+            "and is not known as a fraction. Look for log, or a fractional or a high power."
+        )
+    return literal.exact
 
 
 def _reduce(function: Callable[..., Any], values: Sequence[Any], each: Callable[..., Any]) -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from feint.model.arithmetic import Undefined, fold
 from feint.model.program import MAX_DEPTH, Node, Op, Type
@@ -14,6 +16,18 @@ FALSE, TRUE = 0, 1
 # in ((a+b)+c)+…; this way, it gains one level in so many terms.
 _SHORT_CHAIN = 64
 
+_IS_EXACT = ContextVar("is_exact", default=False)
+
+
+@contextmanager
+def folding(*, is_exact: bool) -> Iterator[None]:
+    """Whichever front end makes a Graph inside this block, it folds in fractions or in doubles."""
+    token = _IS_EXACT.set(is_exact)
+    try:
+        yield
+    finally:
+        _IS_EXACT.reset(token)
+
 
 class TooLarge(Exception):
     """An expression is past a limit."""
@@ -23,6 +37,7 @@ class Graph:
     """Each method returns the index of a node; equal expressions get the same one."""
 
     def __init__(self) -> None:
+        self.is_exact = _IS_EXACT.get()
         self.nodes: list[Node] = []
         self.undefined: dict[int, str] = {}
         """Constant nodes that have no value, with the cause. They may never be evaluated."""
@@ -117,7 +132,8 @@ class Graph:
             cause = next((self.undefined[o] for o in operands if o in self.undefined), None)
             if cause is None:
                 try:
-                    return self.leaf(fold(op, type, [nodes[each] for each in operands]))
+                    literals = [nodes[each] for each in operands]
+                    return self.leaf(fold(op, type, literals, self.is_exact))
                 except Undefined as error:
                     cause = str(error)
         depth = 1 + max(map(self._depths.__getitem__, operands))

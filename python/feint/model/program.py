@@ -148,3 +148,5 @@ class Program:
     """If there are any, line n stands for the n-th of these, such as "automata[0].edges[3]"."""
     automata: tuple[tuple[str, int], ...] = ()
     """Of a JANI model: each one's name and number of edges."""
+    is_exact: bool = False
+    """Reals are fractions in every expression. Otherwise they are doubles, as in PRISM."""

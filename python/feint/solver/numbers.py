@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,9 +61,9 @@ def complemented(probabilities: Values) -> Values:
 
 
 def as_fractions(fractions: Fractions) -> Numbers:
-    pairs = np.column_stack([fractions.numerator, fractions.denominator])
-    distinct, index = np.unique(pairs, axis=0, return_inverse=True)
-    return np.array([Fraction(*pair) for pair in distinct.tolist()], object)[index.ravel()]
+    return np.array(
+        np.frompyfunc(cache(Fraction), 2, 1)(fractions.numerator, fractions.denominator)
+    )
 
 
 def as_python(numbers: Numbers) -> Numbers:

@@ -21,8 +21,10 @@ class NeedsExactError(UndecidedError):
 
 @dataclass(frozen=True, eq=False)
 class Fractions:
-    numerator: NDArray[np.int64]
-    denominator: NDArray[np.int64]
+    """In 64-bit integers or, if any part is larger, in Python's."""
+
+    numerator: NDArray[np.int64 | np.object_]
+    denominator: NDArray[np.int64 | np.object_]
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ class Log:
         """The first limit that cut some of the work short."""
         self.states = self.queries = self.near_ties = 0
         self._listener = listener
+        self._by_topic: dict[str, str] = {}
         self._seconds = dict.fromkeys(("parse", "explore", "policy", "solve"), 0.0)
         self._phase = "parse"
         self._start, self._next_report = time.perf_counter(), 0.0
@@ -29,6 +30,10 @@ class Log:
         self.limit = self.limit or limit
         if sentence not in self.notes:
             self.notes.append(sentence)
+
+    def note_once(self, topic: str, sentence: str) -> None:
+        """Of the sentences on one topic, only the first is kept."""
+        self.note(self._by_topic.setdefault(topic, sentence))
 
     def note_unfinished(self, work: str, error: LimitError) -> None:
         self.note(f"{work} did not finish. {error}", error.reason)

@@ -1,4 +1,8 @@
-"""A second pass in fractions, for a verdict that hangs on the solver's error."""
+"""A second pass in fractions, for a verdict that hangs on the solver's error.
+
+Only the weights become fractions. Guards and updates stay in doubles, so that this pass settles
+the very model that the first one bounded. `--exact` may build another.
+"""
 
 from __future__ import annotations
 

@@ -51,8 +51,9 @@ def start(model: object, options: Options) -> tuple[Settings, Watch, Log]:
     return settings, watch, log
 
 
-def compile_query(model: Model, query: Query | PathLike, log: Log) -> Query:
-    """The one property that `query` stands for."""
+def compile_query(model: Model, query: Query | PathLike, log: Log, *, exact: bool = False) -> Query:
+    """The one property that `query` stands for. If `exact`, its program computes in fractions."""
+    model = model._in_arithmetic(exact)
     with log.phase("parse"):
         if isinstance(query, Query):
             return model.own(query)
@@ -95,6 +96,7 @@ def bind_policy(
         raise UsageError("An attack needs a policy to deceive.")
     if not isinstance(policy, Policy):
         raise UsageError(f"The policy must be a feint.Policy, not a {type(policy).__name__}.")
+    model = model._in_arithmetic(settings.exact)
     if model.program.is_dtmc:
         raise UsageError(
             f"{model.name} is a dtmc, which leaves a policy nothing to choose. "

@@ -105,9 +105,10 @@ class Compiler:
         node = self.graph.nodes[self.graph.to_real(value) if type == Type.REAL else value]
         if node.type == type:
             return node
-        if node.value % 1 or not arithmetic.INT_MIN <= node.value <= arithmetic.INT_MAX:
+        number = arithmetic.value_of(node, self.graph.is_exact)
+        if number % 1 or not arithmetic.INT_MIN <= number <= arithmetic.INT_MAX:
             raise Fault(term.at, f"{what} must be an int, but is {node.value:.12g}.")
-        return Node(Op.LITERAL, type, (), int(node.value))
+        return Node(Op.LITERAL, type, (), int(number))
 
     def apply(self, term: Term, operands: list[Any]) -> Any:
         if isinstance(term, Temporal) or term.type == "OPERATOR":

@@ -1,0 +1,127 @@
+#include "explore/pipeline.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "support/errors.hpp"
+
+namespace feint {
+namespace {
+
+constexpr size_t kMaxChunkStates = 4096;
+constexpr size_t kChunkBranches = size_t{1} << 16;
+constexpr size_t kMinBlockStates = 16;
+// A thread that spins takes its core from the network.
+constexpr std::chrono::microseconds kPatienceAlone{2000};
+constexpr std::chrono::microseconds kPatienceBesideNetwork{50};
+
+const Request& validated(const Dynamics& dynamics, const Request& request,
+                         const Controller* controller) {
+  const Program& program = dynamics.program;
+  require(1 <= request.threads && request.threads <= 1024, "threads must lie in 1..1024");
+  require(request.controlled.size() == (controller ? controller->actions() : 0),
+          "the controller must have one action for each controlled one");
+  require(!controller || (controller->variables() == program.variables.size() && !program.is_dtmc),
+          "the controller must be for this mdp");
+  for (const int32_t action : request.controlled) {
+    require(static_cast<size_t>(action) < program.actions, "no such action");
+  }
+  for (const NodeId atom : request.atoms) program.expect(atom, Type::kBool);
+  for (const uint32_t structure : request.rewards) {
+    require(structure < program.rewards.size(), "no such reward structure");
+  }
+  for (const auto& row : request.decided_by) {
+    require(row.size() == request.atoms.size(), "a deciding row needs a value for each atom");
+  }
+  const size_t words = dynamics.packing.words();
+  require(request.starts.size() % words == 0 && (!request.only || request.only->words() == words),
+          "given states must be packed for this program");
+  return request;
+}
+
+size_t branches_a_state(const Chunk& chunk) {
+  size_t branches = 0;
+  for (const Chunk::Block& block : chunk.blocks) branches += block.hashes.size();
+  return (branches + chunk.size - 1) / chunk.size;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Dynamics& dynamics, const Request& request, Controller* controller,
+                   Monitor& monitor)
+    : dynamics_(dynamics),
+      request_(validated(dynamics, request, controller)),
+      controller_(controller),
+      monitor_(monitor),
+      expanders_(request.threads),
+      pool_(request.threads, controller ? kPatienceBesideNetwork : kPatienceAlone) {}
+
+void Pipeline::drain(StateQueue& queue, bool as_frontier) {
+  Controller* controller = as_frontier ? nullptr : controller_;
+  Chunk* consulted = chunks_.data();
+  Chunk* expanded = consulted + 1;
+  Chunk* committed = consulted + 2;
+  for (Chunk& chunk : chunks_) {
+    chunk.size = 0;
+    chunk.is_frontier = as_frontier;
+  }
+  next_ = queue.committed();
+  while (true) {
+    const size_t waiting = queue.waiting(next_);
+    if (waiting == 0 && queue.committed() == next_) return;
+    monitor_.set_states(queue.store().size());
+    monitor_.poll();
+    // A network likes its batches large. Without one, half the queue is kept back when nothing
+    // else is under way, so that the next round has something to expand during the commit.
+    const bool split = !controller && committed->size == 0 && waiting > 4 * kMinBlockStates;
+    take(controller ? *consulted : *expanded, queue, split ? waiting / 2 : waiting);
+
+    std::function<void()> consult;
+    if (consulted->size > 0) {
+      consult = [&] { expander(0).consult(*consulted, *controller, monitor_); };
+    }
+    const size_t commits = committed->size > 0 ? 1 : 0;
+    const size_t blocks = expanded->size > 0 ? expanded->blocks.size() : 0;
+    const ThreadPool::Task task = [&](size_t index, size_t thread) {
+      if (index < commits) {
+        queue.commit(*committed);
+      } else {
+        expander(thread).expand(*expanded, expanded->blocks[index - commits]);
+      }
+    };
+    pool_.run(commits + blocks, task, consult);
+    if (commits > 0) branches_a_state_ = branches_a_state(*committed);
+    committed->size = 0;
+    committed = std::exchange(expanded, std::exchange(consulted, committed));
+  }
+}
+
+ScaledSum Pipeline::scaled_sum() const {
+  ScaledSum first;
+  for (const auto& each : expanders_) {
+    if (each) first = std::min(first, each->scaled_sum());
+  }
+  return first;
+}
+
+/// Moves up to `wanted` states from the queue into the chunk.
+void Pipeline::take(Chunk& chunk, const StateQueue& queue, size_t wanted) {
+  const size_t affordable = std::max<size_t>(1, kChunkBranches / branches_a_state_);
+  chunk.size = std::min({wanted, kMaxChunkStates, affordable});
+  if (chunk.size == 0) return;
+  chunk.within_horizon = std::clamp(queue.horizon_start(), next_, next_ + chunk.size) - next_;
+  chunk.keys.clear();
+  chunk.keys.append({queue.store().key(next_), chunk.size * queue.store().words()});
+  next_ += chunk.size;
+  const size_t most = request_.threads == 1 ? 1 : 8 * request_.threads;
+  chunk.divide(std::clamp<size_t>(chunk.size / kMinBlockStates, 1, most));
+}
+
+/// Made by the thread that uses it, so that its scratch space shares no cache line.
+Expander& Pipeline::expander(size_t thread) {
+  if (!expanders_[thread]) expanders_[thread] = std::make_unique<Expander>(dynamics_, request_);
+  return *expanders_[thread];
+}
+
+}  // namespace feint

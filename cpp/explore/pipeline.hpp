@@ -1,0 +1,62 @@
+// Expands a queue of states on several threads, for the explorer and the safety search.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "explore/expander.hpp"
+#include "support/key_store.hpp"
+#include "support/thread_pool.hpp"
+
+namespace feint {
+
+/// Numbered states, of which the first committed() have been expanded.
+class StateQueue {
+ public:
+  virtual ~StateQueue() = default;
+
+  virtual const KeyStore& store() const = 0;
+  virtual size_t committed() const = 0;
+  /// How many states from `next` on may be expanded now. It may add some first.
+  virtual size_t waiting(size_t next) { return store().size() - next; }
+  /// The first state at the horizon, once that is known.
+  virtual size_t horizon_start() const { return SIZE_MAX; }
+  /// Takes in the next states, expanded. It may throw StopRequest between two of them.
+  virtual void commit(const Chunk& chunk) = 0;
+};
+
+/// States pass in chunks through three stages, which run at the same time on successive chunks
+/// whenever the queue is long enough:
+///
+///     round 7:   consult chunk 5   |   expand chunk 4   |   commit chunk 3
+///                calling thread        all threads          one thread
+///
+/// Only the commit touches the queue, in order, and the chunks do not depend on the number of
+/// threads. So neither does the result.
+class Pipeline {
+ public:
+  /// Throws std::invalid_argument unless the request and the controller (null: no policy) fit.
+  Pipeline(const Dynamics& dynamics, const Request& request, Controller* controller,
+           Monitor& monitor);
+
+  /// Works until no state is waiting. With `as_frontier`, their successors are left unknown.
+  void drain(StateQueue& queue, bool as_frontier = false);
+  ScaledSum scaled_sum() const;
+
+ private:
+  void take(Chunk& chunk, const StateQueue& queue, size_t wanted);
+  Expander& expander(size_t thread);
+
+  const Dynamics& dynamics_;
+  const Request& request_;
+  Controller* controller_;
+  Monitor& monitor_;
+  std::vector<std::unique_ptr<Expander>> expanders_;
+  std::array<Chunk, 3> chunks_;
+  size_t next_ = 0;               // the first state that no chunk has taken
+  size_t branches_a_state_ = 64;  // in the latest chunk, rounded up
+  ThreadPool pool_;
+};
+
+}  // namespace feint

@@ -1,0 +1,224 @@
+#include "explore/safety_search.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "explore/pipeline.hpp"
+#include "explore/visited_set.hpp"
+#include "program/initial_states.hpp"
+#include "support/errors.hpp"
+
+namespace feint {
+namespace {
+
+constexpr size_t kStartsAtOnce = 4096;
+constexpr size_t kSearchTurn = size_t{1} << 21;  // in states
+constexpr size_t kWalkTurn = size_t{1} << 18;
+constexpr size_t kMostWalkers = 1024;
+constexpr size_t kMaxFruitlessDraws = 256;
+
+struct Problem {
+  const Dynamics& dynamics;
+  const Request& request;
+  const SafetyTask& task;
+  Monitor& monitor;
+};
+
+/// Notes the violations among the states that are committed. Subclasses pick starts and successors.
+class Search : public StateQueue {
+ public:
+  explicit Search(const Problem& problem)
+      : problem_(problem),
+        starts_(problem.dynamics.program, problem.monitor),
+        visited_(problem.dynamics.packing.words()) {}
+
+  const KeyStore& store() const override { return visited_.store(); }
+  size_t committed() const override { return committed_; }
+  bool is_violated() const { return !violations_.empty(); }
+  std::vector<uint64_t> run() const {
+    if (visited_.size() == 0) return {};
+    return visited_.run_to(is_violated() ? violations_[0] : 0);
+  }
+
+  void commit(const Chunk& chunk) override {
+    for (const Chunk::Block& block : chunk.blocks) {
+      for (size_t index = 0, begin = 0; index < block.kind.size(); ++index, ++committed_) {
+        const size_t end = block.choices.branch_end[block.choice_end[index] - 1];
+        if (block.kind[index] == StateKind::kExpanded) {
+          add_successors(block, begin, end);
+        } else if (is_violation(block, index) && (problem_.task.counts_starts || !is_violated())) {
+          violations_.push_back(static_cast<uint32_t>(committed_));
+        }
+        begin = end;
+      }
+    }
+  }
+
+ protected:
+  /// Visits those of the block's branches begin..end-1 that the search follows.
+  virtual void add_successors(const Chunk::Block& block, size_t begin, size_t end) = 0;
+
+  uint32_t add_successor(const Chunk::Block& block, size_t branch) {
+    const uint64_t* key = &block.choices.outcomes.keys[branch * store().words()];
+    return visited_.add(key, block.hashes[branch], committed_);
+  }
+
+  /// Starts wait in a batch, so that their slots can be fetched ahead.
+  void queue_start(const int64_t* values) {
+    uint64_t* key = start_keys_.extend(store().words());
+    problem_.dynamics.packing.pack(values, key);
+    start_hashes_.push_back(store().hash(key));
+    store().prefetch(start_hashes_.back());
+  }
+  void add_queued_starts() {
+    for (size_t index = 0; index < start_hashes_.size(); ++index) {
+      visited_.add_start(&start_keys_[index * store().words()], start_hashes_[index]);
+    }
+    start_keys_.clear();
+    start_hashes_.clear();
+  }
+
+  const Problem& problem_;
+  InitialStates starts_;
+  VisitedSet visited_;
+  std::vector<uint32_t> violations_;
+
+ private:
+  bool is_violation(const Chunk::Block& block, size_t index) const {
+    const uint8_t* atoms = block.atoms.data() + index * problem_.request.atoms.size();
+    return std::ranges::any_of(problem_.task.violated_by, [&](const std::vector<uint8_t>& row) {
+      return std::equal(row.begin(), row.end(), atoms);
+    });
+  }
+
+  size_t committed_ = 0;
+  Buffer<uint64_t> start_keys_;
+  Buffer<uint64_t> start_hashes_;
+};
+
+class BreadthFirst : public Search {
+ public:
+  using Search::Search;
+
+  void pause_at(size_t state) { pause_at_ = state; }
+  bool is_complete() const { return !has_more_starts_ && committed() == visited_.size(); }
+
+  size_t waiting(size_t next) override {
+    const SafetyTask& task = problem_.task;
+    const bool is_settled = is_violated() && !task.counts_starts && next >= task.least_states;
+    if (is_settled || next >= pause_at_) return 0;
+    while (has_more_starts_ && visited_.size() < next + kStartsAtOnce) add_starts();
+    if (next < visited_.size() && visited_.size() > problem_.request.max_states)
+      throw StopRequest();
+    return visited_.size() - next;
+  }
+
+  SafetyResult result() {
+    SafetyResult result{.is_complete = is_complete(),
+                        .is_violated = is_violated(),
+                        .states = visited_.size(),
+                        .starts = visited_.starts(),
+                        .run = run(),
+                        .scaled_sum = {}};
+    if (problem_.task.counts_starts) {
+      result.violating_starts = edges_.starts_reaching(std::move(violations_), visited_);
+    }
+    return result;
+  }
+
+ private:
+  void add_starts() {
+    for (int count = 0; count < 64 && has_more_starts_; ++count) {
+      const int64_t* values = starts_.next();
+      has_more_starts_ = values != nullptr;
+      if (has_more_starts_) queue_start(values);
+    }
+    add_queued_starts();
+  }
+
+  void add_successors(const Chunk::Block& block, size_t begin, size_t end) override {
+    constexpr size_t kLookAhead = 12;
+    for (size_t branch = begin; branch < end; ++branch) {
+      if (branch + kLookAhead < block.hashes.size()) {
+        store().prefetch(block.hashes[branch + kLookAhead]);
+      }
+      const uint32_t target = add_successor(block, branch);
+      if (problem_.task.counts_starts) edges_.add(committed(), target);
+    }
+  }
+
+  BackwardEdges edges_;
+  size_t pause_at_ = SIZE_MAX;
+  bool has_more_starts_ = true;
+};
+
+/// Each walk goes to a random successor that no walk has seen. One that ends makes room for a new.
+class RandomWalks : public Search {
+ public:
+  RandomWalks(const Problem& problem, size_t walkers, Random& random)
+      : Search(problem), walkers_(walkers), random_(random) {}
+
+  size_t waiting(size_t next) override {
+    if (is_violated() || next >= std::min<uint64_t>(kWalkTurn, problem_.request.max_states))
+      return 0;
+    while (visited_.size() < committed() + walkers_ && fruitless_draws_ < kMaxFruitlessDraws) {
+      const size_t before = visited_.size();
+      if (const int64_t* values = starts_.draw(random_)) queue_start(values);
+      add_queued_starts();
+      fruitless_draws_ = visited_.size() > before ? 0 : fruitless_draws_ + 1;
+    }
+    return visited_.size() - next;
+  }
+
+ private:
+  void add_successors(const Chunk::Block& block, size_t begin, size_t end) override {
+    const size_t count = end - begin;
+    const size_t first = random_.below(count);
+    const size_t before = visited_.size();
+    for (size_t step = 0; step < count && visited_.size() == before; ++step) {
+      add_successor(block, begin + (first + step) % count);
+    }
+  }
+
+  size_t walkers_;
+  Random& random_;
+  size_t fruitless_draws_ = 0;
+};
+
+}  // namespace
+
+SafetyResult search_violation(const Dynamics& dynamics, const Request& request,
+                              const SafetyTask& task, Controller* controller, Monitor& monitor) {
+  for (const auto& row : task.violated_by) {
+    require(std::ranges::count(request.decided_by, row) > 0, "a violation must decide the run");
+  }
+  Pipeline pipeline(dynamics, request, controller, monitor);
+  const Problem problem{dynamics, request, task, monitor};
+  std::optional<BreadthFirst> search;
+  std::vector<uint64_t> walked;
+  Random random;
+  try {
+    search.emplace(problem);
+    for (size_t turn = 0; walked.empty(); ++turn) {
+      if (!task.counts_starts) search->pause_at(task.least_states + turn * kSearchTurn);
+      pipeline.drain(*search);
+      if (search->is_complete() || search->is_violated()) break;
+      // Fewer walks go deeper.
+      RandomWalks walks(problem, kMostWalkers >> (turn % 3 * 2), random);
+      pipeline.drain(walks);
+      if (walks.is_violated()) walked = walks.run();
+    }
+  } catch (const StopRequest&) {
+    if (!search) return {};
+  }
+  SafetyResult result = search->result();
+  if (!walked.empty()) {
+    result.is_violated = true;
+    result.run = std::move(walked);
+  }
+  result.scaled_sum = pipeline.scaled_sum();
+  return result;
+}
+
+}  // namespace feint

@@ -1,0 +1,53 @@
+#include "explore/safety_search.hpp"
+
+#include <doctest/doctest.h>
+
+#include "program/sketch.test.hpp"
+
+namespace feint {
+namespace {
+
+/// x counts up to `last`, y stays, and the starts are x=0 with any y. It is a violation to reach
+/// the end with y at least `unsafe_from`.
+SafetyResult searched(int64_t last, int64_t most_y, int64_t unsafe_from, SafetyTask task) {
+  Sketch sketch = ledge(last);
+  sketch.program.commands.pop_back();
+  const NodeId y = sketch.variable("y", 0, most_y);
+  sketch.program.initial_condition = sketch.test(Op::kEq, {0, sketch.integer(0)});
+  Request request;
+  request.atoms = {sketch.test(Op::kAnd, {sketch.test(Op::kEq, {0, sketch.integer(last)}),
+                                          sketch.test(Op::kLe, {sketch.integer(unsafe_from), y})})};
+  request.decided_by = task.violated_by = {{1}};
+  request.threads = 3;
+  Monitor monitor;
+  return search_violation(Dynamics(sketch.program), request, task, nullptr, monitor);
+}
+
+}  // namespace
+
+TEST_CASE("the search counts the violating starts, and finds its way back to the first") {
+  SafetyTask task;
+  task.counts_starts = true;
+  const SafetyResult found = searched(3, 4999, 4900, task);
+  CHECK(found.is_complete);
+  CHECK(found.states == 20000);
+  CHECK(found.starts == 5000);
+  CHECK(found.violating_starts == 100);
+  CHECK(found.run == std::vector<uint64_t>{4900 * 4, 4900 * 4 + 1, 4900 * 4 + 2, 4900 * 4 + 3});
+}
+
+TEST_CASE("random starts find a violation that the listing would never get to") {
+  const SafetyResult found = searched(3, int64_t{1} << 60, int64_t{1} << 59, {});
+  CHECK_FALSE(found.is_complete);
+  REQUIRE(found.run.size() == 4);
+  CHECK(found.run[0] >> 2 >= uint64_t{1} << 59);
+}
+
+TEST_CASE("a safe model is searched to its end") {
+  const SafetyResult found = searched(3, 99, 100, {});
+  CHECK(found.is_complete);
+  CHECK(found.states == 400);
+  CHECK_FALSE(found.is_violated);
+}
+
+}  // namespace feint

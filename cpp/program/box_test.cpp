@@ -1,0 +1,86 @@
+#include "program/box_test.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+namespace feint {
+namespace {
+
+constexpr Range kAny{std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max()};
+
+/// Values past 64 bits are errors, not solutions, so cutting them off loses nothing.
+Range hull(std::initializer_list<Wide> corners) {
+  const auto cut = [](Wide value) {
+    return static_cast<int64_t>(std::clamp<Wide>(value, kAny.low, kAny.high));
+  };
+  return {cut(std::min(corners)), cut(std::max(corners))};
+}
+
+Range truth(bool surely, bool possibly) { return {surely ? 1 : 0, possibly ? 1 : 0}; }
+
+Range combine(Op op, Range a, Range b) {
+  const bool are_equal = a.low == b.high && a.high == b.low;
+  const bool overlap = a.low <= b.high && b.low <= a.high;
+  switch (op) {
+    case Op::kAnd:
+    case Op::kMin:
+      return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Op::kOr:
+    case Op::kMax:
+      return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Op::kEq:
+      return truth(are_equal, overlap);
+    case Op::kNe:
+      return truth(!overlap, !are_equal);
+    case Op::kLt:
+      return truth(a.high < b.low, a.low < b.high);
+    case Op::kLe:
+      return truth(a.high <= b.low, a.low <= b.high);
+    case Op::kAdd:
+      return hull({Wide{a.low} + b.low, Wide{a.high} + b.high});
+    case Op::kMul:
+      return hull(
+          {Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high});
+    default:
+      return kAny;
+  }
+}
+
+Range bound(const Node& node, std::span<const Range> box, std::span<const Range> bounds) {
+  if (node.type == Type::kReal) return kAny;
+  if (node.op == Op::kLiteral) return {node.integer, node.integer};
+  if (node.op == Op::kVariable) return box[node.integer];
+  if (node.operands.empty() || node.op == Op::kCases) {
+    return node.type == Type::kBool ? truth(false, true) : kAny;
+  }
+  Range result = bounds[node.operands[0]];
+  if (node.op == Op::kNot) return truth(result.high == 0, result.low == 0);
+  if (node.op == Op::kNeg) return hull({-Wide{result.low}, -Wide{result.high}});
+  for (size_t index = 1; index < node.operands.size(); ++index) {
+    result = combine(node.op, result, bounds[node.operands[index]]);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<NodeId> nodes_under(const Program& program, NodeId root) {
+  std::set<NodeId> found{root};
+  // Operands are earlier nodes, so a walk from the end meets each one that it adds.
+  for (auto id = found.end(); id != found.begin();) {
+    const std::vector<NodeId>& operands = program.nodes[*--id].operands;
+    found.insert(operands.begin(), operands.end());
+  }
+  return {found.begin(), found.end()};
+}
+
+BoxTest::BoxTest(const Program& program, NodeId root)
+    : nodes_(program.nodes), order_(nodes_under(program, root)) {}
+
+bool BoxTest::may_hold(std::span<const Range> box, std::span<Range> bounds) const {
+  for (const NodeId id : order_) bounds[id] = bound(nodes_[id], box, bounds);
+  return bounds[root()].high != 0;
+}
+
+}  // namespace feint

@@ -1,0 +1,29 @@
+// Interval arithmetic on a condition, over boxes of states.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "program/program.hpp"
+
+namespace feint {
+
+/// The nodes that `root` is computed from, itself included, ascending.
+std::vector<NodeId> nodes_under(const Program& program, NodeId root);
+
+/// Bounds one boolean node over boxes, which give each variable a range.
+class BoxTest {
+ public:
+  BoxTest(const Program& program, NodeId root);
+
+  NodeId root() const { return order_.back(); }
+  size_t cost() const { return order_.size(); }
+  /// If not, the node is false in every state of the box. `bounds` is room for one a node.
+  bool may_hold(std::span<const Range> box, std::span<Range> bounds) const;
+
+ private:
+  const std::vector<Node>& nodes_;
+  std::vector<NodeId> order_;
+};
+
+}  // namespace feint
