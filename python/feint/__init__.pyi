@@ -16,6 +16,7 @@ from .analysis.results import FeatureImpact as FeatureImpact
 from .analysis.results import Result as Result
 from .analysis.results import Run as Run
 from .analysis.results import SampledDrop as SampledDrop
+from .analysis.results import Starts as Starts
 from .analysis.results import Step as Step
 from .analysis.results import Values as Values
 from .analysis.verify import verify as verify

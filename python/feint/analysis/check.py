@@ -9,8 +9,10 @@ import numpy as np
 
 from feint.analysis.engine.attackers import FixedAttacker
 from feint.analysis.engine.exact_pass import decide_exactly
+from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.engine.solving import BOTH, Solved, solve_explored, solve_under
+from feint.analysis.engine.starts import report_starts
 from feint.analysis.engine.summary import summarise
 from feint.analysis.engine.verdict import judge
 from feint.analysis.options import Options
@@ -75,8 +77,11 @@ def check(
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     explorer = Explorer(query.program, bound, settings, watch, log)
     if attack is None:
-        outcome = decide_exactly(explorer, query, judge(query, solve_under(explorer, query)))
-        return Result("check", **summarise(explorer, query, outcome))
+        outcome = decide_safety(explorer, query)
+        if outcome is None:
+            outcome = decide_exactly(explorer, query, judge(query, solve_under(explorer, query)))
+        starts = report_starts(explorer, query, outcome)
+        return Result("check", **starts, **summarise(explorer, query, outcome))
 
     allowed = Perturbations(explorer.policy, attack.threat)
     if isinstance(attack, FGSM):
@@ -88,7 +93,7 @@ def check(
     count = (
         _expected_attacks(explorer, query, attacker.views) if isinstance(attack, Timed) else None
     )
-    fields = summarise(explorer, query, outcome)
+    fields = report_starts(explorer, query, outcome, attacker) | summarise(explorer, query, outcome)
     fields["complete"] &= not (count and count.bounds)
     return Result("check", threat=allowed.threat, expected_attacks=count, **fields)
 

@@ -34,3 +34,5 @@ class Options(TypedDict, total=False):
     """Called on the caller's thread, at most 40 times a second."""
     cache: Cache | None
     """Shares the network's answers among calls."""
+    count_starts: bool
+    """For `check` and `verify`: count the initial states, and those that break the threshold."""

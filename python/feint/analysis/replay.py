@@ -9,6 +9,7 @@ from typing import Unpack
 
 import numpy as np
 
+from feint.analysis.engine.safety import beyond_run
 from feint.analysis.engine.setup import bind_policy, refuse_unverifiable, start
 from feint.analysis.engine.solving import BOTH, Solved, unknown
 from feint.analysis.engine.summary import logged
@@ -17,6 +18,8 @@ from feint.analysis.results import Result
 from feint.explore.batch import Batch, Ints, row_keys
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explored, Explorer
+from feint.explore.safety import is_safety, is_violated_in
+from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.policy import Policy
@@ -79,9 +82,10 @@ def replay(
 
     explorer = Explorer(query.program, bound, settings, watch, log)
     table = _ViewTable(explorer, attack)
-    explored = explorer.explore(
-        explorer.scope(query.objective), Views(table.views, table.most_views)
-    )
+    run = _checked_run(explorer, query, attack) if attack.run else None
+    scope = (scope_of if attack.run else explorer.scope)(query.objective)
+    views = Views(table.views, table.most_views)
+    explored = explorer.explore(scope, views, along=run)
     try:
         with log.phase("solve"):
             rules = table.rules(explored)
@@ -96,8 +100,18 @@ def replay(
     if solutions[attack.direction].complete:
         value = solved.by_budget(attack.direction)[-1]
         confirmed = math.isclose(value, attack.value, rel_tol=_AGREEMENT, abs_tol=_AGREEMENT)
+        # However unlikely the run, it must be there.
+        confirmed &= not attack.run or is_violated_in(explored, query)
         if not confirmed:
             log.note(f"The attack states {attack.value:.7g}, but it reaches {value:.7g}.")
+    is_solved = solved.complete
+    if attack.run:
+        log.note("The attack is one violating run, so it proves a bound on the probability.")
+        solutions = dict.fromkeys(BOTH, unknown(query.objective, (1, 1)))
+        solutions[attack.direction] = beyond_run(
+            solved.solutions[attack.direction], attack.direction
+        )
+        solved = Solved(explored, solutions)
     return Result(
         "replay",
         query.text,
@@ -106,7 +120,7 @@ def replay(
         direction=attack.direction,
         budget=attack.budget,
         confirmed=confirmed,
-        complete=solved.complete and bool(confirmed or differences),
+        complete=is_solved and bool(confirmed or differences),
         **logged(explorer),
     )
 
@@ -230,3 +244,21 @@ def _checked_rules(explorer: Explorer, attack: Attack) -> tuple[Ints, Ints]:
             f"outside its threat {attack.threat.to_json()}."
         )
     return states, offsets
+
+
+def _checked_run(explorer: Explorer, query: Query, attack: Attack) -> Ints:
+    """The states of the attack's run, in the model's order of variables."""
+    variables = explorer.program.variables
+    states = np.array(attack.run, np.int64)[:, [attack.variables.index(v.name) for v in variables]]
+    low, high = np.array([(variable.low, variable.high) for variable in variables]).T
+    if (
+        not is_safety(query)
+        or attack.direction not in query.directions
+        or attack.budget is not None
+    ):
+        raise FileError("The attack is damaged: it has a run, which refutes no such property.")
+    if not ((low <= states) & (states <= high)).all():
+        raise FileError("The run of the attack leaves the ranges of the model's variables.")
+    if not explorer.dynamics.is_initial(states[0]):
+        raise FileError(f"The run of the attack starts in {attack.run[0]}, which is not initial.")
+    return states

@@ -109,6 +109,21 @@ class Run:
     is_cut: bool = False
     """Whether the run goes on beyond the steps that are listed."""
 
+    def to_json(self) -> dict[str, Any]:
+        return _plain(vars(self) | {"steps": [_plain(vars(step)) for step in self.steps]})
+
+
+@dataclass(frozen=True)
+class Starts:
+    """The initial states, as `count_starts` counts them."""
+
+    total: int
+    violating: int | None
+    """Those that break the threshold; None if there is none, or some are undecided."""
+
+    def to_json(self) -> dict[str, Any]:
+        return _plain(vars(self))
+
 
 class Evidence(Protocol):
     def ask(self, question: str, *arguments: object) -> Any: ...
@@ -170,6 +185,11 @@ class Result:
     """Under the keys parse, explore, policy, solve and total."""
     limit: Reason | None = None
     """Which limit that was, if `limit_reached`."""
+    starts: Starts | None = None
+    start: dict[str, int | bool] | None = None
+    """An initial state that breaks the threshold, if the model has an initial condition."""
+    counterexample: Run | None = None
+    """A run from `start` to a state that the property forbids."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:

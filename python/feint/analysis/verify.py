@@ -10,8 +10,10 @@ from feint.analysis.engine.attackers import OptimalAttacker
 from feint.analysis.engine.evidence import Evidence
 from feint.analysis.engine.exact_pass import decide_exactly
 from feint.analysis.engine.optimal_attack import OptimalAttack
+from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unverifiable, start
 from feint.analysis.engine.solving import solve_under
+from feint.analysis.engine.starts import report_starts
 from feint.analysis.engine.summary import summarise
 from feint.analysis.engine.verdict import parse_alpha
 from feint.analysis.options import Options
@@ -79,9 +81,11 @@ def verify(
     attacker = OptimalAttacker(Perturbations(bound, threat), settings, budget)
     explorer = Explorer(query.program, bound, settings, watch, log)
 
-    clean = solve_under(explorer, query)
-    outcome = attacker.judge(explorer, query, clean, tolerated)
-    outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
+    outcome = decide_safety(explorer, query, attacker) if tolerated is None else None
+    if outcome is None:
+        clean = solve_under(explorer, query)
+        outcome = attacker.judge(explorer, query, clean, tolerated)
+        outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
 
     found = OptimalAttack(model, explorer, query, attacker, outcome)
     if cache := options.get("cache"):
@@ -101,5 +105,6 @@ def verify(
             d: attacked.bounds(d) for d in curves if not attacked.solutions[d].complete
         },
         _evidence=Evidence(found, again),
+        **report_starts(explorer, query, outcome, attacker),
         **summarise(explorer, query, outcome),
     )

@@ -26,6 +26,7 @@ from feint.support.errors import UsageError
 )
 @options.threat_options
 @reporting.report_option
+@options.starts_option
 @options.precision_options
 @options.policy_options
 @options.model_options

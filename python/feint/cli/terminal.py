@@ -13,6 +13,7 @@ from rich.text import Text
 
 from feint.analysis.results import Result
 from feint.cli.job import print_text
+from feint.report.runs import short_table
 from feint.report.tables import Table, tables
 from feint.report.verdicts import caveats, conclusions, threat_line
 
@@ -27,6 +28,8 @@ def print_result(result: Result) -> None:
         parts.append(literal(threat))
     for table in tables(result):
         parts += [Text(), table]
+    if result.counterexample and result.analysis == "check":  # `verify` prints its own run.
+        parts += [Text(), short_table(result.counterexample)]
     closing = [
         *note_lines(caveats(result)),
         *(

@@ -25,6 +25,7 @@ from feint.support.files import check_output
 )
 @click.option("--save-attack", metavar="FILE", help="Write the optimal attack, for `replay`.")
 @reporting.report_options
+@options.starts_option
 @options.precision_options
 @options.policy_options
 @options.model_options

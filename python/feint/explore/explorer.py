@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
@@ -42,6 +42,8 @@ class Explored:
     first_view: Ints | None = None
     """For a stochastic policy, by state: its first row in `mixtures`."""
     mixtures: Mixtures | None = None
+    run: Ints | None = None
+    """If this is only a violating run and what branches off it: the valuations of that run."""
 
     @property
     def has_ties(self) -> bool:
@@ -95,7 +97,7 @@ class Explorer:
     ) -> Explored:
         """With no `controller`, the policy sees the truth. A limit leaves a frontier.
 
-        `along` is the valuations of a run: only its states are expanded, from its first.
+        `along` is the valuations of a run: it starts there, and all other states are sinks.
         """
         exact = with_fractions or self.settings.exact
         if exact and self.bound_policy and self.policy.matched.stochastic:
@@ -127,8 +129,11 @@ class Explorer:
             choices = Choices.of(built, self.program, self.controlled)
             if mixtures := views.mixtures() if views else None:
                 choices = choices.mixed(mixtures, self.watch)
+            sparse = sparse_model(self.program, scope, built, choices, exact)
+            if along is not None and not built.was_cut_short:
+                sparse = replace(sparse, frontier=np.zeros(states, bool))
             return Explored(
-                sparse_model(self.program, scope, built, choices, exact),
+                sparse,
                 built.keys.reshape(states, -1),
                 choices.label,
                 choices.access,
@@ -152,9 +157,9 @@ class Explorer:
                 f"{total:.12g}. They, and any others that are as close, were scaled to one.",
             )
 
-    def poll(self) -> Poll:
+    def poll(self, time_share: float = _TIME_SHARE, memory_share: float = _MEMORY_SHARE) -> Poll:
         """Ends one exploration while there is still time and memory to solve what it has built."""
-        watch, log = self.watch.part(_TIME_SHARE, _MEMORY_SHARE), self.log
+        watch, log = self.watch.part(time_share, memory_share), self.log
 
         def must_stop(states: int) -> bool:
             log.count_states(states)

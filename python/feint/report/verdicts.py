@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from feint.analysis.results import Result
 from feint.report.numbers import amount, counted, number
+from feint.report.runs import assignments
 from feint.threats.threat import ALL, Threat
 
 Tone = Literal["good", "bad", "open", "plain"]
@@ -19,7 +20,12 @@ class Conclusion(NamedTuple):
 
 
 def conclusions(result: Result) -> list[Conclusion]:
-    found = (_radius(result) or _verdict(result), _best(result), _confirmation(result))
+    found = (
+        _radius(result) or _verdict(result),
+        _starts(result),
+        _best(result),
+        _confirmation(result),
+    )
     return [conclusion for conclusion in found if conclusion]
 
 
@@ -95,6 +101,17 @@ def _violation(result: Result) -> str:
         return "the bound is not met"
     when = "even with no attack" if result.impact == 0 else "under the worst attack"
     return f"the bound is not met {when}"
+
+
+def _starts(result: Result) -> Conclusion | None:
+    parts = []
+    if (starts := result.starts) and starts.violating is None:
+        parts.append(f"{starts.total:,} in all")
+    elif starts:
+        parts.append(f"{starts.violating:,} of {starts.total:,} break the bound")
+    if result.start is not None:
+        parts.append(f"it is broken from {' '.join(assignments(result.start).values())}")
+    return Conclusion("starts", "; ".join(parts), "plain") if parts else None
 
 
 def _radius(result: Result) -> Conclusion | None:

@@ -14,6 +14,7 @@ class Settings:
     tie_tolerance: float = 0.0
     given_threads: int | None = None
     shortcuts: frozenset[str] = frozenset(SHORTCUTS)
+    counts_starts: bool = False
 
     @property
     def threads(self) -> int:

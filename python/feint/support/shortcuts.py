@@ -7,5 +7,6 @@ SHORTCUTS = {
     "score-cache": "ask the network once for each view",
     "guard-index": "look guards up in tables, and precompute constant updates",
     "core-solver": "solve step-bounded properties in the core rather than in Storm",
+    "safety-search": "decide P<=0 and P>=1 from the visited states, up to the first violation",
 }
 OFF_WHEN_EXHAUSTIVE = ("early-stop", "view-skipping", "bracketing")

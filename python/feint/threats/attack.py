@@ -55,6 +55,8 @@ class Attack:
     budget: int | None
     variables: tuple[str, ...]
     rules: tuple[Rule, ...] = field(repr=False)
+    run: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
+    """If the attack is one violating run: its states. `value` then counts no run that leaves it."""
 
     def start(self) -> Episode:
         return Episode(self)

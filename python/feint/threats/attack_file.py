@@ -21,6 +21,7 @@ VERSION = 1
 _LAST_STEP = 2**62
 _Step = Annotated[int, Meta(ge=0, le=_LAST_STEP)]
 _Memory = Annotated[int, Meta(ge=0, lt=2**31)]
+_State = tuple[Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)], ...]
 
 T = TypeVar("T")
 
@@ -53,10 +54,11 @@ class _Head(Struct):
     variables: tuple[str, ...]
     rules: list[Any]
     budget: _Memory | None = None
+    run: tuple[_State, ...] = ()
 
 
 class _Rule(Struct, forbid_unknown_fields=True):
-    state: tuple[Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)], ...]
+    state: _State
     offset: dict[str, Annotated[int, Meta(ge=-MAX_EPSILON, le=MAX_EPSILON)]]
     action: str | None = None
     steps: tuple[_Step, _Step] | None = None
@@ -78,6 +80,7 @@ def write(attack: Attack, path: PathLike) -> None:
         "threat": attack.threat.to_json(),
         "budget": attack.budget,
         "variables": attack.variables,
+        **({"run": attack.run} if attack.run else {}),
     }
     # One line for each field and each rule, so that the file can be read and compared.
     fields = "".join(f' "{key}": {json.dumps(value)},\n' for key, value in head.items())
@@ -139,7 +142,10 @@ def _attack(document: dict[str, Any]) -> Attack:
         head.budget,
         head.variables,
         tuple(_rule(rule, f"in rule {n}", head) for n, rule in enumerate(head.rules, 1)),
+        head.run,
     )
+    if any(len(state) != len(head.variables) for state in head.run):
+        raise UsageError(f'each state of "run" must have {len(head.variables)} values.')
     for rules in attack._by_situation.values():
         spans = sorted(rule.steps or (0, _LAST_STEP) for rule in rules)
         if any(later[0] <= earlier[1] for earlier, later in itertools.pairwise(spans)):

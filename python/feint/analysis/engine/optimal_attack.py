@@ -10,6 +10,7 @@ import numpy as np
 from feint import _core
 from feint.analysis.engine.attackers import OptimalAttacker
 from feint.analysis.engine.solving import Solved
+from feint.analysis.engine.starts import violating_start
 from feint.analysis.engine.verdict import Outcome
 from feint.analysis.results import Run, Step
 from feint.explore.batch import Ints
@@ -46,6 +47,7 @@ class OptimalAttack:
         self._usual_direction = outcome.impact.direction
         self._strategies: dict[Direction, Rules] = {}
         self.is_open = not outcome.complete or explorer.log.limit is not None
+        self.is_open |= bool(self._attacked.searched)  # One run is cheap to keep.
         self.is_cut_short = bool(explorer.log.limit and self._explored.sparse.frontier.any())
         self.values = (
             outcome.clean.values(query.directions),
@@ -92,6 +94,7 @@ class OptimalAttack:
             self._attacker.budget,
             tuple(variable.name for variable in model.program.variables),
             tuple(rules),
+            tuple(map(tuple, [] if self._explored.run is None else self._explored.run.tolist())),
         )
 
     def run(self, direction: str | None) -> Run:
@@ -158,6 +161,8 @@ class OptimalAttack:
         return solved.by_budget(way)[-1]
 
     def _worst_initial_state(self, way: Direction) -> int:
+        if (start := violating_start(self._query, self._attacked)) is not None:
+            return start
         after = self._attacked.solutions[way].value[-1]
         before = self._clean.solutions[way].value[-1]
         with np.errstate(invalid="ignore"):

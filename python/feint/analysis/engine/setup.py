@@ -40,6 +40,7 @@ def start(model: object, options: Options) -> tuple[Settings, Watch, Log]:
         non_negative(options.get("tie_tolerance") or 0, "The tie tolerance"),
         None if threads is None else whole_number(threads, "The number of threads", 1, 1024),
         frozenset(SHORTCUTS.keys() - off),
+        counts_starts=bool(options.get("count_starts")),
     )
     log = Log(options.get("progress"))
     watch = Watch(

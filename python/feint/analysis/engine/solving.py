@@ -26,10 +26,12 @@ class Solved:
     solutions: dict[Direction, Solution]
     is_unattacked: bool = False
     """The attacker changes no action, so the values are the clean ones by construction."""
+    searched: int = 0
+    """If the values come from a safety search: the number of states that it saw."""
 
     @property
     def states(self) -> int:
-        return self.explored.sparse.states
+        return self.searched or self.explored.sparse.states
 
     @property
     def complete(self) -> bool:

@@ -66,7 +66,7 @@ def note_open_choices(clean: Solved, log: Log) -> None:
         )
         return
     sparse = clean.explored.sparse
-    if len(sparse.decision) == sparse.states:
+    if clean.searched or len(sparse.decision) == sparse.states:
         return
     values = [solution.value for solution in clean.solutions.values()]
     if len(values) == 1 or not np.allclose(values[0], values[1], rtol=1e-6, atol=1e-6):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.analysis.engine.solving import Solved
-from feint.analysis.results import Effect, Verdict
+from feint.analysis.results import Effect, Starts, Verdict
 from feint.model.query import Direction, Query, ReachReward
 from feint.solver.problem import Solution
 from feint.support.errors import UsageError
@@ -23,7 +23,7 @@ STALLING = (
     "Such a run counts as infinite reward, so the least value overlooks it and proves nothing. "
     "Ask about the reward within k steps instead, with C<=k."
 )
-_RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OPPOSITE: dict[Direction, Direction] = {"min": "max", "max": "min"}
 
 
@@ -44,10 +44,13 @@ class Outcome:
     verdict: Verdict | None = None
     may_stall: bool = False
     """The verdict is withheld, as the attack may keep the policy from the target of R [ F ]."""
+    starts: Starts | None = None
+    """If a safety search has counted them."""
 
     @property
     def complete(self) -> bool:
-        return self.clean.complete and (self.attacked is None or self.attacked.complete)
+        parts = (self.clean, self.attacked, self.impact)
+        return all(part is None or part.complete for part in parts)
 
     def effect(self, directions: Iterable[Direction]) -> Effect:
         impact = self.impact
@@ -153,7 +156,7 @@ def _verdict(
     if alpha is not None and impact is not None:
         outcomes.append({impact.lower <= alpha, impact.upper <= alpha})
     if query.threshold is not None:
-        meets = _RELATIONS[query.threshold.relation]
+        meets = RELATIONS[query.threshold.relation]
         for direction in query.directions:
             exact = solved.values([direction]).exact.get(direction)
             ends = solved.bounds(direction)[-1] if exact is None else (exact,)

@@ -1,0 +1,133 @@
+"""Which initial states break a threshold: their number, the worst one, and a run from it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feint import _core
+from feint.analysis.engine.attackers import Attacker, OptimalAttacker
+from feint.analysis.engine.solving import Solved
+from feint.analysis.engine.verdict import RELATIONS, Outcome
+from feint.analysis.results import Run, Starts, Step
+from feint.explore.batch import Flags, Ints
+from feint.explore.controllers import Access
+from feint.explore.explorer import Explored, Explorer
+from feint.explore.safety import reached_on_violation
+from feint.model import formulas
+from feint.model.program import Type
+from feint.model.query import Query, Until
+from feint.solver.graph import Graph
+from feint.solver.problem import Solution
+
+
+def report_starts(
+    explorer: Explorer, query: Query, outcome: Outcome, attacker: Attacker | None = None
+) -> dict[str, Any]:
+    """The fields `starts`, `start` and `counterexample` of a Result."""
+    solved, fields = outcome.attacked or outcome.clean, dict[str, Any]()
+    if explorer.settings.counts_starts:
+        fields["starts"] = outcome.starts or _count(explorer, query, solved)
+    if explorer.program.initial_condition is None and not solved.searched:
+        return fields
+    if (start := violating_start(query, solved)) is None:
+        return fields
+    fields["start"] = _named(explorer, explorer.valuations(solved.explored, np.array([start]))[0])
+    until, policy = reached_on_violation(query), explorer.bound_policy
+    is_plain = attacker is None or (
+        isinstance(attacker, OptimalAttacker) and attacker.budget is None and not attacker.search
+    )
+    if until and is_plain and not (policy and (policy.matched.stochastic or policy.tie_tolerance)):
+        fields["counterexample"] = _run(explorer, solved.explored, until, start, attacker)
+    return fields
+
+
+def violating_start(query: Query, solved: Solved) -> int | None:
+    """Of the initial states that are proved to break the threshold, the one that is furthest."""
+    if solved.explored.run is not None:
+        return 0
+    if query.threshold is None or query.filter:
+        return None
+    solution = solved.solutions[query.directions[0]]
+    starts = np.flatnonzero(_breaking(query, solution)[0])
+    sign = 1 if query.threshold.relation[0] == "<" else -1
+    return int(starts[(sign * solution.value[-1][starts]).argmax()]) if len(starts) else None
+
+
+def _breaking(query: Query, solution: Solution) -> tuple[Flags, Flags]:
+    """By initial state: whether it surely breaks the threshold, and whether it may."""
+    assert query.threshold is not None
+    meets, bound = RELATIONS[query.threshold.relation], query.threshold.value
+    ends = np.array([solution.lower[-1], solution.upper[-1]])
+    if solution.exact is not None:
+        ends = np.array(solution.exact[-1:], object)
+    # Doubles decide, but for those that round to the bound itself.
+    breaks = ~meets(ends.astype(np.float64), float(bound))
+    for end in set(ends[ends.astype(np.float64) == float(bound)].tolist()):
+        breaks[ends == end] = not meets(end, bound)
+    return breaks.all(axis=0), breaks.any(axis=0)
+
+
+def _count(explorer: Explorer, query: Query, solved: Solved) -> Starts | None:
+    if solved.searched:
+        explorer.log.note("The limit came before the starts were counted.")
+        return None
+    total = len(solved.explored.sparse.initial)
+    if query.threshold is None or query.filter:
+        return Starts(total, None)
+    surely, maybe = map(np.count_nonzero, _breaking(query, solved.solutions[query.directions[0]]))
+    if surely < maybe:
+        explorer.log.note(f"Between {surely:,} and {maybe:,} starts break the bound.")
+    return Starts(total, int(surely) if surely == maybe else None)
+
+
+def _run(
+    explorer: Explorer, explored: Explored, until: Until, start: int, attacker: Attacker | None
+) -> Run | None:
+    """The likeliest run from `start` that satisfies `until`, with no attack if there is one."""
+    sparse = explored.sparse
+    rows = sparse.first_choice, sparse.first_branch, sparse.target, sparse.probability
+    kernel = Graph(*rows, explorer.watch.with_timeout(None)).kernel
+    left, goal = (formulas.holds(f, sparse.atoms.__getitem__) for f in (until.left, until.right))
+    allowed, roots = np.repeat(left, np.diff(sparse.first_choice)), np.array([start], np.uint32)
+    path = kernel.likeliest_path(roots, goal, allowed & ~sparse.costly)
+    if not (path := path or kernel.likeliest_path(roots, goal, allowed)):
+        return None
+    states, choices = map(np.array, path)
+    valuations, labels = explorer.valuations(explored, states), [*explorer.program.actions, None]
+    steps, weights = [], []
+    for values, state, choice, after in zip(valuations, states, choices, states[1:], strict=False):
+        own = slice(*sparse.first_choice[state : state + 2])
+        clean = (
+            explored.label[own][explored.access[own] == Access.CLEAN] if explorer.controlled else ()
+        )
+        shown = {}
+        if isinstance(attacker, OptimalAttacker) and sparse.costly[choice]:
+            shown = _view(explorer, attacker, values, sparse.decision[choice])
+        before = labels[clean[0] if len(clean) else -1]
+        steps.append(Step(_named(explorer, values), shown, before, labels[explored.label[choice]]))
+        branches = slice(*sparse.first_branch[choice : choice + 2])
+        weights.append(sparse.probability[branches][sparse.target[branches] == after].item())
+    return Run(
+        (*steps, Step(_named(explorer, valuations[-1]), {}, None, None)),
+        math.prod(weights, start=1.0),
+    )
+
+
+def _view(
+    explorer: Explorer, attacker: OptimalAttacker, values: Ints, action: int
+) -> dict[str, int]:
+    """The features that the smallest offset which forces `action` bends, as they are shown."""
+    batch, policy = explorer.batch(values[None]), explorer.policy
+    (offset,) = _core.smallest_offsets(
+        policy.agent, attacker.allowed.neighbourhood, batch.states, batch.enabled, [action], None
+    )
+    seen = zip(policy.matched.features, (batch.truths[0] + offset).tolist(), offset, strict=True)
+    return {name: value for name, value, is_bent in seen if is_bent}
+
+
+def _named(explorer: Explorer, values: Ints) -> dict[str, int | bool]:
+    pairs = zip(explorer.program.variables, values.tolist(), strict=True)
+    return {each.name: bool(value) if each.type == Type.BOOL else value for each, value in pairs}

@@ -1,0 +1,97 @@
+"""The wrapper of the core's safety search, which keeps the visited states and nothing else."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from feint import _core
+from feint.explore.batch import Ints
+from feint.explore.explorer import Explored, Explorer
+from feint.explore.scope import scope_of
+from feint.model import formulas
+from feint.model.query import Probability, Query, Until
+
+SMALL = 1_000_000
+"""A search goes on after a violation up to so many states, to see if the model is worth solving."""
+
+# The table of states doubles at a stroke.
+_MEMORY_SHARE = 0.65
+
+
+@dataclass(frozen=True, eq=False)
+class Searched:
+    is_complete: bool
+    """Every reachable state was expanded. If not, the counts are of what was seen."""
+    is_violated: bool
+    states: int
+    starts: int
+    violating_starts: int
+    """Counted only if the settings ask for it."""
+    run: Ints
+    """The valuations from a start to the violation. Without one, those of the first start."""
+
+    @property
+    def is_safe(self) -> bool:
+        return self.is_complete and not self.is_violated
+
+
+def reached_on_violation(query: Query) -> Until | None:
+    """The `a U b` that a run satisfies to count against the threshold, as in `P<=0.1 [ F b ]`
+    and `P>=0.9 [ G !b ]`. None for any other property."""
+    objective = query.objective
+    if not (query.threshold and isinstance(objective, Probability)):
+        return None
+    until, is_negated = formulas.plain_until(objective.path) or (None, False)
+    if until is None or until.first > 0 or until.last is not None:
+        return None
+    wanted = (">", ("min",)) if is_negated else ("<", ("max",))
+    is_plain = not (query.filter or formulas.has_nested_operator(objective))
+    return until if is_plain and (query.threshold.relation[0], query.directions) == wanted else None
+
+
+def is_safety(query: Query) -> bool:
+    """Whether a single run that reaches some state refutes it, whatever its probability."""
+    bound = query.threshold and (query.threshold.relation, query.threshold.value)
+    return (
+        bound in (("<=", 0), (">=", 1))
+        and reached_on_violation(query) is not None
+        and bool(scope_of(query.objective).decided_by)
+    )
+
+
+def is_violated_in(explored: Explored, query: Query) -> bool:
+    """Whether it has a state that refutes a safety property. It must have stopped early."""
+    until = reached_on_violation(query)
+    assert until is not None
+    return bool(formulas.holds(until.right, explored.sparse.atoms.__getitem__).any())
+
+
+def search(
+    explorer: Explorer, query: Query, controller: _core.Attacker | None, time_share: float = 0.9
+) -> Searched:
+    """Look for a run that refutes a safety property. `controller` is None if there is no policy."""
+    scope, until = scope_of(query.objective), reached_on_violation(query)
+    assert until is not None
+    rows = np.array(scope.decided_by, bool)
+    violates = formulas.holds(until.right, lambda node: rows[:, scope.atoms.index(node)])
+    with explorer.log.phase("explore"):
+        is_complete, is_violated, states, starts, violating, keys, scaled = _core.search_violation(
+            explorer.dynamics,
+            controller,
+            explorer.controlled,
+            scope.atoms,
+            scope.decided_by,
+            rows[violates].tolist(),
+            SMALL,
+            explorer.settings.counts_starts,
+            explorer.watch.max_states,
+            explorer.settings.threads,
+            explorer.poll(time_share, _MEMORY_SHARE),
+        )
+    is_answered = is_complete or (is_violated and not explorer.settings.counts_starts)
+    explorer.record(states, not is_answered, scaled)
+    explorer.log.count_near_ties(controller.near_ties if controller else 0)
+    run = explorer.dynamics.unpack(keys)
+    return Searched(is_complete, is_violated, states, starts, violating, run)
