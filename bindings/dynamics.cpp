@@ -12,9 +12,9 @@ T item(const py::handle& record, size_t index) {
   return py::reinterpret_borrow<py::object>(record).cast<py::tuple>()[index].cast<T>();
 }
 
-Wide read_wide(const py::object& integer) {
+Int128 read_int128(const py::object& integer) {
   const auto low = (integer & py::int_(UINT64_MAX)).cast<uint64_t>();
-  return Wide{(integer >> py::int_(64)).cast<int64_t>()} * (Wide{1} << 64) + low;
+  return Int128{(integer >> py::int_(64)).cast<int64_t>()} * (Int128{1} << 64) + low;
 }
 
 Rational read_fraction(const py::object& fraction) {
@@ -25,7 +25,7 @@ Rational read_fraction(const py::object& fraction) {
     return part.attr("bit_length")().cast<int>() < 128;
   };
   if (!fits(numerator) || !fits(denominator)) return Rational::unknown();
-  return {read_wide(numerator), read_wide(denominator)};
+  return {read_int128(numerator), read_int128(denominator)};
 }
 
 Node read_node(const py::handle& record) {

@@ -49,7 +49,7 @@ int64_t checked_integer(double whole) {
               (std::isfinite(whole) ? "causes an overflow" : "fails; look for a division by zero"));
 }
 
-int64_t checked_integer(Wide whole) {
+int64_t checked_integer(Int128 whole) {
   if (INT64_MIN <= whole && whole <= INT64_MAX) return static_cast<int64_t>(whole);
   throw Fault("turning " + describe(static_cast<double>(whole)) +
               " into an integer causes an overflow");

@@ -27,7 +27,7 @@ int64_t checked_modulo(int64_t value, int64_t divisor);
 double checked_modulo(double value, double divisor);
 /// `whole` has no fractional part.
 int64_t checked_integer(double whole);
-int64_t checked_integer(Wide whole);
+int64_t checked_integer(Int128 whole);
 double round_half_up(double value);
 
 }  // namespace feint

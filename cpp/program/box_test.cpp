@@ -10,9 +10,9 @@ namespace {
 constexpr Range kAny{std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max()};
 
 /// Values past 64 bits are errors, not solutions, so cutting them off loses nothing.
-Range hull(std::initializer_list<Wide> corners) {
-  const auto cut = [](Wide value) {
-    return static_cast<int64_t>(std::clamp<Wide>(value, kAny.low, kAny.high));
+Range hull(std::initializer_list<Int128> corners) {
+  const auto cut = [](Int128 value) {
+    return static_cast<int64_t>(std::clamp<Int128>(value, kAny.low, kAny.high));
   };
   return {cut(std::min(corners)), cut(std::max(corners))};
 }
@@ -38,10 +38,10 @@ Range combine(Op op, Range a, Range b) {
     case Op::kLe:
       return truth(a.high <= b.low, a.low <= b.high);
     case Op::kAdd:
-      return hull({Wide{a.low} + b.low, Wide{a.high} + b.high});
+      return hull({Int128{a.low} + b.low, Int128{a.high} + b.high});
     case Op::kMul:
-      return hull(
-          {Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high});
+      return hull({Int128{a.low} * b.low, Int128{a.low} * b.high, Int128{a.high} * b.low,
+                   Int128{a.high} * b.high});
     default:
       return kAny;
   }
@@ -56,7 +56,7 @@ Range bound(const Node& node, std::span<const Range> box, std::span<const Range>
   }
   Range result = bounds[node.operands[0]];
   if (node.op == Op::kNot) return truth(result.high == 0, result.low == 0);
-  if (node.op == Op::kNeg) return hull({-Wide{result.low}, -Wide{result.high}});
+  if (node.op == Op::kNeg) return hull({-Int128{result.low}, -Int128{result.high}});
   for (size_t index = 1; index < node.operands.size(); ++index) {
     result = combine(node.op, result, bounds[node.operands[index]]);
   }

@@ -54,7 +54,8 @@ Fault failure(int64_t cause) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Program& program) : program_(program), memos_(program.nodes.size(), {}) {
+Evaluator::Evaluator(const Program& program)
+    : program_(program), memos_(program.nodes.size(), {}), estimates_(program.nodes.size(), {}) {
   const std::vector<uint32_t> uses = count_uses(program);
   for (const Node& node : program.nodes) steps_.push_back(plan(node, uses[steps_.size()] > 1));
 }
@@ -122,15 +123,6 @@ double Evaluator::real(NodeId id) {
     memo.stamp = stamp_;
   }
   return memo.real;
-}
-
-double Evaluator::weight(NodeId id) {
-  // In doubles, 1-0.7-0.3 is 6e-17 and 1-(1-1e-20) is 0. Above this, such errors are negligible.
-  constexpr double kCancellation = 1e-4;
-  const double value = real(id);
-  if (std::abs(value) >= kCancellation && program_.nodes[id].op != Op::kLiteral) return value;
-  const Rational fraction = exact(id);
-  return fraction.known() ? fraction.to_double() : value;
 }
 
 double Evaluator::number(NodeId id) {

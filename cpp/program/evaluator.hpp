@@ -45,7 +45,8 @@ class Evaluator {
   Rational exact(NodeId id);
   /// The same, but it throws Inexact rather than return an unknown fraction.
   Rational known(NodeId id);
-  /// A probability or a reward. Where doubles would lose digits, it is rounded from the fraction.
+  /// A probability or a reward, within a few roundings of its true value, as the solver's proofs
+  /// assume. Where doubles would lose more, as in 1-0.9999, it is rounded from the fraction.
   double weight(NodeId id);
 
  private:
@@ -73,6 +74,12 @@ class Evaluator {
     double real = 0;
   };
 
+  struct Estimate {
+    double value = 0;
+    double error = 0;  // a bound on the absolute one, to first order
+    uint64_t stamp = 0;
+  };
+
   bool passes(const Step& test) const {
     return static_cast<uint64_t>(values_[test.first]) - static_cast<uint64_t>(test.constant) <=
            test.width;
@@ -85,6 +92,8 @@ class Evaluator {
   int64_t compute_integer(const Step& step);
   int64_t compute_from_reals(Op op, std::span<const NodeId> ids);
   double compute_real(const Step& step);
+  Estimate estimate(NodeId id);
+  Estimate compute_estimate(NodeId id);
   Rational compute_exact(const Node& node);
   NodeId chosen_case(std::span<const NodeId> cases);
 
@@ -92,6 +101,7 @@ class Evaluator {
   std::vector<Step> steps_;
   std::vector<NodeId> operands_;
   Buffer<Memo> memos_;
+  Buffer<Estimate> estimates_;
   std::unordered_map<NodeId, std::pair<uint64_t, Rational>> exact_memos_;
   const int64_t* values_ = nullptr;
   bool is_deadlock_ = false;

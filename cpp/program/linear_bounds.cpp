@@ -6,18 +6,20 @@ namespace feint {
 namespace {
 
 // With these, no sum comes near 128 bits.
-constexpr Wide kMaxFactor = Wide{1} << 30;
+constexpr Int128 kMaxFactor = Int128{1} << 30;
 constexpr size_t kMaxVisits = size_t{1} << 16;
-constexpr Wide kUnbounded = Wide{1} << 120;
+constexpr Int128 kUnbounded = Int128{1} << 120;
 
-Wide quotient_down(Wide top, Wide bottom) { return bottom == 1 ? top : round_down({top, bottom}); }
+Int128 quotient_down(Int128 top, Int128 bottom) {
+  return bottom == 1 ? top : round_down({top, bottom});
+}
 
 }  // namespace
 
 LinearBounds::LinearBounds(const Program& program)
     : program_(program), box_(program.ranges()), terms_(box_.size()) {}
 
-bool LinearBounds::collect(NodeId id, Wide factor, Sum& sum) const {
+bool LinearBounds::collect(NodeId id, Int128 factor, Sum& sum) const {
   const Node& node = program_.nodes[id];
   if (node.type == Type::kReal || ++sum.visits > kMaxVisits) return false;
   if (factor > kMaxFactor || factor < -kMaxFactor) return false;
@@ -77,14 +79,14 @@ bool LinearBounds::add(NodeId condition) {
 
 Range LinearBounds::allowed(uint32_t variable) const {
   const Range range = box_[variable];
-  Wide low = range.low;
-  Wide high = range.high;
+  Int128 low = range.low;
+  Int128 high = range.high;
   for (const auto [index, factor] : terms_[variable]) {
     // How far the sum may rise above its least value in the box, and fall below its greatest.
     const Constraint& constraint = constraints_[index];
-    const Wide size = factor > 0 ? factor : -factor;
-    const Wide rise = quotient_down(constraint.most - constraint.low, size);
-    const Wide fall = quotient_down(constraint.high - constraint.least, size);
+    const Int128 size = factor > 0 ? factor : -factor;
+    const Int128 rise = quotient_down(constraint.most - constraint.low, size);
+    const Int128 fall = quotient_down(constraint.high - constraint.least, size);
     high = std::min(high, range.low + (factor > 0 ? rise : fall));
     low = std::max(low, range.high - (factor > 0 ? fall : rise));
   }

@@ -23,8 +23,8 @@ class LinearBounds {
     const Range old = box_[variable];
     box_[variable] = range;
     for (const auto [index, factor] : terms_[variable]) {
-      const Wide low = Wide{factor} * (Wide{range.low} - old.low);
-      const Wide high = Wide{factor} * (Wide{range.high} - old.high);
+      const Int128 low = Int128{factor} * (Int128{range.low} - old.low);
+      const Int128 high = Int128{factor} * (Int128{range.high} - old.high);
       constraints_[index].low += factor > 0 ? low : high;
       constraints_[index].high += factor > 0 ? high : low;
     }
@@ -36,10 +36,10 @@ class LinearBounds {
 
  private:
   struct Constraint {
-    Wide least;
-    Wide most;
-    Wide low;  // the least value of the sum in the box
-    Wide high;
+    Int128 least;
+    Int128 most;
+    Int128 low;  // the least value of the sum in the box
+    Int128 high;
     size_t terms;
   };
   struct Term {
@@ -47,13 +47,13 @@ class LinearBounds {
     int64_t factor;
   };
   struct Sum {
-    std::map<uint32_t, Wide> factors;
-    Wide constant = 0;
+    std::map<uint32_t, Int128> factors;
+    Int128 constant = 0;
     size_t visits = 0;
   };
 
   /// Adds `factor` times the node to `sum`, if it is linear.
-  bool collect(NodeId id, Wide factor, Sum& sum) const;
+  bool collect(NodeId id, Int128 factor, Sum& sum) const;
 
   const Program& program_;
   std::vector<Range> box_;

@@ -8,11 +8,11 @@
 namespace feint {
 namespace {
 
-constexpr Wide kLargest = static_cast<Wide>(~static_cast<unsigned __int128>(0) >> 1);
+constexpr Int128 kLargest = static_cast<Int128>(~static_cast<unsigned __int128>(0) >> 1);
 
-Wide magnitude(Wide value) { return value < 0 ? -value : value; }
+Int128 magnitude(Int128 value) { return value < 0 ? -value : value; }
 
-Wide common_divisor(Wide left, Wide right) {
+Int128 common_divisor(Int128 left, Int128 right) {
   left = magnitude(left);
   right = magnitude(right);
   while (right != 0 && (left > UINT64_MAX || right > UINT64_MAX)) {
@@ -22,19 +22,19 @@ Wide common_divisor(Wide left, Wide right) {
 }
 
 /// Whether it fits. The least integer does not count, as it has no negative.
-bool multiply(Wide left, Wide right, Wide& product) {
+bool multiply(Int128 left, Int128 right, Int128& product) {
   return !__builtin_mul_overflow(left, right, &product) && product >= -kLargest;
 }
 
-Wide remainder_of(Rational value) {
-  const Wide rest = value.numerator % value.denominator;
+Int128 remainder_of(Rational value) {
+  const Int128 rest = value.numerator % value.denominator;
   return rest < 0 ? rest + value.denominator : rest;
 }
 
 }  // namespace
 
 double Rational::to_double() const {
-  constexpr Wide kWhole = Wide{1} << 53;
+  constexpr Int128 kWhole = Int128{1} << 53;
   if (magnitude(numerator) <= kWhole && denominator <= kWhole) {
     return static_cast<double>(numerator) / static_cast<double>(denominator);
   }
@@ -45,16 +45,16 @@ Rational operator-(Rational value) { return {-value.numerator, value.denominator
 
 Rational operator+(Rational left, Rational right) {
   if (!left.known() || !right.known()) return Rational::unknown();
-  const Wide shared = common_divisor(left.denominator, right.denominator);
-  Wide first = 0;
-  Wide second = 0;
+  const Int128 shared = common_divisor(left.denominator, right.denominator);
+  Int128 first = 0;
+  Int128 second = 0;
   Rational sum;
   if (!multiply(left.numerator, right.denominator / shared, first) ||
       !multiply(right.numerator, left.denominator / shared, second) ||
       __builtin_add_overflow(first, second, &sum.numerator) || sum.numerator < -kLargest) {
     return Rational::unknown();
   }
-  const Wide divisor = common_divisor(sum.numerator, shared);
+  const Int128 divisor = common_divisor(sum.numerator, shared);
   sum.numerator /= divisor;
   const bool fits =
       multiply(left.denominator / shared, right.denominator / divisor, sum.denominator);
@@ -63,8 +63,8 @@ Rational operator+(Rational left, Rational right) {
 
 Rational operator*(Rational left, Rational right) {
   if (!left.known() || !right.known()) return Rational::unknown();
-  const Wide first = common_divisor(left.numerator, right.denominator);
-  const Wide second = common_divisor(right.numerator, left.denominator);
+  const Int128 first = common_divisor(left.numerator, right.denominator);
+  const Int128 second = common_divisor(right.numerator, left.denominator);
   Rational product;
   const bool fits =
       multiply(left.numerator / first, right.numerator / second, product.numerator) &&
@@ -73,19 +73,19 @@ Rational operator*(Rational left, Rational right) {
 }
 
 Rational operator/(Rational left, Rational right) {
-  const Wide top = right.numerator < 0 ? -right.denominator : right.denominator;
+  const Int128 top = right.numerator < 0 ? -right.denominator : right.denominator;
   return left * Rational{top, magnitude(right.numerator)};
 }
 
-Wide round_down(Rational value) {
+Int128 round_down(Rational value) {
   return value.numerator / value.denominator - (value.numerator % value.denominator < 0 ? 1 : 0);
 }
 
 // Term by term of the continued fractions, since cross products may not fit.
 std::strong_ordering operator<=>(Rational left, Rational right) {
   while (round_down(left) == round_down(right)) {
-    const Wide left_rest = remainder_of(left);
-    const Wide right_rest = remainder_of(right);
+    const Int128 left_rest = remainder_of(left);
+    const Int128 right_rest = remainder_of(right);
     if (left_rest == 0 || right_rest == 0) return left_rest <=> right_rest;
     left = std::exchange(right, Rational{left.denominator, left_rest});
     left = {left.denominator, right_rest};
@@ -102,7 +102,7 @@ Rational power(Rational base, Rational exponent) {
   if (!base.known() || exponent.denominator != 1) return Rational::unknown();
   Rational result{1};
   if (exponent.numerator < 0) base = result / base;
-  for (Wide rest = magnitude(exponent.numerator); rest != 0; rest /= 2) {
+  for (Int128 rest = magnitude(exponent.numerator); rest != 0; rest /= 2) {
     if (rest % 2 == 1) result = result * base;
     base = base * base;
   }

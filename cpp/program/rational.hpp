@@ -5,12 +5,12 @@
 
 namespace feint {
 
-using Wide = __int128;
+using Int128 = __int128;
 
 /// A fraction in lowest terms. One that does not fit is unknown, which spreads like NaN.
 struct Rational {
-  Wide numerator = 0;
-  Wide denominator = 1;
+  Int128 numerator = 0;
+  Int128 denominator = 1;
 
   static Rational unknown() { return {0, 0}; }
   bool known() const { return denominator != 0; }
@@ -28,6 +28,6 @@ Rational modulo(Rational value, Rational divisor);
 
 // These take known fractions, and can't overflow.
 std::strong_ordering operator<=>(Rational left, Rational right);
-Wide round_down(Rational value);
+Int128 round_down(Rational value);
 
 }  // namespace feint

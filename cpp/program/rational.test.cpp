@@ -12,7 +12,7 @@ TEST_CASE("fractions stay in lowest terms") {
 }
 
 TEST_CASE("fractions compare and round where cross products would not fit") {
-  const Wide large = Wide{1} << 120;
+  const Int128 large = Int128{1} << 120;
   CHECK(Rational{large - 1, large} < Rational{large, large + 1});
   CHECK(Rational{-1, 3} < Rational{-1, 4});
   CHECK(Rational{2, 7} <= Rational{2, 7});
@@ -22,7 +22,7 @@ TEST_CASE("fractions compare and round where cross products would not fit") {
 }
 
 TEST_CASE("what has no 128-bit fraction is unknown, and stays so") {
-  const Rational large{Wide{1} << 126};
+  const Rational large{Int128{1} << 126};
   CHECK_FALSE((large + large).known());
   CHECK_FALSE((Rational{1} / Rational{0}).known());
   CHECK_FALSE(power({2, 1}, {1, 2}).known());

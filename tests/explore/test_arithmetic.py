@@ -108,6 +108,14 @@ def test_a_tiny_probability_survives_cancellation(rest):
     assert values(text, "P=? [ F<=1 n=1 ]", exact=True).exact["max"] == Fraction(1, 10**20)
 
 
+@pytest.mark.parametrize(
+    "rest", ["1-0.999", "1-0.00999*k", "(1-0.999)*k/100", "min(1, 1-k/100*0.999)"]
+)
+def test_a_difference_is_rounded_from_its_fraction(rest):
+    text = counter(f"[] n=0 & k>0 -> {rest}:(n'=1) + 0.999:(k'=0);")
+    assert values(text, "P=? [ F<=1 n=1 ]").max == pytest.approx(0.001, rel=2e-15, abs=0)
+
+
 @pytest.mark.parametrize("without", [(), ["guard-index"]])
 @pytest.mark.parametrize(
     ("third", "notes"),
