@@ -75,6 +75,8 @@ def check(
     bound, margin = None, attack.threat.epsilon if attack else 0
     if policy is not None or attack:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
+    elif query.agent:
+        query = replace(query, directions=(query.agent,))
     explorer = Explorer(query.program, bound, settings, watch, log)
     if attack is None:
         outcome = decide_safety(explorer, query)

@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from feint.languages.jani.document import is_json
+from feint.languages.jani.front_end import Jani
 from feint.languages.prism import parser, properties
 from feint.languages.prism.front_end import Prism
 from feint.model.constants import Constants, literal, normalise, parse_constants
@@ -27,7 +29,7 @@ __all__ = ["Model", "Outline", "parse_constants"]
 
 
 class Model:
-    """A PRISM model of the type mdp or dtmc.
+    """A model in PRISM's language or in JANI, of the type mdp or dtmc, or in JANI also lts.
 
     `constants` gives values to those that the model or a properties file leaves open, as a mapping
     or as text such as "N=3, p=1/3". A float stands for the decimal that it prints as.
@@ -106,7 +108,7 @@ class Model:
     def check_constants_used(self, queries: Iterable[Query] = ()) -> None:
         """Refuse a given constant that neither the model nor a query's file declares."""
         known = list(self._front_end.parameters)
-        for context in {query.context for query in queries if query.context}:
+        for context in {query.context for query in queries if not is_json(query.context)}:
             file = parser.parse_properties(Source("<property>", context), self._compile().kinds)
             known += (each.name.text for each in file.definitions if each.body is None)
         for name in self.constants:
@@ -165,7 +167,7 @@ class Model:
 
 def _front_end(source: Source) -> FrontEnd:
     """The text alone tells the language, since it is all that a pickle or a sweep keeps."""
-    return Prism(source)
+    return Jani(source) if is_json(source.text) else Prism(source)
 
 
 @contextmanager

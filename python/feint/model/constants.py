@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from feint.model import arithmetic
+from feint.model.names import unquoted
 from feint.model.program import TYPE_NAMES, Node, Op, Type
 from feint.support.errors import UsageError
 
@@ -23,11 +24,11 @@ def parse_constants(texts: Sequence[str]) -> dict[str, str]:
     for entry in (entry.strip() for text in texts for entry in text.split(",")):
         if not entry:
             continue
-        if not (match := re.fullmatch(rf"({NAME})\s*=(.*)", entry, re.DOTALL)):
+        if not (match := re.fullmatch(rf"({NAME}|`[^`]+`)\s*=(.*)", entry, re.DOTALL)):
             raise UsageError(
                 f"Can't read {entry!r} as a constant. Write NAME=VALUE, as in N=3,p=0.5."
             )
-        name, text = match[1], _normalised(match[1], match[2])
+        name, text = unquoted(match[1]), _normalised(match[1], match[2])
         earlier, later = _value(name, constants.setdefault(name, text)), _value(name, text)
         if earlier != later or type(earlier) is not type(later):
             raise UsageError(
@@ -42,6 +43,15 @@ def normalise(constants: Constants) -> dict[str, str]:
     if not isinstance(constants, Mapping | None):
         raise UsageError('Give constants as a mapping, such as {"N": 3}, or as text, "N=3".')
     return {str(name): _normalised(name, value) for name, value in (constants or {}).items()}
+
+
+def missing_values(names: Sequence[str]) -> str:
+    """The message for constants that are still open."""
+    subject = (
+        f"constant {names[0]} has" if len(names) == 1 else f"constants {', '.join(names)} have"
+    )
+    example = ",".join(f"{name}=…" for name in names)
+    return f"The {subject} no value. Give it as --const {example} (Python: constants=)."
 
 
 def literal(name: str, text: str, type: Type) -> Node:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from feint.model.graph import Graph
 from feint.model.program import Node, Op, Program, Type
@@ -36,6 +36,8 @@ class Compiled(NamedTuple):
     """The node of each name that an expression may use. A label's name has its quotes."""
     kinds: Mapping[str, str]
     """What each of those is, for messages: "variable", "constant", "formula" or "label"."""
+    native: Any = None
+    """What the front end keeps for its own properties."""
 
     @classmethod
     def of(cls, program: Program, graph: Graph) -> Compiled:
@@ -48,6 +50,19 @@ class Compiled(NamedTuple):
         kinds = dict.fromkeys(variables, "variable") | dict.fromkeys(labels, "label")
         return cls(program, graph, variables | labels, kinds)
 
+    def initial_states(self, graph: Graph) -> int:
+        """The node that holds in the initial states, in a copy of its graph."""
+        if self.program.initial_condition is not None:
+            return self.program.initial_condition
+        tests = [
+            graph.equality(
+                graph.leaf(Node(Op.VARIABLE, variable.type, (), index)),
+                graph.leaf(Node(Op.LITERAL, variable.type, (), variable.initial)),
+            )
+            for index, variable in enumerate(self.program.variables)
+        ]
+        return graph.connective(Op.AND, tests)
+
 
 class FrontEnd(ABC):
     """A parsed model. Its constructor takes a `Source`, and raises the errors of syntax."""
@@ -56,6 +71,8 @@ class FrontEnd(ABC):
     """The constants that the file leaves open."""
     defined: Mapping[str, str] = {}
     """The names that it gives a value, each with its place, such as "line 3"."""
+    property_names: tuple[str, ...] = ()
+    """Of the properties that the file holds itself."""
 
     @abstractmethod
     def compile(self, given: Mapping[str, str]) -> Compiled:

@@ -251,6 +251,8 @@ class Query:
     threshold: Threshold | None
     filter: Direction | None = None
     """For filter(min, …, "init") or max: which initial state counts, whatever the direction."""
+    agent: Direction | None = None
+    """The min or max of a JANI property. It is the agent's, so it counts only without a policy."""
 
 
 @dataclass(frozen=True)

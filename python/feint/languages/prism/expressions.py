@@ -173,12 +173,7 @@ class Compiler:
 
 
 def missing_constants(definitions: list[Definition], at: int) -> Fault:
-    names = [definition.name.text for definition in definitions]
-    subject = (
-        f"constant {names[0]} has" if len(names) == 1 else f"constants {', '.join(names)} have"
-    )
-    example = ",".join(f"{name}=…" for name in names)
-    return Fault(at, f"The {subject} no value. Give it as --const {example} (Python: constants=).")
+    return Fault(at, constants.missing_values([each.name.text for each in definitions]))
 
 
 def _renamed_function(call: Term, name: str) -> Term:

@@ -1,0 +1,1 @@
+"""The JANI model interchange format (jani-spec.org), compiled to a Program."""

@@ -1,0 +1,64 @@
+"""Compiling a JANI model to a Program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from feint.languages.jani import arrays, rewards, schema
+from feint.languages.jani.composition import Composition, Team, as_commands
+from feint.languages.jani.expressions import Compiler
+from feint.languages.jani.network import Network, cell_name
+from feint.model.front_end import Compiled
+from feint.model.graph import Graph
+from feint.model.program import Program, Type
+
+
+class Parts(NamedTuple):
+    """What JANI's own properties need beside the program."""
+
+    network: Network
+    teams: list[Team]
+    rewards: list[rewards.Reward]
+
+
+def compile_model(name: str, model: schema.Model, given: Mapping[str, str]) -> Compiled:
+    compiler = Compiler(graph := Graph())
+    network = Network(model, compiler, given)
+    composition = Composition(network, compiler)
+    named = rewards.of_variables(network, composition.teams)
+    teams = rewards.teams_for(network, compiler, composition.teams, ({r.name} for r in named))
+    commands = as_commands(network, compiler, teams)
+    structures = tuple(rewards.structure(network, compiler, teams, each) for each in named)
+    labels = {
+        f"{instance.name}.{location}": instance.is_in(graph, [location], instance.automaton)
+        for instance in network.instances
+        for location in instance.locations
+        if len(instance.locations) > 1
+    }
+    for key, type in network.types.items():
+        value = network.in_state[key]
+        if key in network.transient and type.base == Type.BOOL and isinstance(value, int):
+            labels[key] = value
+    for built_in in ("init", "deadlock"):
+        labels.pop(built_in, None)
+    program = Program(
+        source=name,
+        is_dtmc=model.type == "dtmc",
+        nodes=tuple(graph.nodes),
+        variables=tuple(network.variables),
+        actions=tuple(composition.actions),
+        commands=commands,
+        labels=labels,
+        rewards=structures,
+        initial_condition=network.initial_condition,
+        places=tuple(composition.places),
+        automata=tuple((each.name, len(each.automaton.edges)) for each in network.instances),
+    )
+    known = Compiled.of(program, graph)
+    values, kinds = dict(known.values), dict(known.kinds)
+    for key, value in network.in_state.items():
+        for path, node in arrays.cells(value):
+            values.setdefault(cell := cell_name(key, path), node)
+            kinds.setdefault(cell, "formula" if key in network.transient else "constant")
+    return Compiled(program, graph, values, kinds, Parts(network, teams, named))

@@ -1,0 +1,94 @@
+"""PlaJA's `PA` property: from no start state may a run be unsafe before it is at a goal."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from feint.languages.jani import schema
+from feint.languages.jani.document import Misfit, is_json, parse, shaped
+from feint.languages.jani.states import StateCompiler
+from feint.model.graph import FALSE
+from feint.model.limits import MAX_CHARACTERS
+from feint.model.program import Op
+from feint.model.query import Atom, Probability, Until
+from feint.model.source import Source
+from feint.support.errors import ModelError, suggestion
+
+_REFERENCE = re.compile(r'"(start|reach|objective)"\s*:\s*\{\s*"file"\s*:\s*("[^"\\\n]*")\s*\}')
+
+
+class _Where(Struct, eq=False):
+    automaton: str
+    location: str
+    index: int | None = None
+
+
+class _Condition(Struct, forbid_unknown_fields=True):
+    op: str
+    exp: schema.Expression = True
+    locations: list[_Where] = []
+
+
+def with_references_read(source: Source) -> Source:
+    """The file with the parts that it keeps in files beside it, so that it stands alone."""
+    size = len(source.text)
+
+    def read(match: re.Match[str]) -> str:
+        nonlocal size
+        path = Path(source.name).parent / json.loads(match[2], strict=False)
+        if not path.is_file():
+            raise ModelError(f"{source.name} has its '{match[1]}' in {path}, which is missing.")
+        part = Source.read(path, f"'{match[1]}' of a PA property")
+        if not is_json(part.text) or part.text[parse(part)[1] :].strip():
+            raise ModelError(f"{path} must hold one JSON object.")
+        if (size := size + len(part.text)) > MAX_CHARACTERS:
+            raise ModelError(f"{source.name} with its parts is over {MAX_CHARACTERS:,} characters.")
+        return f'"{match[1]}": {part.text}'
+
+    return Source(source.name, _REFERENCE.sub(read, source.text))
+
+
+def safety(compiler: StateCompiler, expression: dict[str, Any]) -> tuple[Probability, int | None]:
+    """The chance of `!goal U reach`, and the condition that replaces the initial states."""
+    for key in ("start", "reach", "objective"):
+        if isinstance(part := expression.get(key), dict) and "file" in part:
+            raise Misfit(part, "This part can be read only from beside a file of properties.")
+    if "reach" not in expression:
+        raise Misfit(expression, "A PA property needs its unsafe states under 'reach'.")
+    unsafe, goal, start = _states(compiler, expression, "reach"), FALSE, None
+    if not isinstance(objective := expression.get("objective", {}), dict):
+        raise Misfit(expression, "The 'objective' must be an object, with a 'goal'.")
+    if "goal" in objective:
+        goal = _states(compiler, objective, "goal")
+    if "start" in expression:
+        start = _states(compiler, expression, "start")
+    return Probability(Until(Atom(compiler.graph.negation(goal)), Atom(unsafe))), start
+
+
+def _states(compiler: StateCompiler, parent: dict[str, Any], key: str) -> int:
+    written, graph = parent[key], compiler.graph
+    if not isinstance(written, dict) or written.get("op") != "state-condition":
+        sign = written.get("op") if isinstance(written, dict) else None
+        what = f"'{sign}'" if isinstance(sign, str) else "This form"
+        raise Misfit(parent, f"{what} is not supported as '{key}', only a 'state-condition'.")
+    condition = shaped(written, _Condition)
+    parts = [compiler.holds(condition.exp, written)]
+    instances = compiler.network.instances
+    placed = set()
+    for where in condition.locations:
+        fitting = [i for i, each in enumerate(instances) if each.automaton.name == where.automaton]
+        if len(fitting) != 1 and where.index not in fitting:
+            hint = suggestion(where.automaton, (each.automaton.name for each in instances))
+            raise Misfit(written, f"'{where.automaton}' is not one automaton of the system.{hint}")
+        instance = instances[fitting[0] if len(fitting) == 1 else where.index or 0]
+        parts.append(instance.is_in(graph, [where.location], written))
+        placed.add(instance)
+    for instance in instances if key == "start" else ():
+        if instance not in placed:
+            parts.append(instance.is_in(graph, instance.automaton.initial_locations, written))
+    return graph.connective(Op.AND, parts)
