@@ -136,7 +136,7 @@ def build(
         len(sparse.decision),
         len(sparse.target),
         tuple(variable.name for variable in program.variables),
-        program.actions,
+        explorer.program.actions,
         sparse.initial,
         sparse.first_choice,
         explored.label,

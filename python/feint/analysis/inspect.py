@@ -166,8 +166,8 @@ def _count_disabled(
         policy = copy.copy(policy)
         policy.on_disabled = "mask"
     states = build(model, policy, **options).valuations
-    controlled = [model.program.actions.index(action) for action in matched.actions]
-    simulator = _core.Simulator(_core.Dynamics(model.program), controlled)
+    controlled = matched.controlled
+    simulator = _core.Simulator(_core.Dynamics(matched.labelled(model.program)), controlled)
     decisions, disabled = 0, np.zeros(len(controlled), np.int64)
     for start in range(0, len(states), _ROWS):
         watch.check()

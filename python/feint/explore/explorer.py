@@ -69,6 +69,10 @@ class Explorer:
     watch: Watch
     log: Log
 
+    def __post_init__(self) -> None:
+        if self.bound_policy:
+            object.__setattr__(self, "program", self.policy.matched.labelled(self.program))
+
     @property
     def policy(self) -> BoundPolicy:
         assert self.bound_policy is not None

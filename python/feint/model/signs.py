@@ -21,5 +21,7 @@ def is_never_negative(program: Program, structure: int) -> bool:
         elif node.op == Op.MAX:
             known.append(any(operands))
         else:
-            known.append(node.op in (Op.MOD, Op.FAIL) or (node.op in _KEEP_THE_SIGN and all(operands)))
+            known.append(
+                node.op in (Op.MOD, Op.FAIL) or (node.op in _KEEP_THE_SIGN and all(operands))
+            )
     return all(known[item.value] for item in program.rewards[structure].items)

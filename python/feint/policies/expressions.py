@@ -58,6 +58,7 @@ _FUNCTIONS: dict[Op, Callable[..., Any]] = {
     Op.MOD: lambda a, b: np.mod(a, np.abs(b)),
     Op.LOG: lambda a, base: np.log(a) / np.log(base),
     Op.TO_REAL: lambda a: a,
+    Op.FAIL: lambda: np.array([np.nan]),
 }
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from feint.model.edges import with_actions
+from feint.model.names import quoted
 from feint.model.program import Node, Op, Program, Type
 from feint.policies.action_rule import LEAST_PROBABILITY, ActionRule
 from feint.policies.expressions import Expressions
@@ -54,8 +56,8 @@ class MatchedPolicy:
         self.network, self.sees_enabled = network, network.mask_size > 0
         self.observe, self.actions = tuple(observe), tuple(actions)
         self.rule = ActionRule(self.actions, self.on_disabled, self.temperature)
-        self.controlled = [program.actions.index(action) for action in actions]
-        """The program's action for each of the policy's."""
+        self.controlled = list(map(self.labelled(program).actions.index, actions))
+        """The action of the `labelled` program for each of the policy's."""
         self._expressions = _compile(observe, model)
         self.variables = self._expressions.variables
         """Indices into the program's variables, in the order of their first use."""
@@ -77,6 +79,10 @@ class MatchedPolicy:
         network.notes += (note for note in network.matching_notes if note not in network.notes)
         self.needs_clip = self._features_in(network.bounded_columns)
         """The features that the network misreads outside their range."""
+
+    def labelled(self, program: Program) -> Program:
+        """The model's or a query's program, with edges as actions if the policy scores them."""
+        return with_actions(program, self.actions)
 
     def settings(self) -> dict[str, Any]:
         """The policy's settings, with the inputs and actions spelt out."""
@@ -286,7 +292,8 @@ def _compile(observe: list[str], model: Model) -> Expressions:
     if all(entry in indices for entry in observe):
         nodes = [Node(Op.VARIABLE, variables[indices[e]].type, (), indices[e]) for e in observe]
         return Expressions(nodes, range(len(nodes)))
-    program, roots = model.expressions(observe)
+    odd = indices if model.program.automata else ()  # JANI's names need not be identifiers.
+    program, roots = model.expressions([quoted(e) if e in odd else e for e in observe])
     nodes = list(program.nodes)
     for position, root in enumerate(roots):
         # `b=true` compiles to plain b, but only the bare name passes a view of -1 or 2 on as it is.

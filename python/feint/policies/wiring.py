@@ -7,6 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from feint.model.edges import edge_actions, with_actions
+from feint.model.names import global_names, unquoted
 from feint.model.program import Program, Type
 from feint.policies.network import Network
 from feint.support.errors import PolicyError, Reason, suggestion
@@ -22,6 +24,8 @@ def wire(
 ) -> tuple[Network, list[str], list[str]]:
     """The network to run, and the entries of the observation and the actions, in its order."""
     variables = [variable.name for variable in program.variables]
+    if observe == ["globals"] and "globals" not in variables:
+        observe = global_names(program)
     inputs = _input_names(network, variables)
     if observe is None and inputs and set(inputs) <= set(variables):
         observe = inputs
@@ -48,7 +52,8 @@ def wire(
                 f"The input '{name}' of {network.name} would be given '{entry}'. List --observe, "
                 f"and any means and variances, in the order of its inputs: {_joined(inputs)}."
             )
-    return network, entries, _checked_actions(_listed(actions, program.actions), labels, program)
+    listed = _with_edges(_listed(actions, program.actions), program)
+    return network, entries, _checked_actions(listed, labels, with_actions(program, listed))
 
 
 def _input_names(network: Network, variables: Sequence[str]) -> list[str]:
@@ -70,23 +75,32 @@ def _listed(names: str | list[str], declared: Sequence[str]) -> list[str]:
     return sorted(declared) if names == "sorted" else list(declared)
 
 
+def _with_edges(actions: list[str], program: Program) -> list[str]:
+    """`edges:car` is an action for each edge of the automaton car."""
+    word, colon, automaton = actions[0].partition(":") if len(actions) == 1 else ("", "", "")
+    if word.strip() != "edges" or actions[0] in program.actions:
+        return list(map(unquoted, actions))
+    return edge_actions(program, unquoted(automaton.strip()) if colon else None)
+
+
 def _expand(entry: str, program: Program) -> list[str]:
     """`onehot(x)` for x in 1..3 is x=1, x=2, x=3."""
     if not (match := re.fullmatch(r"onehot\s*\((.*)\)", entry)):
-        return [entry]
-    name = match[1].strip()
+        return [name if (name := unquoted(entry)) in (v.name for v in program.variables) else entry]
+    written = match[1].strip()
+    name = unquoted(written)
     variables = {variable.name: variable for variable in program.variables}
     if name not in variables:
         raise PolicyError(f"{entry} must name one variable.{suggestion(name, variables)}")
     variable = variables[name]
     if variable.type == Type.BOOL:
-        return [f"{name}=false", f"{name}=true"]
+        return [f"{written}=false", f"{written}=true"]
     if variable.high - variable.low >= MAX_ONE_HOT:
         raise PolicyError(
             f"{entry} would have more than {MAX_ONE_HOT:,} entries. Give {name} a smaller range, "
             f"or list the entries: {name}=0,{name}=1,…"
         )
-    return [f"{name}={value}" for value in range(variable.low, variable.high + 1)]
+    return [f"{written}={value}" for value in range(variable.low, variable.high + 1)]
 
 
 def _checked_actions(actions: list[str], labels: list[str], program: Program) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from feint.model.names import unquoted
 from feint.support.checks import whole_number
 from feint.support.errors import UsageError, suggestion
 
@@ -30,7 +31,7 @@ def parse_features(features: Features) -> dict[str, int | None]:
         pairs = [(name, own if colon else None) for name, colon, own in parts]
     parsed: dict[str, int | None] = {}
     for given, own in pairs:
-        name = str(given).strip()
+        name = unquoted(str(given).strip())
         radius = None if own is None else whole_number(own, f"The ε of {name}", 0, MAX_EPSILON)
         if parsed.setdefault(name, radius) != radius:
             raise UsageError(f"The feature '{name}' is given twice, with different ε.")
