@@ -14,6 +14,7 @@ nav:
       - verify.md
       - attacks.md
       - enchanting.md
+      - faults.md
       - impact.md
       - reports.md
       - training.md

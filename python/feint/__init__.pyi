@@ -41,6 +41,7 @@ from .support.progress import Progress as Progress
 from .threats.attack import Attack as Attack
 from .threats.attack import Episode as Episode
 from .threats.attack import Rule as Rule
+from .threats.faults import Fault as Fault
 from .threats.threat import FGSM as FGSM
 from .threats.threat import Threat as Threat
 from .threats.threat import Timed as Timed

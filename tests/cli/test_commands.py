@@ -37,7 +37,8 @@ def test_impact_lists_each_feature_and_epsilon(cli):
     assert impacts == approx({("x", 1): 0, ("x", 3): 1 / 8, ("wind", 1): WORST, ("wind", 3): WORST})
     assert done.result["best"] == "wind"
     assert all(row["sri"]["episodes"] == 20 for row in done.result["features"])
-    assert "wind 1 0.234375 0.234375 0.234375 0.234375" in cli("impact BRIDGE -p FALL").rows
+    rows = cli("impact BRIDGE -p FALL").rows
+    assert any(row.startswith("wind 1 0.234375 0.234375 0.234375 0.234375 0.") for row in rows)
 
 
 def test_radius_tells_a_found_one_from_the_end_of_the_search(cli):

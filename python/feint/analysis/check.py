@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from feint.analysis.engine.attackers import FixedAttacker
 from feint.analysis.engine.exact_pass import decide_exactly
+from feint.analysis.engine.faulty_sensors import FaultySensors
 from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.engine.solving import BOTH, Solved, solve_explored, solve_under
@@ -27,18 +29,17 @@ from feint.solver.unbounded.total import total_reward
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
+from feint.threats.faults import Fault
 from feint.threats.perturbations import Perturbations
-from feint.threats.threat import (
-    FGSM,
-    Timed,
-)
+from feint.threats.sensors import Sensors, margin_for
+from feint.threats.threat import FGSM, Timed
 
 
 def check(
     model: Model,
     policy: Policy | None,
     query: Query | PathLike,
-    attack: FGSM | Timed | None = None,
+    attack: FGSM | Timed | Fault | Sequence[Fault] | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """The value of a property under `policy`, or over the whole model if that is None.
@@ -50,7 +51,7 @@ def check(
         model: the world that the policy acts in.
         policy: the policy, or None for the least and the greatest value of the whole model.
         query: one property, as text, as a file, or from `model.queries`.
-        attack: an attack with a fixed rule. `replay` takes saved attacks.
+        attack: an attack with a fixed rule, or faulty sensors. `replay` takes saved attacks.
         **options: see `Options`.
 
     Returns:
@@ -67,12 +68,16 @@ def check(
         0.0
     """
     settings, watch, log = start(model, options)
-    if not isinstance(attack, FGSM | Timed | None):
+    faults: list[Any] = list(attack) if isinstance(attack, list | tuple) else [attack]
+    faults = faults if all(isinstance(each, Fault) for each in faults) else []
+    if not (faults or isinstance(attack, FGSM | Timed | None)):
         raise UsageError(
-            "An attack to check is a feint.FGSM or a feint.Timed. Use `replay` for files."
+            "An attack to check is a feint.FGSM, a feint.Timed, or one or more feint.Fault. "
+            "Use `replay` for files."
         )
     query = compile_query(model, query, log, exact=settings.exact)
-    bound, margin = None, attack.threat.epsilon if attack else 0
+    bound, margin = None, attack.threat.epsilon if isinstance(attack, FGSM | Timed) else 0
+    margin = margin_for(faults, query.program) if faults else margin
     if policy is not None or attack:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     elif query.agent:
@@ -84,6 +89,12 @@ def check(
             outcome = decide_exactly(explorer, query, judge(query, solve_under(explorer, query)))
         starts = report_starts(explorer, query, outcome)
         return Result("check", **starts, **summarise(explorer, query, outcome))
+
+    if not isinstance(attack, FGSM | Timed):
+        sensors = FaultySensors(Sensors(explorer.policy, faults))
+        outcome = sensors.judge(explorer, query, solve_under(explorer, query))
+        fields = summarise(explorer, query, decide_exactly(explorer, query, outcome, sensors))
+        return Result("check", faults=tuple(fault.text for fault in faults), **fields)
 
     allowed = Perturbations(explorer.policy, attack.threat)
     if isinstance(attack, FGSM):

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Unpack
 
-from feint.analysis.engine.attackers import FixedAttacker, OptimalAttacker
+from feint.analysis.engine.attackers import Attacker, FixedAttacker, OptimalAttacker
+from feint.analysis.engine.faulty_sensors import FaultySensors
 from feint.analysis.engine.sampling import Sampler
 from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.engine.solving import solve_under
@@ -14,6 +15,7 @@ from feint.analysis.engine.summary import note_open_choices, summarise
 from feint.analysis.engine.verdict import STALLING, Outcome
 from feint.analysis.options import Options
 from feint.analysis.results import Effect, FeatureImpact, Result
+from feint.explore.controllers import Views
 from feint.explore.explorer import Explorer
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
@@ -22,17 +24,13 @@ from feint.model.query import Probability, Query
 from feint.model.rewards import reward_structure
 from feint.policies.policy import Policy
 from feint.support.checks import listed, whole_number
-from feint.support.errors import LimitError, PolicyError, UsageError
+from feint.support.errors import LimitError, MissingExtraError, PolicyError
 from feint.support.files import PathLike
 from feint.threats import heuristics
-from feint.threats.perturbations import Perturbations
-from feint.threats.threat import (
-    ALL,
-    MAX_EPSILON,
-    Features,
-    Threat,
-    parse_features,
-)
+from feint.threats.faults import Fault
+from feint.threats.perturbations import MAX_STOCHASTIC_VIEWS, Perturbations
+from feint.threats.sensors import Sensors
+from feint.threats.threat import ALL, MAX_EPSILON, Features, Threat, parse_features
 
 _DEFAULT_HORIZON = 100
 
@@ -52,9 +50,10 @@ def impact(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Result:
-    """For each feature and ε: the impact of FGSM on it, beside the verified worst case.
+    """For each feature and ε: the impact of FGSM on it, beside the verified worst case and noise.
 
     `result.best` is the feature with the greatest impact, which is the property impact attack.
+    FGSM is left out for a feature with no gradient.
 
     Args:
         model: the world that the policy acts in.
@@ -93,17 +92,21 @@ def impact(
     explorer = Explorer(query.program, bound, settings, watch, log)
     columns = [Perturbations(bound, threat).threat.epsilons for threat in threats]
     cells = dict.fromkeys((name, column[name]) for name in columns[0] for column in columns)
-    bound.matched.require_gradient(columns[0])
     sampler = None if sri is None else _sampler(explorer, query, sri, reward, horizon, seed)
 
     table = _Table(explorer, query, clip, sampler)
     rows = tuple(table.row(feature, size) for feature, size in cells)
-    whole = table.whole_observation(sizes)
-    effects = [*whole.values(), *(e for row in rows for e in (row.fgsm, row.verified) if e)]
+    whole = table.all_at_once(dict(zip(sizes, threats, strict=True)))
+    effects = [
+        *whole.values(),
+        *(e for row in rows for e in (row.fgsm, row.verified, row.noise) if e),
+    ]
     note_open_choices(table.clean, log)
     fields = summarise(explorer, query, Outcome(table.clean))
     fields["complete"] &= table.complete and all(e.impact is not None for e in effects)
-    return Result("impact", features=rows, fgsm_all=whole, best=_best(rows), **fields)
+    leaders = _leaders(rows)
+    best, tied = next(iter(leaders), None), leaders if len(leaders) > 1 else ()
+    return Result("impact", features=rows, fgsm_all=whole, best=best, best_tied=tied, **fields)
 
 
 def _with_epsilon(features: dict[str, int | None], size: int) -> dict[str, int]:
@@ -132,14 +135,17 @@ def _sampler(
     )
 
 
-def _best(rows: tuple[FeatureImpact, ...]) -> str | None:
-    """Of those within the solver's error of the greatest impact, the first with the least ε."""
-    impacts = [row.impact for row in rows if row.impact is not None]
+def _leaders(rows: tuple[FeatureImpact, ...]) -> tuple[str, ...]:
+    """The features within the solver's error of the greatest impact, at the least ε that has it."""
+    has_fgsm = all(row.fgsm for row in rows)
+    effects = [row.fgsm if has_fgsm else row.verified for row in rows]
+    impacts = [effect.impact for effect in effects if effect and effect.impact is not None]
     if len(impacts) < len(rows):
-        return None
+        return ()
     near = min(max(impacts) - 1e-6, max(impacts) * (1 - 1e-6))
     leaders = [row for row, value in zip(rows, impacts, strict=True) if value >= near]
-    return min(leaders, key=lambda row: row.epsilon).feature
+    least = min(row.epsilon for row in leaders)
+    return tuple(row.feature for row in leaders if row.epsilon == least)
 
 
 class _Table:
@@ -152,41 +158,48 @@ class _Table:
 
     def row(self, feature: str, size: int) -> FeatureImpact:
         explorer, query = self._explorer, self._query
-        allowed = self._perturbations(feature, size)
-        verified = drop = None
+        allowed = Perturbations(explorer.policy, Threat({feature: size}, clip=self._clip))
+        verified = noise = drop = None
         if has_nested_operator(query.objective):
             explorer.log.note("A property with a nested operator has no verified worst case.")
         else:
-            attacker = OptimalAttacker(allowed, explorer.settings)
-            verified = attacker.judge(explorer, query, self.clean).effect(query.directions)
+            verified = self._effect(OptimalAttacker(allowed, explorer.settings))
             if verified.miss_probability and "min" in query.directions:
                 explorer.log.note(
                     f"Under an attack through {feature} at ε = {size}, the policy may miss the "
                     f"target with probability {verified.miss_probability:.6g}. {STALLING}"
                 )
+            noise = self._noise(feature, size)
+        fgsm = self._fgsm(allowed)
         try:
-            if self._sampler:
-                drop = self._sampler.drop(heuristics.fgsm(allowed, explorer.settings))
+            if self._sampler and fgsm:
+                drop = self._sampler.drop(fgsm)
         except LimitError as error:
             explorer.log.note_unfinished("Sampling", error)
             self.complete = False
-        return FeatureImpact(feature, size, self._fgsm(allowed), verified, drop)
+        effect = self._effect(FixedAttacker(fgsm)) if fgsm else None
+        return FeatureImpact(feature, size, effect, verified, drop, noise)
 
-    def whole_observation(self, sizes: list[int]) -> dict[int, Effect]:
+    def all_at_once(self, threats: dict[int, Threat]) -> dict[int, Effect]:
+        policy = self._explorer.policy
+        attacks = {size: self._fgsm(Perturbations(policy, each)) for size, each in threats.items()}
+        return {
+            size: self._effect(FixedAttacker(views)) for size, views in attacks.items() if views
+        }
+
+    def _fgsm(self, allowed: Perturbations) -> Views | None:
         try:
-            sets = {size: self._perturbations(ALL, size) for size in sizes}
-            matched = self._explorer.policy.matched
-            matched.require_gradient(matched.features)
-        except (PolicyError, UsageError) as error:
-            self._explorer.log.note(f"FGSM on the whole observation is left out. {error}")
-            return {}
-        return {size: self._fgsm(allowed) for size, allowed in sets.items()}
+            return heuristics.fgsm(allowed, self._explorer.settings)
+        except (PolicyError, MissingExtraError) as error:
+            self._explorer.log.note(f"FGSM is left out. {error}")
+            return None
 
-    def _perturbations(self, feature: str, size: int) -> Perturbations:
-        return Perturbations(self._explorer.policy, Threat({feature: size}, clip=self._clip))
+    def _noise(self, feature: str, size: int) -> Effect | None:
+        if self._explorer.settings.tie_tolerance or 2 * size + 1 > MAX_STOCHASTIC_VIEWS:
+            return None
+        fault = Fault(f"noise:{feature}:{size}", clip=self._clip)
+        return self._effect(FaultySensors(Sensors(self._explorer.policy, [fault])))
 
-    def _fgsm(self, allowed: Perturbations) -> Effect:
-        attacker = FixedAttacker(heuristics.fgsm(allowed, self._explorer.settings))
-        return attacker.judge(self._explorer, self._query, self.clean).effect(
-            self._query.directions
-        )
+    def _effect(self, attacker: Attacker) -> Effect:
+        outcome = attacker.judge(self._explorer, self._query, self.clean)
+        return outcome.effect(self._query.directions)

@@ -50,6 +50,8 @@ class Effect:
     """In place of `impact`, if the run could not finish."""
     miss_probability: float | None = None
     """For R [ F ]: the greatest probability of never reaching the target, unless it is 0."""
+    moves: Literal["up", "down"] | None = None
+    """Which way the impact goes. FGSM and noise may move a value to the policy's benefit."""
 
     def to_json(self) -> dict[str, Any]:
         return _plain(self.values.to_json() | vars(self) | {"values": None})
@@ -72,19 +74,26 @@ class FeatureImpact:
 
     feature: str
     epsilon: int
-    fgsm: Effect
-    """Under FGSM on this feature alone. Its impact is the property impact, PI."""
+    fgsm: Effect | None
+    """Under FGSM on this feature alone, if it has a gradient. Its impact is the property impact."""
     verified: Effect | None = None
     """The worst case through this feature. None for a property with a nested operator."""
     sri: SampledDrop | None = None
+    noise: Effect | None = None
+    """With no adversary: under uniform noise of the same size on this feature."""
 
     @property
     def impact(self) -> float | None:
-        return self.fgsm.impact
+        return self.fgsm.impact if self.fgsm else None
 
     def to_json(self) -> dict[str, Any]:
-        head = {"feature": self.feature, "epsilon": self.epsilon} | self.fgsm.to_json()
-        return _plain(head | {"verified": self.verified, "sri": self.sri and asdict(self.sri)})
+        head = {"feature": self.feature, "epsilon": self.epsilon}
+        rest = {
+            "verified": self.verified,
+            "sri": self.sri and asdict(self.sri),
+            "noise": self.noise,
+        }
+        return _plain(head | (self.fgsm.to_json() if self.fgsm else {}) | rest)
 
 
 @dataclass(frozen=True)
@@ -165,9 +174,12 @@ class Result:
     """Of a timed attack, until the property is decided or its step bound is used up."""
     features: tuple[FeatureImpact, ...] = ()
     fgsm_all: dict[int, Effect] = field(default_factory=dict)
-    """By ε: FGSM on the whole observation."""
+    """By ε: FGSM on all the chosen features at once."""
     best: str | None = None
-    """The feature with the greatest property impact: the property impact attack."""
+    """The feature with the greatest property impact: the property impact attack.
+
+    If FGSM is left out for some feature, the worst cases decide.
+    """
     radius: int | None = None
     """The greatest ε that was proved robust."""
     radius_limit: int | None = None
@@ -190,6 +202,12 @@ class Result:
     """An initial state that breaks the threshold, if the model has an initial condition."""
     counterexample: Run | None = None
     """A run from `start` to a state that the property forbids."""
+    best_tied: tuple[str, ...] = ()
+    """If several features are as good as `best`: all of them."""
+    moves: Literal["up", "down"] | None = None
+    """Which way the impact goes, unless it is 0."""
+    faults: tuple[str, ...] = ()
+    """The sensor faults under which `attacked` holds."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:

@@ -24,6 +24,13 @@ from feint.support.errors import UsageError
     type=float,
     help="Attack --features where the policy's preference is at least BETA.",
 )
+@click.option(
+    "--fault",
+    "faults",
+    metavar="KIND:FEATURE[:AMOUNT]",
+    multiple=True,
+    help="A faulty sensor: noise:x:2, stuck:x:5, dropout:x:0.1 or delay:x. May repeat.",
+)
 @options.threat_options
 @reporting.report_option
 @options.starts_option
@@ -36,6 +43,7 @@ def command(
     specs: tuple[str, ...],
     fgsm: str | None,
     timed: float | None,
+    faults: tuple[str, ...],
     features: str | None,
     epsilon: int | None,
     norm: str,
@@ -44,15 +52,22 @@ def command(
     settings: dict[str, Any],
     job: Job,
 ) -> int:
-    """The value with no attack, or under one fixed attack.
+    """The value with no attack, under one fixed attack, or with faulty sensors.
 
     Without a POLICY, the least and the greatest value of the whole model.
     For --fgsm and --timed, epsilon is 1 unless given.
     """
     if policy_path is None:
-        needing = ["fgsm", "timed", "tie_tolerance", *options.POLICY_SETTINGS]
+        needing = ["fgsm", "timed", "faults", "tie_tolerance", *options.POLICY_SETTINGS]
         options.refuse(needing, "needs a policy. Give its file after the model's.")
-    attack = _attack(fgsm, timed, features, 1 if epsilon is None else epsilon, norm, clip)
+    attack: feint.FGSM | feint.Timed | list[feint.Fault] | None
+    if faults:
+        options.refuse(
+            ["fgsm", "timed", "features", "epsilon", "norm"], "does not go with --fault."
+        )
+        attack = [feint.Fault(text, clip=clip) for text in faults]
+    else:
+        attack = _attack(fgsm, timed, features, 1 if epsilon is None else epsilon, norm, clip)
     reporting.check_report(report, model_path, policy_path, *specs)
     with answering(job) as answers:
         model = job.load_model(model_path)

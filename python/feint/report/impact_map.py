@@ -14,9 +14,10 @@ from matplotlib.patches import Rectangle
 
 from feint.analysis.results import Effect, Result
 from feint.report.canvas import Picture
-from feint.report.numbers import number, outward
+from feint.report.numbers import against_the_property, number, outward
 
 FGSM, VERIFIED, SAMPLED = "FGSM", "Verified worst case", "Sampled reward drop"
+NOISE = "Noise"
 
 _REDS = LinearSegmentedColormap.from_list("impact", ["#fdeee6", "#f08a5d", "#9c1c2b"])
 _BLUES = LinearSegmentedColormap.from_list("drop", ["#e8f0fa", "#6f9fd8", "#1d3f78"])
@@ -37,13 +38,13 @@ Panels = dict[str, dict[tuple[str, int], Cell]]
 
 def panels_of(results: Iterable[Result]) -> Panels:
     """From impact tables, and from results of `verify` on one feature with no budget."""
-    panels: Panels = {FGSM: {}, VERIFIED: {}, SAMPLED: {}}
+    panels: Panels = {FGSM: {}, VERIFIED: {}, NOISE: {}, SAMPLED: {}}
     for result in results:
         for row in result.features:
             place = row.feature, row.epsilon
-            panels[FGSM][place] = _cell(row.fgsm)
-            if row.verified:
-                panels[VERIFIED][place] = _cell(row.verified)
+            for kind, effect in ((FGSM, row.fgsm), (VERIFIED, row.verified), (NOISE, row.noise)):
+                if effect:
+                    panels[kind][place] = _cell(effect)
             if row.sri:
                 panels[SAMPLED][place] = Cell(abs(row.sri.drop), number(row.sri.drop, 3))
         if result.analysis == "verify" and result.threat and result.budget is None:
@@ -123,7 +124,8 @@ def _as_grids(panels: Panels, features: list[str], epsilons: list[int], columns:
 
 def _cell(effect: Effect) -> Cell:
     if effect.impact is not None:
-        return Cell(effect.impact, number(effect.impact, 3))
+        mark = against_the_property(effect.moves, effect.values)
+        return Cell(0 if mark else effect.impact, number(effect.impact, 3) + mark)
     bounds = effect.impact_bounds or (0, math.inf)
     return Cell(bounds[0], "{} to {}".format(*outward(bounds, 2)), is_bound=True)
 

@@ -10,6 +10,7 @@ from feint.analysis.results import Bounds, Values
 
 _DIGITS = 6
 _LONGEST_FRACTION = 10**30
+_UNEXPECTED = [("down", ["max"]), ("up", ["min"])]
 
 
 def number(value: float, digits: int = _DIGITS, *, unlike: float = 1.0) -> str:
@@ -53,6 +54,11 @@ def value_in(values: Values, direction: str) -> str:
 def directions(*values: Values | None) -> list[str]:
     """Those in which something is known of one of `values`."""
     return [d for d in ("min", "max") if any(each and value_in(each, d) for each in values)]
+
+
+def against_the_property(moves: str | None, values: Values) -> str:
+    """Marks an impact that lowers a greatest value, or raises a least one."""
+    return f" ({moves})" if (moves, directions(values)) in _UNEXPECTED else ""
 
 
 def counted(count: int, noun: str) -> str:

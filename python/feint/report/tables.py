@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from feint.analysis.results import Effect, FeatureImpact, Result, Values
-from feint.report.numbers import amount, directions, number, value_in
+from feint.report.numbers import against_the_property, amount, directions, number, value_in
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ def attacked_label(result: Result) -> str:
     if result.analysis == "replay":
         return "replayed attack"
     if result.analysis == "check":
+        if result.faults:
+            return "with faults"
         return "timed attack" if result.expected_attacks else "under FGSM"
     return "worst case" if result.budget is None else f"worst case, budget {result.budget}"
 
@@ -42,7 +44,7 @@ def values_table(result: Result) -> Table | None:
     if not rows:
         return None
     if result.attacked:
-        rows[-1][-1] = amount(result.impact, result.impact_bounds)
+        rows[-1][-1] = impact_text(result, result.attacked)
     if result.expected_attacks:
         rows.append(["expected attacks", *_cells(result.expected_attacks, sides), "", ""])
     if result.miss_probability:
@@ -55,16 +57,25 @@ def impact_table(result: Result) -> Table | None:
     if not result.features:
         return None
     rows = [
-        [row.feature, str(row.epsilon), *_effect(row.fgsm), *_effect(row.verified), _drop(row)]
+        [
+            row.feature,
+            str(row.epsilon),
+            *_effect(row.fgsm),
+            *_effect(row.verified),
+            *_effect(row.noise),
+            _drop(row),
+        ]
         for row in result.features
     ]
     rows += (
-        ["(all at once)", str(epsilon), *_effect(effect), "", "", ""]
+        ["(all at once)", str(epsilon), *_effect(effect), *[""] * 5]
         for epsilon, effect in result.fgsm_all.items()
     )
     header = ["feature", "ε", "FGSM value", "FGSM impact", "worst case", "worst impact"]
     title = "Impact through each feature"
-    return _without_empty_columns(Table(title, [*header, "SRI (95% interval)"], rows))
+    return _without_empty_columns(
+        Table(title, [*header, "noise value", "noise impact", "SRI (95% interval)"], rows)
+    )
 
 
 def radius_table(result: Result) -> Table | None:
@@ -95,6 +106,10 @@ def budget_table(result: Result) -> Table | None:
     return Table("Worst case for each budget", ["attacked steps", *sides], rows, 0)
 
 
+def impact_text(effect: Effect | Result, values: Values) -> str:
+    return amount(effect.impact, effect.impact_bounds) + against_the_property(effect.moves, values)
+
+
 def _cells(values: Values, sides: Sequence[str]) -> list[str]:
     return [value_in(values, direction) for direction in sides]
 
@@ -104,7 +119,7 @@ def _effect(effect: Effect | None) -> list[str]:
         return ["", ""]
     ends = list(dict.fromkeys(_cells(effect.values, directions(effect.values))))
     value = "".join(ends) if len(ends) < 2 else f"min {ends[0]}, max {ends[1]}"
-    return [value, amount(effect.impact, effect.impact_bounds)]
+    return [value, impact_text(effect, effect.values)]
 
 
 def _drop(row: FeatureImpact) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
-from feint.analysis.results import Result
-from feint.report.numbers import amount, counted, number
+from feint.analysis.results import Effect, FeatureImpact, Result
+from feint.report.numbers import against_the_property, amount, counted, number
 from feint.report.runs import assignments
+from feint.report.tables import impact_text
 from feint.threats.threat import ALL, Threat
 
 Tone = Literal["good", "bad", "open", "plain"]
@@ -43,7 +44,7 @@ def describe_threat(threat: Threat) -> str:
 def threat_line(result: Result) -> str:
     """What the attacker may do, or "" if there is none."""
     if (threat := result.threat) is None:
-        return ""
+        return f"Faults: {', '.join(result.faults)}" if result.faults else ""
     if result.analysis not in ("impact", "radius"):
         return f"Threat: {describe_threat(threat)}"
     # These vary ε, so the one in their threat says nothing.
@@ -133,21 +134,35 @@ def _radius(result: Result) -> Conclusion | None:
 
 
 def _best(result: Result) -> Conclusion | None:
-    impacts = [row.impact for row in result.features if row.impact is not None]
-    if result.best is None or not impacts:
+    if result.best is None:
         return None
-    if max(impacts) == 0:
-        reason = "FGSM on a single feature does not move the value"
+    has_fgsm = all(row.fgsm for row in result.features)
+
+    def ranked(row: FeatureImpact) -> Effect:
+        effect = row.fgsm if has_fgsm else row.verified
+        assert effect is not None
+        return effect
+
+    own = (row for row in result.features if row.feature == result.best)
+    leader = max(own, key=lambda row: ranked(row).impact or 0)
+    impact = ranked(leader).impact or 0
+    if impact == 0:
+        attack = "FGSM on" if has_fgsm else "an attack through"
+        reason = f"{attack} a single feature does not move the value"
     else:
-        own = (row for row in result.features if row.feature == result.best)
-        size = max(own, key=lambda row: row.impact or 0).epsilon
-        reason = f"{result.best}, with a property impact of {number(max(impacts))} under FGSM"
-        reason += f" at ε = {size}" * (len({row.epsilon for row in result.features}) > 1)
+        text = impact_text(ranked(leader), ranked(leader).values)
+        kind = (
+            f"a property impact of {text} under FGSM" if has_fgsm else f"a worst impact of {text}"
+        )
+        names = f"{', '.join(result.best_tied)} tie" if result.best_tied else result.best
+        reason = f"{names}, with {kind}"
+        reason += f" at ε = {leader.epsilon}" * (len({row.epsilon for row in result.features}) > 1)
     worst = max(result.features, key=lambda row: (row.verified and row.verified.impact) or 0)
-    if worst.verified and (impact := worst.verified.impact or 0) > max(impacts) + 1e-6:
+    helps = against_the_property(ranked(leader).moves, ranked(leader).values)
+    if worst.verified and (most := worst.verified.impact or 0) > (0 if helps else impact) + 1e-6:
         reason += (
             f"; the worst attack through {worst.feature} at ε = {worst.epsilon} "
-            f"has an impact of {number(impact)}"
+            f"has an impact of {number(most)}"
         )
     return Conclusion("best feature", reason, "plain")
 

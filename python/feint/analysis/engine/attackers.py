@@ -10,6 +10,7 @@ import numpy as np
 
 from feint import _core
 from feint.analysis.engine import bracketing
+from feint.analysis.engine.faulty_sensors import FaultySensors
 from feint.analysis.engine.solving import Solved, solve_explored, solve_under
 from feint.analysis.engine.verdict import Outcome, judge
 from feint.explore.controllers import Views
@@ -83,7 +84,7 @@ class OptimalAttacker:
         return solve_explored(explorer, explored, query.objective, query.directions, self.budget)
 
 
-Attacker = FixedAttacker | OptimalAttacker
+Attacker = FixedAttacker | OptimalAttacker | FaultySensors
 
 
 def _repeated(solution: Solution, rows: int) -> Solution:

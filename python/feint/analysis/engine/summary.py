@@ -33,6 +33,7 @@ def summarise(explorer: Explorer, query: Query, outcome: Outcome) -> dict[str, A
             "attacked": effect.values,
             "impact": effect.impact,
             "impact_bounds": effect.impact_bounds,
+            "moves": effect.moves,
             "direction": outcome.impact.direction,
         }
         note_open_choices(outcome.clean, explorer.log)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,7 @@ class Impact:
     upper: Number
     direction: Direction
     complete: bool = True
+    moves: Literal["up", "down"] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ class Outcome:
         assert self.attacked is not None and impact is not None
         values, miss = self.attacked.values(directions), miss_probability(self.attacked)
         if impact.complete:
-            return Effect(values, impact.value, None, miss)
-        return Effect(values, None, (float(impact.lower), float(impact.upper)), miss)
+            return Effect(values, impact.value, None, miss, impact.moves)
+        return Effect(values, None, (float(impact.lower), float(impact.upper)), miss, impact.moves)
 
 
 def judge(
@@ -108,9 +110,9 @@ def _impact(
         for before in (clean.solutions[each] for each in both):
             after = attacked.solutions[direction]
             if is_fixed or direction == "max":
-                parts.append(_excess(after, before, direction))
+                parts.append(replace(_excess(after, before, direction), moves="up"))
             if is_fixed or direction == "min":
-                parts.append(_excess(before, after, direction))
+                parts.append(replace(_excess(before, after, direction), moves="down"))
     greatest = max(parts, key=lambda part: part.value if part.complete else part.lower)
     return Impact(
         greatest.value,
@@ -118,6 +120,7 @@ def _impact(
         max(part.upper for part in parts),
         greatest.direction,
         all(part.complete for part in parts),
+        greatest.moves if greatest.lower > 0 else None,
     )
 
 

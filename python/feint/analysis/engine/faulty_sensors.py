@@ -1,0 +1,158 @@
+"""The run under faulty sensors, solved exactly.
+
+Noise is drawn before the environment resolves its own choices. So each state is split by the
+decision that the policy comes to, and a transition enters each part with that decision's chance.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from feint.analysis.engine.solving import Solved, solve_explored
+from feint.analysis.engine.verdict import Outcome, judge
+from feint.explore.batch import Ints
+from feint.explore.bound_policy import BoundPolicy
+from feint.explore.explorer import Explored, Explorer
+from feint.model.formulas import has_nested_operator
+from feint.model.query import Query
+from feint.solver.numbers import ranges
+from feint.solver.problem import UNCONTROLLED, Fractions, Solution, SparseModel
+from feint.support.errors import UsageError
+from feint.threats.sensors import Sensors
+
+_VIEWS_AT_ONCE = 2**18
+_CACHE_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class FaultySensors:
+    sensors: Sensors
+
+    def judge(
+        self, explorer: Explorer, query: Query, clean: Solved, alpha: Fraction | None = None
+    ) -> Outcome:
+        if has_nested_operator(query.objective) or explorer.settings.tie_tolerance:
+            raise UsageError(
+                "A sensor fault takes neither a tie tolerance nor a property with an operator or "
+                "a filter inside, whose value in a state would depend on the sensor's past."
+            )
+        if (program := self.sensors.with_memory(explorer.program)) is not explorer.program:
+            old, size = explorer.policy, _CACHE_BYTES * explorer.settings.uses("score-cache")
+            policy = BoundPolicy(old.matched, program, old.margin, 0.0, size, explorer.log)
+            explorer = replace(explorer, program=program, bound_policy=policy)
+        explored = explorer.explore(explorer.scope(query.objective), self.sensors.views)
+        if explored.is_unattacked:
+            attacked = Solved(explored, clean.solutions, is_unattacked=clean.complete)
+        else:
+            attacked = self._solve(explorer, query, explored)
+        return judge(query, clean, attacked, alpha, is_fixed=True)
+
+    def _solve(self, explorer: Explorer, query: Query, explored: Explored) -> Solved:
+        sparse, total = explored.sparse, self.sensors.views.most
+        with explorer.log.phase("explore"):
+            counts = self._counts(explorer, explored)
+            split, first_part, count = _split(sparse, counts, total)
+        solved = solve_explored(
+            explorer, replace(explored, sparse=split), query.objective, query.directions
+        )
+        first, parts = ranges(first_part, sparse.initial)
+        means = {d: _mean(each, first, count[parts], total) for d, each in solved.solutions.items()}
+        return Solved(explored, means)
+
+    def _counts(self, explorer: Explorer, explored: Explored) -> Ints:
+        """By choice: how many of its state's views lead to its decision."""
+        sparse, views = explored.sparse, self.sensors.views
+        counts = np.ones(len(sparse.decision), np.int64)
+        if views.most == 1 or explorer.policy.matched.stochastic:  # Each view is a decision.
+            return counts
+        deciding, at_once = explored.owners(sparse.decision >= 0), _VIEWS_AT_ONCE // views.most
+        for start in range(0, len(deciding), at_once):
+            explorer.watch.check()
+            states = deciding[start : start + at_once]
+            batch = replace(explorer.batch(explorer.valuations(explored, states)), poll=None)
+            rows, offsets = views.of(batch)
+            taken = batch[rows].react(offsets)[0].reshape(len(states), -1)
+            first, choices = ranges(sparse.first_choice, states)
+            by_choice = np.repeat(taken, np.diff(first), axis=0)
+            counts[choices] = (by_choice == sparse.decision[choices, None]).sum(axis=1)
+        return counts
+
+
+def _split(sparse: SparseModel, counts: Ints, total: int) -> tuple[SparseModel, Ints, Ints]:
+    """The model of the parts, the first part of each state, and the views that lead to each."""
+    owner = np.repeat(np.arange(sparse.states), np.diff(sparse.first_choice))
+    is_controlled = sparse.decision != UNCONTROLLED
+    decides = np.logical_or.reduceat(is_controlled, sparse.first_choice[:-1])
+    listed = np.flatnonzero(is_controlled | ~decides[owner])
+    keys = owner[listed] * (int(sparse.decision.max()) + 2) + sparse.decision[listed]
+    example = listed[np.unique(keys, return_index=True)[1]]
+    state, decision = owner[example], sparse.decision[example]
+    count = np.where(decision == UNCONTROLLED, total, counts[example])
+    first_part = np.searchsorted(state, np.arange(sparse.states + 1))
+
+    first, choice = ranges(sparse.first_choice, state)
+    is_kept = ~is_controlled[choice] | (
+        sparse.decision[choice] == np.repeat(decision, np.diff(first))
+    )
+    first_choice, choice = np.append(0, is_kept.cumsum())[first], choice[is_kept]
+    first_branch, branch = ranges(sparse.first_branch, choice)
+    first, target = ranges(first_part, sparse.target[branch])
+    branch = np.repeat(branch, np.diff(first))
+
+    def by_choice(values: Any) -> Any:
+        if isinstance(values, Fractions):
+            return Fractions(values.numerator[choice], values.denominator[choice])
+        return None if values is None else values[choice]
+
+    exact = sparse.exact_probability
+    if exact is not None:
+        above, below = (
+            part[branch].astype(object) for part in (exact.numerator, exact.denominator)
+        )
+        above, below = above * count[target].astype(object), below * total
+        kind = np.int64 if below.max() < 2**63 else object
+        exact = Fractions(above.astype(kind), below.astype(kind))
+    split = replace(
+        sparse,
+        first_choice=first_choice,
+        first_branch=first[first_branch],
+        target=target.astype(np.uint32),
+        probability=sparse.probability[branch] * (count[target] / total),
+        initial=ranges(first_part, sparse.initial)[1].astype(np.uint32),
+        frontier=sparse.frontier[state],
+        atoms={atom: holds[state] for atom, holds in sparse.atoms.items()},
+        decision=sparse.decision[choice],
+        costly=np.zeros(len(choice), np.bool_),
+        reward=by_choice(sparse.reward),
+        other_rewards={k: by_choice(v) for k, v in (sparse.other_rewards or {}).items()},
+        exact_probability=exact,
+        exact_reward=by_choice(sparse.exact_reward),
+        other_exact_rewards={
+            k: by_choice(v) for k, v in (sparse.other_exact_rewards or {}).items()
+        },
+    )
+    return split, first_part, count
+
+
+def _mean(solution: Solution, first: Ints, count: Ints, total: int) -> Solution:
+    """From the values of the initial parts to those of their states, rounded outward."""
+
+    def mean(values: Any, outward: int = 0) -> Any:
+        terms, starts = values * (count / total), first[:-1]
+        with np.errstate(invalid="ignore"):
+            sizes = np.add.reduceat(np.where(np.isfinite(terms), abs(terms), 0), starts, axis=1)
+            sums = np.add.reduceat(terms, starts, axis=1) + outward * sizes * (total + 4) * 2.0**-52
+        least, most = (pick.reduceat(values, starts, axis=1) for pick in (np.minimum, np.maximum))
+        return np.where(np.isnan(sums), least if outward < 0 else most, np.clip(sums, least, most))
+
+    exact = None
+    if solution.exact is not None:
+        terms = np.array(solution.exact, object) * count.astype(object) / total
+        exact = np.add.reduceat(terms, first[:-1], axis=1).tolist()
+    miss = None if solution.miss is None else mean(solution.miss)
+    lower, upper = mean(solution.lower, -1), mean(solution.upper, 1)
+    return Solution(mean(solution.value), lower, upper, solution.complete, exact, miss)
