@@ -14,6 +14,7 @@ import onnx
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch import nn
 
 
@@ -62,9 +63,14 @@ class Stub(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         return self.observation_space.sample(), {}
 
+    def step(self, action):
+        return self.observation_space.sample(), float(action == 1), False, False, {}
+
 
 def agent(algorithm, env, kind="MlpPolicy", **options):
-    small = {"buffer_size": 1} if algorithm is sb3.DQN else {}
+    small = {"buffer_size": 8, "learning_starts": 2, "batch_size": 2}
+    if not issubclass(algorithm, OffPolicyAlgorithm):
+        small = {"n_steps": 4} | ({"batch_size": 4, "n_epochs": 1} if algorithm is sb3.PPO else {})
     return algorithm(kind, env, policy_kwargs=options, seed=0, device="cpu", **small)
 
 

@@ -6,6 +6,7 @@ import pytest
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
+from sb3_contrib import QRDQN
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -27,6 +28,8 @@ def preferences(model, observations):
     """What Stable-Baselines3 itself computes, as log-probabilities."""
     tensor, _ = model.policy.obs_to_tensor(observations)
     with torch.no_grad():
+        if isinstance(model, QRDQN):
+            return model.quantile_net(tensor).mean(1).log_softmax(1)
         if isinstance(model, sb3.DQN):
             return model.q_net(tensor).log_softmax(1)
         return model.policy.get_distribution(tensor).distribution.logits
@@ -47,11 +50,12 @@ def assert_same(scores, expected):
         (sb3.PPO, spaces.MultiDiscrete([5, 2, 4]), "MlpPolicy", {}),
         (sb3.PPO, IMAGE, "CnnPolicy", {"share_features_extractor": False}),
         (sb3.DQN, IMAGE, "CnnPolicy", {}),
+        (QRDQN, BOX, "MlpPolicy", {"n_quantiles": 5}),
         (sb3.DQN, MIXED, "MultiInputPolicy", {}),
     ],
 )
 def test_a_zip_gives_the_scores_of_its_agent(algorithm, space, kind, options, tmp_path):
-    model = agent(algorithm, Stub(space, 4), kind, **options)
+    model = agent(algorithm, Stub(space, 4), kind, **options).learn(4)
     space.seed(0)
     rows = [space.sample() for _ in range(6)]
     if space is MIXED:
@@ -63,6 +67,10 @@ def test_a_zip_gives_the_scores_of_its_agent(algorithm, space, kind, options, tm
     policy = Policy(saved(model, tmp_path))
     assert_same(policy.scores(flat), preferences(model, observations))
     assert not policy.network.notes
+    model.policy.save(tmp_path / "policy.pt")
+    assert (Policy(tmp_path / "policy.pt").scores(flat) == policy.scores(flat)).all()
+    if algorithm is QRDQN:
+        assert_same(Policy(model.policy).scores(flat), preferences(model, observations))
 
 
 def test_discrete_observations_need_clip(grid, tmp_path):
@@ -89,6 +97,32 @@ def test_vec_normalize_needs_its_statistics(views, tmp_path):
         Policy(path)
     policy = Policy(path, mean=env.obs_rms.mean, variance=env.obs_rms.var, clip_obs=env.clip_obs)
     assert_same(policy.scores(3 * views), preferences(model, env.normalize_obs(3.0 * views)))
+
+
+class Whole(Stub):
+    def step(self, action):
+        observation, *rest = super().step(action)
+        return observation.round(), *rest
+
+
+@pytest.mark.parametrize("algorithm", [sb3.DQN, QRDQN])
+def test_an_off_policy_agent_is_asked_for_statistics_only_if_it_had_any(algorithm, grid, tmp_path):
+    def trained(env):
+        return saved(agent(algorithm, env).learn(8), tmp_path)
+
+    wide = spaces.Box(-20, 20, (3,))
+    assert not Policy(trained(Whole(wide, 4)), "declared", "declared").match(grid).network.notes
+    for env in (Whole(wide, 4), Stub(spaces.Box(5, 9, (3,)), 4)):
+        with pytest.raises(PolicyError, match="trained under VecNormalize"):
+            Policy(trained(VecNormalize(DummyVecEnv([lambda env=env: env]))))
+    unknown = Policy(trained(Stub(wide, 4)), "declared", "declared").match(grid)
+    assert "does not show whether" in unknown.network.notes[0]
+
+
+def test_a_transposed_image_is_pointed_out(grid, tmp_path):
+    model = agent(sb3.A2C, Stub(spaces.Box(0, 255, (3, 4, 2), np.uint8), 4))
+    matched = Policy(saved(model, tmp_path), ["x"] * 24, "declared").match(grid)
+    assert "(channels, height, width) = (2, 3, 4)" in matched.network.notes[0]
 
 
 class Doubling(FlattenExtractor):
@@ -134,6 +168,9 @@ def test_nothing_is_unpickled(tmp_path):
     model.extra = Touches(tmp_path / "touched")
     path = saved(model, tmp_path)
     assert Policy(path).network.action_count == 4
+    model.policy.optimizer_kwargs["extra"] = model.extra
+    model.policy.save(tmp_path / "policy.pt")
+    assert Policy(tmp_path / "policy.pt").network.action_count == 4
     with pytest.raises(PolicyError, match="never unpickles"):
         Policy(with_weights(path, {"weight": model.extra}))
     assert not (tmp_path / "touched").exists()

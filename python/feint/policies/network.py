@@ -81,7 +81,8 @@ class Network(ABC):
         """Positions that are rounded or used as an index, and so have no gradient."""
         self.library: str | None = None
         """Is "sb3" for an agent of Stable-Baselines3, whose conventions a simulator must follow."""
-        self.trained_normalised = False
+        self.trained_normalised: bool | None = False
+        """Whether it trained under VecNormalize; None if it may have."""
         self.metadata: dict[str, str] = {}
         self.digest: str | None = None
         self.notes: list[str] = []

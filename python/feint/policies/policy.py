@@ -141,7 +141,7 @@ def _from_file(path: Path, provider: str | None, threads: int | None) -> Network
     content = read_bytes(path, "policy")
     try:
         if content.startswith(b"PK"):
-            require("torch", "Reading a Stable-Baselines3 .zip", "torch")
+            require("torch", "Reading a Stable-Baselines3 agent", "torch")
             from feint.policies.formats.sb3 import load_sb3
 
             return load_sb3(content, path, provider, threads)
@@ -176,6 +176,11 @@ def _normalisation(settings: dict[str, Any], network: Network) -> Normalisation 
             "if only rewards were normalised, give 0, 1 and inf."
         )
     if not given:
+        if network.trained_normalised is None:
+            network.matching_notes.append(
+                f"{network.name} does not show whether it was trained under VecNormalize. "
+                "If it was, give its statistics: without them it is another policy."
+            )
         return None
     if not given >= {"mean", "variance"}:
         raise UsageError("Normalising observations needs both a mean and a variance.")

@@ -1,15 +1,18 @@
-"""Gymnasium spaces as a Stable-Baselines3 `.zip` describes them in text."""
+"""Gymnasium spaces, and observations in them, as a Stable-Baselines3 file records them."""
 
 from __future__ import annotations
 
-import re
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-# A Dict prints as {'x': Box(0.0, 3.0, (1,), float32), …}, or as an OrderedDict of pairs.
-_ENTRY = re.compile(r"'([^']+)'[:,] (\w+)\(((?:[^()]|\([^()]*\))*)\)")
+from feint.policies.formats.inert import Record, to_array, to_dtype
+from feint.policies.network import Array
+
+SOLE = "observation"
+"""The name of the input, unless the space is a Dict."""
 
 
 class Space(NamedTuple):
@@ -17,6 +20,7 @@ class Space(NamedTuple):
     categories: tuple[int, ...] = ()
     """Of each value of a Discrete or MultiDiscrete space."""
     is_image: bool = False
+    bounds: tuple[Array, Array] | None = None
 
     def preprocess(self, values: Tensor, *, scales_images: bool) -> Tensor:
         """What Stable-Baselines3 does to an observation before the network sees it."""
@@ -28,46 +32,58 @@ class Space(NamedTuple):
         ).float()
 
 
-def read_spaces(description: dict[str, Any]) -> dict[str, Space]:
+def kind_of(space: Any) -> str:
+    """Such as "Box", for a space of Gymnasium or Gym."""
+    name = str(getattr(space, "name", ""))
+    return name.rpartition(".")[2] if name.startswith("gym") else "custom"
+
+
+def read_spaces(space: Record) -> dict[str, Space]:
     """The network's inputs by name. Raises ValueError for a space that it does not know."""
-    kind = description[":type:"].removesuffix("'>").rpartition(".")[2]
-    if kind == "Dict":
-        entries = _ENTRY.findall(description["spaces"])
-        if not entries or "..." in "".join(text for _, kind, text in entries if kind != "Box"):
-            raise ValueError("a Dict observation that its description does not spell out")
-        return {name: _from_text(kind, text) for name, kind, text in entries}
-    shape = tuple(description.get("_shape") or description.get("shape") or ())
-    if kind == "Box":
-        low, high = (_bound(description[side]) for side in ("low", "high"))
-        return {"observation": _box(low, high, shape, description["dtype"])}
-    if kind == "MultiBinary":
-        return {"observation": Space(shape)}
-    text = f"{description.get('n', description.get('nvec'))}, start={description.get('start', 0)}"
-    return {"observation": _from_text(kind, text)}
+    parts = space.state["spaces"] if kind_of(space) == "Dict" else {SOLE: space}
+    return {name: _read_space(part) for name, part in parts.items()}
 
 
-def _from_text(kind: str, text: str) -> Space:
-    """A space from the arguments that it prints, such as `3, start=1` for Discrete."""
-    if kind == "Box" and (match := re.fullmatch(r"(.*), (.*), \((.*)\), (\w+)", text, re.DOTALL)):
-        return _box(_bound(match[1]), _bound(match[2]), _integers(match[3]), match[4])
-    if kind == "MultiBinary":
-        return Space(_integers(text))
-    if kind not in ("Discrete", "MultiDiscrete") or "..." in text:
+def _read_space(space: Record) -> Space:
+    kind, fields = kind_of(space), space.state
+    if kind not in ("Box", "MultiBinary", "Discrete", "MultiDiscrete"):
         raise ValueError(f"a {kind} observation that can't be read")
-    sizes, _, start = text.partition(", dtype=")[0].partition("start=")
-    if any(_integers(start)):
+    shape = tuple(int(to_array(length)) for length in fields.get("_shape", fields.get("shape")))
+    if kind == "MultiBinary":
+        return Space(shape)
+    if kind == "Box":
+        low, high = to_array(fields["low"]), to_array(fields["high"])
+        is_bytes = to_dtype(fields["dtype"]) == np.uint8 and not low.any() and (high == 255).all()
+        return Space(shape or (1,), (), bool(is_bytes and len(shape) == 3), (low, high))
+    if to_array(fields.get("start", 0)).any():
         raise ValueError(f"a {kind} observation that does not start at 0")
-    return Space((len(_integers(sizes)),), _integers(sizes))
+    sizes = tuple(to_array(fields.get("n", fields.get("nvec"))).ravel().tolist())
+    return Space((len(sizes),), sizes)
 
 
-def _box(low: set[str], high: set[str], shape: tuple[int, ...], dtype: str) -> Space:
-    is_image = len(shape) == 3 and dtype == "uint8" and (low, high) == ({"0"}, {"255"})
-    return Space(shape or (1,), is_image=is_image)
+def was_normalised(spaces: dict[str, Space], shown: Any, original: Any) -> bool | None:
+    """Whether an off-policy agent trained under VecNormalize; None if its file does not show it.
+
+    It keeps the observation that it was last `shown`, and an `original` one: the same before
+    normalisation or, without any, the one before.
+    """
+    if not isinstance(shown, dict):
+        shown, original = {SOLE: shown}, {SOLE: original}
+    found: bool | None = False
+    for name, space in spaces.items():
+        if space.bounds is None:
+            continue  # only a Box is normalised
+        last, raw = to_array(shown[name]), to_array(original[name])
+        is_inside = [((space.bounds[0] <= x) & (x <= space.bounds[1])).all() for x in (raw, last)]
+        is_round = _are_fractions(raw, 100) and not _are_fractions(last, 1000)
+        if last.dtype != raw.dtype or is_inside == [True, False] or is_round:
+            return True
+        if not (np.array_equal(last, raw) or _are_fractions(last, 100)):
+            found = None
+    return found
 
 
-def _bound(text: str) -> set[str]:
-    return set(re.findall(r"-?\d+", text))
-
-
-def _integers(text: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"(?<![\w.])\d+", text))
+def _are_fractions(values: Array, denominator: int) -> bool:
+    """Whether each value is, up to rounding, a fraction with at most that denominator."""
+    multiples = np.unique(values)[:256, None].astype(float) * np.arange(1, denominator + 1)
+    return bool(np.isclose(multiples, multiples.round(), 1.2e-7, 0).any(axis=1).all())

@@ -62,7 +62,7 @@ class OnnxNetwork(Network):
         if not extra or size != math.prod(self.input_shape or ()) + extra:
             return self
         twin = copy.copy(self)
-        twin.matching_notes = []
+        twin.matching_notes = [n for n in self.matching_notes if n != self._mask_note()]
         twin._read(Graph(ModelProto.FromString(self.content)), observes_all=True)
         return twin
 
@@ -126,11 +126,7 @@ class OnnxNetwork(Network):
             self.layout = extra_inputs.find_mask(needed, self.layout, probe, sample, count)
         extra_inputs.refuse_carried_state(graph, self.layout.observed, self.name)
         if self.layout.mask:
-            on, off = self.layout.mask
-            self.matching_notes = [
-                f"The input '{self.layout.inputs[-1].name}' of {self.name} is fed as an action "
-                f"mask: {on:g} for an enabled action, and {off:g} for any other."
-            ]
+            self.matching_notes.append(self._mask_note())
             sample, results = self._sample(probe)
         if count != max(results[0][0].shape, default=1):
             raise self._no_scores()
@@ -227,6 +223,13 @@ class OnnxNetwork(Network):
                     f"{describe(theirs)}, but feint reads the scores {describe(ours)} from it. "
                     f"No verdict can rest on that. {EXPORT_SCORES}"
                 )
+
+    def _mask_note(self) -> str:
+        on, off = self.layout.mask or (1, 0)
+        return (
+            f"The input '{self.layout.inputs[-1].name}' of {self.name} is fed as an action mask: "
+            f"{on:g} for an enabled action, and {off:g} for any other."
+        )
 
     def _no_scores(self, observation: Array | None = None) -> PolicyError:
         where = "" if observation is None else f", as the observation {describe(observation)} shows"
