@@ -135,7 +135,7 @@ def build(
         sparse.states,
         len(sparse.decision),
         len(sparse.target),
-        tuple(variable.name for variable in program.variables),
+        tuple(variable.name for variable in explorer.program.variables),
         explorer.program.actions,
         sparse.initial,
         sparse.first_choice,
@@ -144,5 +144,5 @@ def build(
         rewards,
         explored,
         explorer.dynamics,
-        program,
+        explorer.program,
     )

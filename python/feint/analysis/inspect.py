@@ -115,7 +115,7 @@ def inspect(model: Model, policy: Policy | None = None, **options: Unpack[Option
         note = "The order of the inputs and scores is never guessed. Give --observe and --actions."
         return _unmatched(found, policy, note)
 
-    notes = list(policy.network.notes)
+    notes = [*policy.network.notes, *matched.notes]
     if policy.on_disabled == "error":
         notes.append("The count goes on with the best enabled action where a run would stop.")
     try:
@@ -159,6 +159,7 @@ def _count_disabled(
 
     from feint import _core
     from feint.analysis.build import build
+    from feint.model.edges import with_actions
     from feint.support.limits import Watch
 
     watch = Watch(options.get("timeout"))
@@ -166,8 +167,12 @@ def _count_disabled(
         policy = copy.copy(policy)
         policy.on_disabled = "mask"
     states = build(model, policy, **options).valuations
+    if policy.on_disabled == "stop":  # its last variable marks the copies in which a run has ended
+        states = states[states[:, -1] == 0, :-1]
     controlled = matched.controlled
-    simulator = _core.Simulator(_core.Dynamics(matched.labelled(model.program)), controlled)
+    simulator = _core.Simulator(
+        _core.Dynamics(with_actions(model.program, matched.actions)), controlled
+    )
     decisions, disabled = 0, np.zeros(len(controlled), np.int64)
     for start in range(0, len(states), _ROWS):
         watch.check()

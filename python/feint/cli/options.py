@@ -138,13 +138,15 @@ starts_option = _switch("--count-starts", "Count the initial states that break t
 
 provider_option = _value("--provider", "NAME", "An ONNX Runtime execution provider, such as cuda.")
 _policy_flags = stacked(
-    list_option("--observe", "LIST", "The network's inputs in order, or 'declared' or 'sorted'."),
+    list_option(
+        "--observe", "LIST", "The network's inputs in order, or 'declared', 'sorted' or 'globals'."
+    ),
     list_option("--actions", "LIST", "The action of each score, or 'declared' or 'sorted'."),
     click.option(
         "--on-disabled",
-        type=click.Choice(["mask", "first", "error"]),
+        type=click.Choice(["mask", "first", "stop", "error"]),
         help="If the top action is not enabled: take the best enabled one (the default), "
-        "take the alphabetically first, or stop.",
+        "take the alphabetically first, end the run as a deadlock does, or give an error.",
     ),
     click.option(
         "--stochastic/--no-stochastic",

@@ -37,9 +37,9 @@ _flags = stacked(
                  help="The network's inputs; by default all variables, as declared."),
     click.option("--actions", metavar="LIST", multiple=True, callback=joined,
                  help="The labels that it chooses among; by default all, as declared."),
-    click.option("--on-disabled", type=click.Choice(["mask", "first"]),
+    click.option("--on-disabled", type=click.Choice(["mask", "first", "stop"]),
                  help="If the top action is not enabled: take the best enabled one (the default), "
-                      "or the alphabetically first."),
+                      "take the alphabetically first, or end the run."),
     click.option("--preset", metavar="NAME",
                  help="'paper' has the paper's settings; paper-taxi, paper-freeway, "
                       "paper-collision, paper-smart-grid and paper-stock-market its episodes too."),

@@ -29,6 +29,7 @@ class BoundPolicy:
         cache_bytes: int,
         log: Log,
     ) -> None:
+        program = matched.labelled(program)
         self.matched, self.program = matched, program
         self.margin, self.tie_tolerance = margin, tie_tolerance
         self.controlled = matched.controlled
@@ -45,7 +46,7 @@ class BoundPolicy:
             matched.variables,
             margin,
             matched.actions,
-            matched.on_disabled,
+            "mask" if matched.on_disabled == "stop" else matched.on_disabled,  # none is disabled
             tie_tolerance,
             self._meter.timed(matched.scores_of_rows, are_queries=True),
             matched.is_raw,

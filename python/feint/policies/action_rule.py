@@ -1,7 +1,7 @@
 """How scores become an action, given the actions that are enabled in the true state.
 
 This is cpp/threat/action_rule.hpp for NumPy arrays, which have a row for each state and a column
-for each of the policy's actions.
+for each of the policy's actions. Under `stop` the model itself enables them all: see stopping.py.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from feint.policies.network import Array
 from feint.support.errors import PolicyError
 
-OnDisabled = Literal["mask", "first", "error"]
+OnDisabled = Literal["mask", "first", "stop", "error"]
 LEAST_PROBABILITY = 1e-300
 _LOWEST = np.float64(np.finfo(float).min)
 

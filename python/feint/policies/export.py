@@ -59,7 +59,9 @@ def write_match(matched: MatchedPolicy, path: PathLike) -> None:
     """Write the policy, with all of its weights and with the match in its metadata."""
     network = matched.policy.network
     if not isinstance(network, OnnxNetwork):
-        raise UsageError("Only a policy from a file can be copied. Export it to ONNX first.")
+        raise UsageError(
+            "Only a policy from a file or a table can be copied. Export it to ONNX first."
+        )
     check_output(path, matched.policy.path, *network.weight_files)
     _write(network.content, path, matched.settings())
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from feint.model.program import Node, Op, Type
 from feint.policies.network import Array
 from feint.support.errors import PolicyError
 
+LOOKUP = cast(Op, -1)
+"""The entry of a table's column, numbered by the node's value, in the row of its operand."""
 _LARGEST_EXACT = 2.0**53
 _SMOOTH = {Op.NEG, Op.ADD, Op.MUL, Op.DIV, Op.MIN, Op.MAX, Op.POW, Op.MOD, Op.LOG, Op.TO_REAL}
 
@@ -98,8 +100,12 @@ def _partials(op: Op, operands: list[Array], value: Array) -> list[Any]:
 class Expressions:
     """The nodes `roots` as functions of a view, whose columns are the `variables` they read."""
 
-    def __init__(self, nodes: Sequence[Node], roots: Sequence[int]) -> None:
-        self._nodes, self._roots = nodes, roots
+    def __init__(
+        self, nodes: Sequence[Node], roots: Sequence[int], table_columns: Sequence[Array] = ()
+    ) -> None:
+        self._nodes, self._roots, self._table_columns = nodes, roots, table_columns
+        self.lookups = [entry for entry, root in enumerate(roots) if nodes[root].op == LOOKUP]
+        """The entries that come from a table."""
         used = self._reached(roots, lambda node: True)
         self._order = sorted(used)
         self.variables = self._variables_in(used)
@@ -159,6 +165,10 @@ class Expressions:
                 elif (column := self._column(index)) is not None:
                     shown = views[:, column]
                     value = (shown >= 1 if node.type == Type.BOOL else shown).astype(np.float64)
+                elif node.op == LOOKUP:
+                    value = _looked_up(
+                        self._table_columns[int(node.value)], values[node.operands[0]]
+                    )
                 else:
                     value = _FUNCTIONS[node.op](*(values[i] for i in node.operands))
                 if node.type == Type.INT and node.op != Op.LITERAL:
@@ -186,6 +196,11 @@ class Expressions:
     def _variables_in(self, indices: Sequence[int]) -> tuple[int, ...]:
         nodes = (self._nodes[index] for index in indices)
         return tuple(dict.fromkeys(int(node.value) for node in nodes if node.op == Op.VARIABLE))
+
+
+def _looked_up(column: Array, rows: Array) -> Array:
+    exists = (rows >= 0) & (rows < len(column)) & (rows % 1 == 0)
+    return np.where(exists, column[np.where(exists, rows, 0).astype(np.int64)], np.nan)
 
 
 def _is_smooth(node: Node) -> bool:

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feint.model.edges import with_actions
-from feint.model.names import quoted
-from feint.model.program import Node, Op, Program, Type
+from feint.model.program import Program, Variable
 from feint.policies.action_rule import LEAST_PROBABILITY, ActionRule
-from feint.policies.expressions import Expressions
 from feint.policies.network import Array, Audits, Network, agree, prefer
+from feint.policies.observation import Tables, compile_entries, input_name
+from feint.policies.stopping import with_stops
 from feint.policies.wiring import wire
 from feint.support.errors import PolicyError, UsageError, suggestion
 
@@ -46,19 +46,28 @@ class MatchedPolicy:
         self.stochastic, self.temperature = policy.stochastic, policy.temperature
         self._normalisation = policy.normalisation
         program, settings = model.program, policy.settings()
+        tables = Tables(policy.path, settings.get("tables", {}))
         network, observe, actions = wire(
             settings.get("observe"),
             settings.get("actions"),
             network,
             program,
+            tables,
             may_reorder=self._normalisation is None,
         )
         self.network, self.sees_enabled = network, network.mask_size > 0
+        if self.sees_enabled and self.on_disabled == "stop":
+            raise UsageError(
+                f"{network.name} takes an action mask, which --on-disabled stop does not feed. "
+                "Use --on-disabled error to learn whether it ever picks a disabled action."
+            )
         self.observe, self.actions = tuple(observe), tuple(actions)
         self.rule = ActionRule(self.actions, self.on_disabled, self.temperature)
-        self.controlled = list(map(self.labelled(program).actions.index, actions))
+        self.controlled = list(map(with_actions(program, actions).actions.index, actions))
         """The action of the `labelled` program for each of the policy's."""
-        self._expressions = _compile(observe, model)
+        self._expressions = compile_entries(observe, model, tables)
+        self.input_names = tuple(input_name(entry, tables) for entry in observe)
+        self._digests = {file: table.digest for file, table in tables.read.items()}
         self.variables = self._expressions.variables
         """Indices into the program's variables, in the order of their first use."""
         if not self.variables:
@@ -77,17 +86,25 @@ class MatchedPolicy:
         self._try_out(program)
         self._audits = Audits()
         network.notes += (note for note in network.matching_notes if note not in network.notes)
-        self.needs_clip = self._features_in(network.bounded_columns)
+        observed = [program.variables[index] for index in self.variables]
+        self.notes = _misfits(network, observed) if self._is_direct else []
+        """Those that hold for this model alone; the network has the rest."""
+        self.needs_clip = self._features_in({*network.bounded_columns, *self._expressions.lookups})
         """The features that the network misreads outside their range."""
 
     def labelled(self, program: Program) -> Program:
-        """The model's or a query's program, with edges as actions if the policy scores them."""
-        return with_actions(program, self.actions)
+        """The model's or a query's program as this policy acts in it.
+
+        JANI's edges are actions if the policy has those, and under `stop` a disabled action leads
+        into a deadlock.
+        """
+        program = with_actions(program, self.actions)
+        return with_stops(program, self.controlled) if self.on_disabled == "stop" else program
 
     def settings(self) -> dict[str, Any]:
         """The policy's settings, with the inputs and actions spelt out."""
         lists = {"observe": list(self.observe), "actions": list(self.actions)}
-        return self.policy.settings() | lists
+        return self.policy.settings() | lists | ({"tables": self._digests} if self._digests else {})
 
     def encode(self, views: ArrayLike) -> Array:
         """What the network is given for each view, `[n, len(observe)]`."""
@@ -286,18 +303,11 @@ class MatchedPolicy:
         return ", ".join(f"{name}={value:.15g}" for name, value in pairs)
 
 
-def _compile(observe: list[str], model: Model) -> Expressions:
-    variables = model.program.variables
-    indices = {variable.name: index for index, variable in enumerate(variables)}
-    if all(entry in indices for entry in observe):
-        nodes = [Node(Op.VARIABLE, variables[indices[e]].type, (), indices[e]) for e in observe]
-        return Expressions(nodes, range(len(nodes)))
-    odd = indices if model.program.automata else ()  # JANI's names need not be identifiers.
-    program, roots = model.expressions([quoted(e) if e in odd else e for e in observe])
-    nodes = list(program.nodes)
-    for position, root in enumerate(roots):
-        # `b=true` compiles to plain b, but only the bare name passes a view of -1 or 2 on as it is.
-        if nodes[root].type == Type.BOOL and observe[position] not in indices:
-            roots[position] = len(nodes)
-            nodes.append(Node(Op.AND, Type.BOOL, (root,)))
-    return Expressions(nodes, roots)
+def _misfits(network: Network, variables: list[Variable]) -> list[str]:
+    """A table of another length than its variable has likely lost a row, or kept a header."""
+    return [
+        f"{network.name} has {length} entries along {v.name}, which goes from {v.low} to {v.high}. "
+        f"feint takes the first for {v.name}=0."
+        for length, v in zip(network.table_shape or (), variables, strict=False)
+        if (v.low, v.high) != (0, length - 1)
+    ]

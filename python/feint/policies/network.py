@@ -65,6 +65,10 @@ class Network(ABC):
         self.action_count: int | None = None
         self.classes: tuple[int, ...] | tuple[str, ...] | None = None
         """For a classifier, the action that each score stands for, by index or by label."""
+        self.score_names: tuple[str, ...] | None = None
+        """The header of a Q-table, which may name the actions."""
+        self.table_shape: tuple[int, ...] | None = None
+        """For a table, how many values of each input it has an entry for."""
         self.samples = False
         """Whether the file draws its action at random from the softmax of the scores."""
         self.is_drawn_from = False

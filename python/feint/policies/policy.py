@@ -1,12 +1,11 @@
-"""A policy: a network, and how it is wired to a model."""
+"""A policy: a network, and the settings that match it to a model."""
 
 from __future__ import annotations
 
 import copy
 import math
 import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feint.policies.action_rule import OnDisabled
-from feint.policies.function_network import FunctionNetwork
+from feint.policies.loading import load
 from feint.policies.matching import MatchedPolicy
-from feint.policies.network import Array, Audits, Network, first_line
+from feint.policies.network import Array, Audits, Network
 from feint.policies.normalisation import Normalisation
 from feint.policies.settings import NORMALISING, resolve
-from feint.support.errors import FeintError, PolicyError, UsageError
-from feint.support.extras import require
-from feint.support.files import PathLike, read_bytes
+from feint.support.errors import PolicyError, UsageError
+from feint.support.files import PathLike
 
 if TYPE_CHECKING:
     import torch
@@ -32,18 +30,23 @@ _MAX_THREADS = 1024
 
 
 class Policy:
-    """A network that gives each action a score, of which the top one wins.
+    """A network or a table that gives each action a score, of which the top one wins.
 
-    Settings that are left out come from the file's metadata, under keys like `feint.observe`.
+    Where a file outputs an action or a label, that wins. Settings that are left out come from the
+    file's metadata, under keys like `feint.observe`. The weights are read once, here.
 
     Args:
-        source: an ONNX file, a Stable-Baselines3 `.zip`, a `torch.nn.Module`, or a function from
-            a float32 batch `[n, inputs]` to scores `[n, actions]`.
-        observe: the network's inputs in order: variables, PRISM expressions or `onehot(x)`. A
-            list, a comma-separated string, or all variables as `"declared"` or `"sorted"`.
-        actions: the action label of each score, in the same forms.
+        source: a file: ONNX, a Stable-Baselines3 agent, `.nnet`, `.jani2nnet`, MoGym's `.json`, or
+            a table in `.npy` or `.csv`. Or a table as an array, a `torch.nn.Module`, or a function
+            from a float32 batch `[n, inputs]` to scores `[n, actions]`.
+        observe: the network's inputs in order: variables, PRISM expressions, `onehot(x)` or
+            `table(FILE, x)`. A list, a comma-separated string, or all variables as `"declared"`,
+            `"sorted"` or `"globals"`.
+        actions: the action label of each score: a list, a string, `"declared"` or `"sorted"`; for
+            a JANI model also `"edges"` or `"edges:AUTOMATON"`.
         on_disabled: if the top action is not enabled, `"mask"` (the default) takes the best
-            enabled one, `"first"` the alphabetically first, and `"error"` stops.
+            enabled one, `"first"` the alphabetically first, `"stop"` ends the run as a deadlock
+            does, and `"error"` raises an error.
         stochastic: draw the action from the softmax of the scores.
         temperature: divides the scores of a stochastic policy; 1 by default.
         mean: with `variance`, the network is shown `(x - mean) / sqrt(variance + 1e-8)`.
@@ -51,11 +54,22 @@ class Policy:
         clip_obs: limits the normalised values to ± this, as in VecNormalize.
         provider: the ONNX Runtime execution provider, such as `"cuda"`.
         threads: for ONNX Runtime; all cores by default.
+        tables: the digest that each file of a `table(…)` entry must have, as a match records it.
+
+    Raises:
+        FileError: the file can't be read.
+        PolicyError: it is damaged, or holds a policy that feint can't take, as one with memory.
+        UsageError: a setting is out of range, or does not fit the others.
+        MissingExtraError: a Stable-Baselines3 agent needs torch.
+
+    Example:
+        >>> policy = feint.Policy("agent.onnx", observe=["x", "y", "fuel"], actions="declared")
+        >>> feint.check(model, policy, 'P=? [ F "empty" ]').clean.max
     """
 
     def __init__(
         self,
-        source: PathLike | torch.nn.Module | Callable[[Array], Any],
+        source: PathLike | Array | torch.nn.Module | Callable[[Array], Any],
         observe: str | Sequence[str] | None = None,
         actions: str | Sequence[str] | None = None,
         on_disabled: str | None = None,
@@ -67,12 +81,11 @@ class Policy:
         clip_obs: float | str | None = None,
         provider: str | None = None,
         threads: int | None = None,
+        tables: str | Mapping[str, str] | None = None,
     ) -> None:
         _check_threads(threads)
         self.path = Path(source) if isinstance(source, str | os.PathLike) else None
-        self.network = _from_file(self.path, provider, threads) if self.path else _from_code(source)
-        if self.path is None and provider is not None:
-            raise UsageError("A provider runs ONNX files. Export the policy, or leave it out.")
+        self.network = load(self.path or source, provider, threads)
         self.digest = self.network.digest
         given = {
             "observe": observe,
@@ -83,8 +96,11 @@ class Policy:
             "mean": mean,
             "variance": variance,
             "clip_obs": clip_obs,
+            "tables": tables,
         }
         settings = self._settings = resolve(given, self.network.metadata, self.network.name)
+        if observe is not None and tables is None:
+            settings.pop("tables", None)  # those in the metadata belong to its own observation
         self.on_disabled: OnDisabled = settings.setdefault("on_disabled", "mask")
         self.stochastic: bool = settings.setdefault("stochastic", self.network.samples)
         self.network.is_drawn_from = self.stochastic
@@ -101,20 +117,52 @@ class Policy:
         return f"Policy({self.network.name!r})"
 
     def settings(self) -> dict[str, Any]:
-        """The keyword arguments in force, ready for JSON, that make this policy from its source."""
+        """The keyword arguments in force, ready for JSON, that make this policy from its source.
+
+        Returns:
+            A fresh dict, without `provider` and `threads`.
+
+        Example:
+            >>> twin = feint.Policy(policy.path, **policy.settings())
+        """
         settings = copy.deepcopy(self._settings)
         if settings.get("clip_obs") == math.inf:
             settings["clip_obs"] = "inf"
         return settings
 
     def scores(self, observations: ArrayLike) -> Array:
-        """Raw scores `[n, actions]` for observations `[n, *shape]`, which it normalises first."""
+        """Run the network, without a model.
+
+        Args:
+            observations: a batch `[n, *shape]`, which is normalised first. An action mask is fed
+                as if every action were enabled.
+
+        Returns:
+            The raw scores `[n, actions]`. Those of a classifier are by class.
+
+        Raises:
+            PolicyError: the shape does not fit, a score is NaN, or the network fails.
+
+        Example:
+            >>> policy.scores([[1, 2, 10]]).argmax(axis=1)
+        """
         batch = np.asarray(observations)
         batch = self.normalisation.apply(batch) if self.normalisation else batch
         return self.network.scores(batch, self._audits)
 
     def to_torch(self) -> torch.nn.Module:
-        """A fresh, trainable module that computes `scores`."""
+        """The policy in torch.
+
+        Returns:
+            A fresh, trainable module that computes `scores`.
+
+        Raises:
+            PolicyError: it has no gradient, as a tree, a table or a function has none.
+            MissingExtraError: torch is not installed.
+
+        Example:
+            >>> optimiser = torch.optim.Adam(policy.to_torch().parameters())
+        """
         module = self.network.to_torch()
         if self.normalisation is None:
             return module
@@ -123,7 +171,22 @@ class Policy:
         return Normalised(module, self.normalisation).eval()
 
     def match(self, model: Model, *, threads: int | None = None) -> MatchedPolicy:
-        """Wire the inputs to the model's variables and the scores to its actions."""
+        """Match the inputs to the model's variables, and the scores to its actions.
+
+        Args:
+            model: the model that the policy acts in.
+            threads: for ONNX Runtime, in place of the policy's own.
+
+        Returns:
+            The policy as a function of views. Every analysis makes its own.
+
+        Raises:
+            PolicyError: an order is missing, or the network does not fit the model.
+
+        Example:
+            >>> policy.match(model).features
+            ('x', 'y', 'fuel')
+        """
         _check_threads(threads)
         network = self.network if threads is None else self.network.with_threads(threads)
         return MatchedPolicy(self, network, model)
@@ -132,39 +195,6 @@ class Policy:
 def _check_threads(threads: int | None) -> None:
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MAX_THREADS):
         raise UsageError(f"`threads` must be from 1 to {_MAX_THREADS}, not {threads!r}.")
-
-
-def _from_file(path: Path, provider: str | None, threads: int | None) -> Network:
-    from feint.policies.onnx.file import parse_onnx
-    from feint.policies.onnx.network import OnnxNetwork
-
-    content = read_bytes(path, "policy")
-    try:
-        if content.startswith(b"PK"):
-            require("torch", "Reading a Stable-Baselines3 agent", "torch")
-            from feint.policies.formats.sb3 import load_sb3
-
-            return load_sb3(content, path, provider, threads)
-        return OnnxNetwork(parse_onnx(content, path), provider=provider, threads=threads)
-    except (FeintError, MemoryError):
-        raise
-    except Exception as error:  # a damaged file can fail anywhere in protobuf, torch or the runtime
-        raise PolicyError(
-            f"Can't load the policy {path}: {first_line(error)} (is it damaged? Export it again)."
-        ) from error
-
-
-def _from_code(source: Any) -> Network:
-    if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
-        from feint.policies.torch.network import TorchNetwork
-
-        return TorchNetwork(source)
-    if not callable(source):
-        raise UsageError(
-            f"A policy is a file, a torch.nn.Module or a function, not a {type(source).__name__}. "
-            "Of a Stable-Baselines3 model, give its .policy or its saved .zip."
-        )
-    return FunctionNetwork(source)
 
 
 def _normalisation(settings: dict[str, Any], network: Network) -> Normalisation | None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, get_args
 
 import numpy as np
 
+from feint.model.names import quoted
 from feint.policies.action_rule import OnDisabled
 from feint.support.errors import PolicyError, UsageError, suggestion
 
@@ -17,13 +20,13 @@ PREFIX = "feint."
 
 
 def split_entries(text: str) -> list[str]:
-    """Split at the commas outside parentheses: "x, min(y,3)" has two entries."""
+    """Split at the commas outside parentheses, quotes and backticks: "x, min(y,3)" has two."""
     entries, depth, start = [], 0, 0
-    for position, character in enumerate(text):
-        depth += (character == "(") - (character == ")")
-        if character == "," and depth == 0:
-            entries.append(text[start:position])
-            start = position + 1
+    for mark in re.finditer(r'`[^`]*`|"[^"]*"|[(),]', text):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if mark[0] == "," and depth == 0:
+            entries.append(text[start : mark.start()])
+            start = mark.end()
     return [*entries, text[start:]]
 
 
@@ -86,6 +89,13 @@ def _temperature(value: Any) -> float:
     return number
 
 
+def _digests(value: Any) -> dict[str, str]:
+    digests = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(digests, Mapping):
+        raise ValueError("must give the digest of each file.")
+    return {str(file): str(digest) for file, digest in digests.items()}
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "observe": _names,
     "actions": _names,
@@ -95,6 +105,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "mean": _numbers,
     "variance": _variances,
     "clip_obs": _limit,
+    "tables": _digests,
 }
 
 
@@ -118,7 +129,8 @@ def resolve(given: Mapping[str, Any], metadata: Mapping[str, str], name: str) ->
 def to_metadata(settings: Mapping[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
         if isinstance(value, list):
-            return ",".join(map(str, value))
-        return str(value).lower()
+            entries = map(str, value)
+            return ",".join(e if len(split_entries(f"{e},")) == 2 else quoted(e) for e in entries)
+        return json.dumps(value) if isinstance(value, dict) else str(value).lower()
 
     return {PREFIX + key: text(value) for key, value in resolve(settings, {}, "").items()}

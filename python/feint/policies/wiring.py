@@ -9,18 +9,23 @@ from collections.abc import Sequence
 
 from feint.model.edges import edge_actions, with_actions
 from feint.model.names import global_names, unquoted
-from feint.model.program import Program, Type
+from feint.model.program import Program
 from feint.policies.network import Network
+from feint.policies.observation import Tables, expand
 from feint.support.errors import PolicyError, Reason, suggestion
-
-MAX_ONE_HOT = 10_000
 
 Names = str | list[str] | None
 """A list, "declared", "sorted", or nothing given."""
 
 
 def wire(
-    observe: Names, actions: Names, network: Network, program: Program, *, may_reorder: bool
+    observe: Names,
+    actions: Names,
+    network: Network,
+    program: Program,
+    tables: Tables,
+    *,
+    may_reorder: bool,
 ) -> tuple[Network, list[str], list[str]]:
     """The network to run, and the entries of the observation and the actions, in its order."""
     variables = [variable.name for variable in program.variables]
@@ -30,12 +35,14 @@ def wire(
     if observe is None and inputs and set(inputs) <= set(variables):
         observe = inputs
     labels = [label for label in network.classes or () if isinstance(label, str)]
-    actions = actions or labels or None
+    header = list(network.score_names or ())
+    header = header if set(header) <= set(program.actions) else []
+    actions = actions or labels or header or None
     if observe is None or actions is None:
         question = _ask_for_orders(observe, actions, network, program)
         raise PolicyError(question, reason=Reason.ORDER_NOT_GIVEN)
 
-    entries = [e for entry in _listed(observe, variables) for e in _expand(entry, program)]
+    entries = [e for entry in _listed(observe, variables) for e in expand(entry, program, tables)]
     network = network.taking(len(entries))
     inputs = _input_names(network, variables)
     if network.input_shape is not None and len(entries) != math.prod(network.input_shape):
@@ -53,6 +60,11 @@ def wire(
                 f"and any means and variances, in the order of its inputs: {_joined(inputs)}."
             )
     listed = _with_edges(_listed(actions, program.actions), program)
+    if header and listed != header:
+        raise PolicyError(
+            f"The header of {network.name} has the actions {_joined(header)}, but --actions gives "
+            f"{_joined(listed)}. Leave it out."
+        )
     return network, entries, _checked_actions(listed, labels, with_actions(program, listed))
 
 
@@ -81,26 +93,6 @@ def _with_edges(actions: list[str], program: Program) -> list[str]:
     if word.strip() != "edges" or actions[0] in program.actions:
         return list(map(unquoted, actions))
     return edge_actions(program, unquoted(automaton.strip()) if colon else None)
-
-
-def _expand(entry: str, program: Program) -> list[str]:
-    """`onehot(x)` for x in 1..3 is x=1, x=2, x=3."""
-    if not (match := re.fullmatch(r"onehot\s*\((.*)\)", entry)):
-        return [name if (name := unquoted(entry)) in (v.name for v in program.variables) else entry]
-    written = match[1].strip()
-    name = unquoted(written)
-    variables = {variable.name: variable for variable in program.variables}
-    if name not in variables:
-        raise PolicyError(f"{entry} must name one variable.{suggestion(name, variables)}")
-    variable = variables[name]
-    if variable.type == Type.BOOL:
-        return [f"{written}=false", f"{written}=true"]
-    if variable.high - variable.low >= MAX_ONE_HOT:
-        raise PolicyError(
-            f"{entry} would have more than {MAX_ONE_HOT:,} entries. Give {name} a smaller range, "
-            f"or list the entries: {name}=0,{name}=1,…"
-        )
-    return [f"{written}={value}" for value in range(variable.low, variable.high + 1)]
 
 
 def _checked_actions(actions: list[str], labels: list[str], program: Program) -> list[str]:

@@ -44,7 +44,8 @@ class PrismEnv(gymnasium.Env[Observation, Any]):
         max_steps: truncates an episode.
         observe: with `actions`, as for `Policy`.
         on_disabled: for a disabled action, "first" takes the alphabetically first enabled one,
-            and "error" raises. To play under "mask", choose among `action_masks()`.
+            "stop" ends the run as a deadlock does, and "error" raises. To play under "mask", choose
+            among `action_masks()`.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class PrismEnv(gymnasium.Env[Observation, Any]):
     @property
     def state(self) -> dict[str, int | bool]:
         """The true value of every variable."""
-        pairs = zip(self._batch.model.program.variables, self._batch.states[0], strict=True)
+        pairs = zip(self._batch.model.program.variables, self._batch.states[0], strict=False)
         return {v.name: bool(value) if v.type == Type.BOOL else int(value) for v, value in pairs}
 
     def action_masks(self) -> Flags:

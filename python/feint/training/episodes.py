@@ -65,9 +65,8 @@ class EpisodeBatch:
         self._max_steps = whole_number(task.max_steps, "max_steps", 1, 10**12)
         program, terminal = _terminal(model, task.terminal)
         structure = _structure(program, task)
-        dynamics = _core.Dynamics(program)
-        controlled = [program.actions.index(action) for action in matched.actions]
-        self._simulator = _core.Simulator(dynamics, controlled, structure, terminal)
+        dynamics = _core.Dynamics(matched.labelled(program))
+        self._simulator = _core.Simulator(dynamics, matched.controlled, structure, terminal)
         self._initial = dynamics.initial_states()
         self._observed = list(matched.variables)
         self.states = np.repeat(self._initial[:1], self.size, axis=0)
@@ -103,7 +102,7 @@ class EpisodeBatch:
             self.is_over[stuck] = self._pay_nothing(self.states[stuck], self.enabled[stuck])
         if self.task.payoff is None:
             return 0.0
-        payoff, is_decided = self.task.payoff(self.states)
+        payoff, is_decided = self.task.payoff(self.states[:, : len(self.model.program.variables)])
         self.is_over |= is_decided
         return payoff
 

@@ -57,7 +57,7 @@ def train(
         terminal: a label or condition that ends an episode.
         max_steps: cuts an episode short.
         observe: with `actions`, as for `Policy`.
-        on_disabled: "mask" or "first", in training and later in verification.
+        on_disabled: "mask", "first" or "stop", in training and later in verification.
         imitate: a property with Pmax, Pmin, Rmax or Rmin. The network is fitted to its optimal
             scheduler, and no reward is used.
         preset: gives the values of `algorithm` to `seed` that are left out.

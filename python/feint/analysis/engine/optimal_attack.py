@@ -92,7 +92,7 @@ class OptimalAttack:
             self._value(way),
             self._attacker.allowed.threat,
             self._attacker.budget,
-            tuple(variable.name for variable in model.program.variables),
+            tuple(variable.name for variable in self._explorer.program.variables),
             tuple(rules),
             tuple(map(tuple, [] if self._explored.run is None else self._explored.run.tolist())),
         )

@@ -47,7 +47,10 @@ def logged(explorer: Explorer) -> dict[str, Any]:
         "limit_reached": log.limit is not None,
         "limit": log.limit,
         "near_ties": log.near_ties,
-        "notes": (*(policy.matched.policy.network.notes if policy else ()), *log.notes),
+        "notes": (
+            *([*policy.matched.network.notes, *policy.matched.notes] if policy else ()),
+            *log.notes,
+        ),
         "queries": log.queries,
         "seconds": log.seconds(),
     }

@@ -215,6 +215,8 @@ def _is_row_wise(graph: Graph, node: Message, ranks: Mapping[str, int]) -> bool:
     if node.op_type == "Pad":  # padding the batch axis shows in the shapes, unless it also crops
         pads = graph.constant(node.input[1]) if node.input[1:] else np.array(found["pads"])
         return pads is not None and bool(pads[0] == 0)
+    if node.op_type == "GatherND":
+        return rank is None and not found.get("batch_dims")
     if node.op_type == "Gather":
         return rank is None or found.get("axis", 0) % rank != 0
     if node.op_type in _ALONG_AN_AXIS and rank:

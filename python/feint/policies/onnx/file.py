@@ -53,7 +53,10 @@ def parse_onnx(content: bytes, path: Path) -> OnnxFile:
 def _advice(content: bytes) -> str:
     if content.startswith(b"version https://git-lfs"):
         return "It is a Git LFS pointer: run `git lfs pull`."
-    return "Give a file from torch.onnx.export or skl2onnx, or a Stable-Baselines3 .zip."
+    return (
+        "Give a file from torch.onnx.export or skl2onnx, one that Stable-Baselines3 saved, or one "
+        "that ends in .nnet, .jani2nnet, .json, .npy or .csv."
+    )
 
 
 def _is_ordered(graph: Graph) -> bool:

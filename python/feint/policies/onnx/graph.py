@@ -104,18 +104,26 @@ class Graph:
     def add_constant(self, values: Array) -> str:
         """Add a constant, and return its name, which depends on its value alone."""
         name = _name("constant", f"{values.dtype}{values.shape}".encode() + values.tobytes())
-        if name not in self.weights:
+        if values.dtype.kind == "U":
+            self.weights[name] = self.model.graph.initializer.add(
+                name=name,
+                data_type=TensorProto.STRING,
+                dims=values.shape,
+                string_data=np.char.encode(values, "utf-8").tolist(),
+            )
+        elif name not in self.weights:
             code = next(code for code, dtype in DTYPES.items() if dtype == values.dtype)
             self.weights[name] = self.model.graph.initializer.add(
                 name=name, data_type=code, dims=values.shape, raw_data=values.tobytes()
             )
         return name
 
-    def add_node(self, operator: str, *operands: str, **settings: int) -> str:
+    def add_node(self, operator: str, *operands: str, **settings: float) -> str:
         """Add a node unless this has added its like before, and return the name of its result."""
         name = _name(operator, repr((operands, settings)).encode())
         if name not in self.producers:
             node = self.model.graph.node.add(op_type=operator, input=operands, output=[name])
+            node.domain = "ai.onnx.ml" if operator == "ArrayFeatureExtractor" else ""
             for key, value in settings.items():
                 set_attribute(node, key, value)
             self.nodes.append(node)

@@ -67,12 +67,14 @@ def attributes(node: Message) -> dict[str, Any]:
     return found
 
 
-def set_attribute(node: Message, name: str, value: int | list[int]) -> None:
+def set_attribute(node: Message, name: str, value: float | list[int]) -> None:
     attribute = next((a for a in node.attribute if a.name == name), None) or node.attribute.add()
     attribute.Clear()
     attribute.name = name
     if isinstance(value, int):
         attribute.type, attribute.i = attribute.INT, value
+    elif isinstance(value, float):
+        attribute.type, attribute.f = attribute.FLOAT, value
     else:
         attribute.type = attribute.INTS
         attribute.ints.extend(value)

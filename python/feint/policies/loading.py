@@ -1,0 +1,67 @@
+"""From what a user brings to a `Network`. Each reader is imported only when it is needed."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feint.policies.formats.table import NPY, from_array, read_table
+from feint.policies.function_network import FunctionNetwork
+from feint.policies.network import Network, first_line
+from feint.support.errors import FeintError, PolicyError, UsageError
+from feint.support.extras import require
+from feint.support.files import read_bytes
+
+
+def load(source: Any, provider: str | None, threads: int | None) -> Network:
+    if isinstance(source, Path):
+        content = read_bytes(source, "policy")
+        try:
+            return _from_file(content, source, provider, threads)
+        except (FeintError, MemoryError):
+            raise
+        except Exception as error:  # a damaged file can fail anywhere in protobuf or torch
+            raise PolicyError(
+                f"Can't load the policy {source}: {first_line(error)} "
+                "(is it damaged? Export it again)."
+            ) from error
+    if provider is not None:
+        raise UsageError("A provider runs ONNX files. Export the policy, or leave it out.")
+    if isinstance(source, np.ndarray):
+        from feint.policies.formats.table_network import TableNetwork
+
+        return TableNetwork(from_array(source, "A table"), "the table")
+    if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
+        from feint.policies.torch.network import TorchNetwork
+
+        return TorchNetwork(source)
+    if not callable(source):
+        raise UsageError(
+            "A policy is a file, a NumPy array, a torch.nn.Module or a function, not a "
+            f"{type(source).__name__}. Of a Stable-Baselines3 model, give its .policy or its .zip."
+        )
+    return FunctionNetwork(source)
+
+
+def _from_file(content: bytes, path: Path, provider: str | None, threads: int | None) -> Network:
+    from feint.policies.onnx.file import parse_onnx
+    from feint.policies.onnx.network import OnnxNetwork
+
+    suffix, read = path.suffix.lower(), parse_onnx
+    if content.startswith(b"PK\x03\x04") and suffix not in (".npz", ".xlsx", ".ods"):
+        require("torch", "Reading a Stable-Baselines3 agent", "torch")
+        from feint.policies.formats.sb3 import load_sb3
+
+        return load_sb3(content, path, provider, threads)
+    if content.startswith(NPY) or suffix in (".csv", ".tsv"):
+        from feint.policies.formats.table_network import TableNetwork
+
+        return TableNetwork(read_table(content, path), str(path), provider)
+    if suffix in (".nnet", ".jani2nnet", ".json") and not content.startswith(b"version https:"):
+        from feint.policies.formats import mogym, nnet
+
+        read = {".nnet": nnet.read_nnet, ".json": mogym.read_mogym}.get(suffix, nnet.read_interface)
+    return OnnxNetwork(read(content, path), provider=provider, threads=threads)

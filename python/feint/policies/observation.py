@@ -1,0 +1,121 @@
+"""The entries of `--observe`: spelt out to one for each input, and compiled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from feint.model.names import quoted, unquoted
+from feint.model.program import Node, Op, Program, Type
+from feint.policies.expressions import LOOKUP, Expressions
+from feint.policies.formats.table import Table, read_table
+from feint.policies.network import Array
+from feint.policies.settings import split_entries
+from feint.support.errors import PolicyError, suggestion
+from feint.support.files import read_bytes
+
+if TYPE_CHECKING:
+    from feint.languages.model import Model
+
+MAX_ONE_HOT = 10_000
+
+
+class Tables:
+    """The files of `table(…)` entries, read anew for each match."""
+
+    def __init__(self, beside: Path | None, digests: Mapping[str, str]) -> None:
+        self._beside, self._expected = beside, digests
+        self.read: dict[str, Table] = {}
+
+    def __getitem__(self, file: str) -> Table:
+        if file not in self.read:
+            path = Path(file)
+            if self._beside and not path.exists() and (self._beside.parent / path).exists():
+                path = self._beside.parent / path
+            table = self.read[file] = read_table(read_bytes(path, "table"), path)
+            if table.values.ndim != 2 or table.values.dtype.kind == "U":
+                raise PolicyError(f"The table {path} must have one row of numbers for each state.")
+            if self._expected.get(file, table.digest) != table.digest:
+                raise PolicyError(
+                    f"The table {path} has changed since the policy was matched to it. "
+                    "Restore it, or give --observe anew."
+                )
+        return self.read[file]
+
+
+def expand(entry: str, program: Program, tables: Tables) -> list[str]:
+    """`onehot(x)` for x in 1..3 is x=1, x=2, x=3, and `table(f, x)` is table(f, x, 0), …"""
+    variables = {variable.name: variable for variable in program.variables}
+    if unquoted(entry) in variables:
+        return [unquoted(entry)]
+    if (lookup := _table_entry(entry)) and lookup[2] is None:
+        file, row, _ = lookup
+        columns = range(tables[file].values.shape[1])
+        return [f'table("{file}", {row}, {column})' for column in columns]
+    if not (match := re.fullmatch(r"onehot\s*\((.*)\)", entry)):
+        return [entry]
+    if (variable := variables.get(name := unquoted(match[1].strip()))) is None:
+        raise PolicyError(f"{entry} must name one variable.{suggestion(name, variables)}")
+    name = match[1].strip()
+    if variable.type == Type.BOOL:
+        return [f"{name}=false", f"{name}=true"]
+    if variable.high - variable.low >= MAX_ONE_HOT:
+        raise PolicyError(
+            f"{entry} would have more than {MAX_ONE_HOT:,} entries. Give {name} a smaller range, "
+            f"or list the entries: {name}=0,{name}=1,…"
+        )
+    return [f"{name}={value}" for value in range(variable.low, variable.high + 1)]
+
+
+def input_name(entry: str, tables: Tables) -> str:
+    """The header of a table's column, or else the entry itself."""
+    if (lookup := _table_entry(entry)) and (names := tables[lookup[0]].names):
+        return names[_column(lookup, tables)]
+    return entry
+
+
+def compile_entries(entries: Sequence[str], model: Model, tables: Tables) -> Expressions:
+    variables = model.program.variables
+    indices = {variable.name: index for index, variable in enumerate(variables)}
+    if all(entry in indices for entry in entries):
+        nodes = [Node(Op.VARIABLE, variables[indices[e]].type, (), indices[e]) for e in entries]
+        return Expressions(nodes, range(len(nodes)))
+    lookups = [_table_entry(entry) for entry in entries]
+    texts = [lookup[1] if lookup else e for e, lookup in zip(entries, lookups, strict=True)]
+    odd = indices if model.program.automata else ()  # JANI's names need not be identifiers
+    program, roots = model.expressions([quoted(text) if text in odd else text for text in texts])
+    nodes, columns = list(program.nodes), list[Array]()
+    for position, (root, lookup) in enumerate(zip(roots, lookups, strict=True)):
+        if lookup:
+            nodes.append(Node(LOOKUP, Type.REAL, (root,), len(columns)))
+            columns.append(tables[lookup[0]].values[:, _column(lookup, tables)])
+        elif nodes[root].type == Type.BOOL and entries[position] not in indices:
+            # `b=true` compiles to plain b, but only the bare name passes on a view of -1 or 2.
+            nodes.append(Node(Op.AND, Type.BOOL, (root,)))
+        else:
+            continue
+        roots[position] = len(nodes) - 1
+    return Expressions(nodes, roots, columns)
+
+
+def _table_entry(entry: str) -> tuple[str, str, str | None] | None:
+    """The file, the row and any column of `table(FILE, row)` or `table(FILE, row, column)`."""
+    if not (match := re.fullmatch(r"table\s*\((.*)\)", entry, re.DOTALL)):
+        return None
+    parts = [part.strip() for part in split_entries(match[1])]
+    if len(parts) not in (2, 3) or not all(parts):
+        raise PolicyError(f"{entry} must name a file and a row, as in table(features.csv, s).")
+    return parts[0].strip("\"'"), parts[1], parts[2].strip("\"'") if parts[2:] else None
+
+
+def _column(lookup: tuple[str, str, str | None], tables: Tables) -> int:
+    file, _, column = lookup
+    table = tables[file]
+    for known in ([str(place) for place in range(table.values.shape[1])], table.names or ()):
+        if column in known:
+            return known.index(column)
+    raise PolicyError(
+        f"The table {file} has no column '{column}'.{suggestion(column or '', table.names or ())}"
+    )

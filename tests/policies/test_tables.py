@@ -1,0 +1,129 @@
+"""Tables as policies, and as observations."""
+
+import numpy as np
+import pytest
+
+import feint
+from feint.policies.formats.table import read_table
+from feint.policies.policy import Policy
+from feint.support.errors import PolicyError, UsageError
+
+CORRIDOR = """mdp
+module m
+  s : [0..3] init 1;
+  [left]  s > 0 & s < 3 -> (s'=s-1);
+  [right] s > 0 & s < 3 -> 0.5:(s'=s+1) + 0.5:(s'=s-1);
+endmodule
+"""
+Q = np.array([[0.5, -1.25], [0, 2], [1e-3, 1234.5], [3, 3]])
+QUERY = "P=? [ F s=3 ]"
+
+
+@pytest.fixture(scope="module")
+def corridor():
+    return feint.Model.from_text(CORRIDOR)
+
+
+def saved(folder, content, name="t.csv"):
+    if isinstance(content, np.ndarray):
+        np.save(folder / (name := "t.npy"), content)
+    else:
+        (folder / name).write_text(content, "utf-8", newline="")
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,-1.25\n0,2\n1e-3,1234.5\n3,3",
+        "5e-01 -1.25e+00\n0 2\n1e-3 1.2345e+03\n3 3\n",
+        "\ufeffsep=;\r\nQ-values;;\r\n\r\na;b;\r\n0,5;\u22121,25;\r\n0;2;\r\n;;\r\n0,001;1234,5;\r\n3;3;\r\n",
+        ",0,1\n0,0.5,-1.25\n1,0,2\n2,0.001,1234.5\n3,3,3\n",
+        'a, State, b\n3, 3, 3\n"0,5", 0, "-1,25"\n0, 1, 2\n"0,001", 2, "1234,5"\n',
+        "# saved today\na\tb\n0.5\t-1.25\n0\t2\n.001\t1234.5\n+3\t3\n",
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(text, tmp_path):
+    path = saved(tmp_path, text)
+    assert read_table(path.read_bytes(), path).values.tolist() == Q.tolist()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1,2\n3,\n", "line 3: a cell is empty"),
+        ("a,b\n1,2\n3,#N/A\n5,6\n", "line 3: '#N/A' is no plain number"),
+        ('a,b\n"1,234",0.5\n1,2\n', "line 2: 1,234 may have a decimal mark or"),
+        ("0,1\n0.5,0.25\n", "line 1: this may be a header"),
+        ("state,a,b\n1,0,0\n2,0,0\n", "line 3: the state 2 does not fit"),
+        ("1\n\n0\n1\n", "line 2: a state has no entry"),
+        ("", "it is empty"),
+        (np.array([0.5, 1]), "that of state 0 is 0.5"),
+        (np.array([{}]), "Object arrays"),
+    ],
+)
+def test_a_bad_table_names_its_cause(content, message, tmp_path):
+    with pytest.raises(PolicyError, match=message):
+        Policy(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "actions"),
+    [
+        (Q, "declared"),
+        ("right,left\n0,1\n1,0\n1,0\n0,1\n", None),
+        (np.array([0, 1, 1, 0]), "left,right"),
+        ("action\nleft\nright\nright\nleft\n", None),
+        ("0,left\n2,right\n1,right\n3,left\n", None),
+    ],
+)
+def test_a_table_is_a_policy_in_every_analysis(content, actions, corridor, tmp_path):
+    policy = Policy(saved(tmp_path, content), "s", actions)
+    result = feint.verify(corridor, policy, QUERY, feint.Threat("s", 1, clip=True))
+    assert result.clean.max == pytest.approx(1 / 3) and result.attacked.min == 0
+    assert not result.notes
+    assert feint.replay(corridor, policy.path, result.attack()).confirmed
+    feint.inspect(corridor, policy).write(tmp_path / "copy.onnx")
+    copied = feint.check(corridor, Policy(tmp_path / "copy.onnx"), QUERY)
+    assert copied.clean.max == result.clean.max
+    with pytest.raises(UsageError, match="--clip"):
+        feint.verify(corridor, policy, QUERY, feint.Threat("s", 2))
+    with pytest.raises(PolicyError, match="no gradient"):
+        feint.check(corridor, policy, QUERY, feint.FGSM("s", 1, clip=True))
+
+
+def test_an_array_is_copied_and_may_have_an_axis_for_each_input(grid):
+    table = np.random.default_rng(0).random((5, 2, 4))
+    matched = Policy(table, "x,b", "declared").match(grid)
+    expected, table[:] = table[[4, 0], [1, 0]], 0
+    assert (matched.scores([[4, 1], [0, 0]]) == expected).all()
+    for view in ([-1, 0], [0, 2]):
+        with pytest.raises(PolicyError, match=r"has no row for .* from 0 to \[4, 1\]"):
+            matched.scores([view])
+
+
+def test_a_table_that_does_not_fit_is_pointed_out(corridor, tmp_path):
+    (note,) = feint.check(corridor, Policy(Q[[0, 0, 1, 2, 3]], "s", "declared"), QUERY).notes
+    assert "5 entries along s" in note
+    with pytest.raises(PolicyError, match="header"):
+        Policy(saved(tmp_path, "right,left\n0,1\n"), "s", "left,right").match(corridor)
+
+
+def test_an_observation_is_looked_up_in_a_table(corridor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    saved(tmp_path, "pulse,heat\n0.5,-1.25\n0,2\n0.001,1234.5\n3,3\n", "sensors, v2.csv")
+    policy = Policy(lambda x: x[:, :2], 'table("sensors, v2.csv", s), s/2', "declared")
+    matched = policy.match(corridor)
+    assert matched.input_names == ("pulse", "heat", "s/2") and matched.needs_clip == ("s",)
+    assert matched.encode([[2], [0]]).tolist() == [[*Q[2], 1], [*Q[0], 0]]
+    with pytest.raises(PolicyError, match=r"no finite value in the view s=-1"):
+        matched.encode([[-1]])
+    result = feint.verify(corridor, policy, QUERY, feint.Threat("s", 1, clip=True))
+    assert result.clean.max == pytest.approx(1 / 3) and result.attacked.min == 0
+
+    twin = Policy(lambda x: x[:, :2], **matched.settings())
+    assert feint.replay(corridor, twin, result.attack()).confirmed
+    saved(tmp_path, "pulse,heat\n0,0\n0,0\n0,0\n0,0\n", "sensors, v2.csv")
+    assert not policy.match(corridor).encode([[0]]).any()
+    with pytest.raises(PolicyError, match="has changed since"):
+        twin.match(corridor)
