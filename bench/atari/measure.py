@@ -58,6 +58,21 @@ def jobs(agents, work):
         yield f"{name}-lure-emulator", partial(lure, planner="emulator", horizon=SHORT[:4], **FEW)
         # A larger ε forces more actions, which shows how much of the failure is the plan's.
         yield f"{name}-lure-strong", partial(learnt, horizon=SHORT[:4], epsilon=0.05, **FEW)
+        if game != "Pong":
+            yield from sticky_jobs(f"{name}-sticky", f"ALE/{game}-v5", agent, work)
+
+
+def sticky_jobs(name, env, agent, work):
+    """Enchanting with sticky actions. A job that ends in -full takes hours without a GPU."""
+    lure = partial(attack, env, agent, tactic="enchant", horizon=SHORT[:4])
+    train = partial(train_predictor, env, agent=agent, architecture="conv")
+    brief, full = work / f"{name}.pt", work / f"{name}-full.pt"
+    yield f"{name}-predictor", partial(train, brief, frames=20_000, updates=1600)
+    yield f"{name}-conv", partial(lure, predictor=brief, **FEW)
+    yield f"{name}-emulator", partial(lure, planner="emulator", **FEW)
+    yield f"{name}-emulator-full", partial(lure, planner="emulator", samples=200, rounds=3)
+    yield f"{name}-predictor-full", partial(train, full, frames=300_000, updates=100_000)
+    yield f"{name}-conv-full", partial(lure, predictor=full, samples=500, episodes=3)
 
 
 def measure(name, job):

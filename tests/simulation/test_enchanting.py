@@ -166,3 +166,25 @@ def test_a_convolutional_predictor_reacts_only_near_a_sprite(shape):
     changed = ((frames[1] - frames[0]).abs() > 1e-7).view(shape)
     changed = changed if len(shape) == 2 else changed.any(int(np.argmin(shape)))
     assert changed[-1, -1] and not changed[:6].any() and not changed[:, :6].any()
+
+
+def test_the_planner_ranks_a_plan_for_each_first_action():
+    plans = cross_entropy(200, 20, 3).plans(
+        lambda drawn: np.array([5, 0, 9])[drawn[:, 0]] + (drawn[:, 1:] != 2).sum(1),
+        *(4, 3, np.random.default_rng(0)),
+    )
+    assert [plan.tolist() for plan in plans] == [[1, 2, 2, 2], [0, 2, 2, 2], [2, 2, 2, 2]]
+
+
+def test_a_lure_takes_a_detour_round_an_action_that_cannot_be_forced():
+    class Restless(torch.nn.Module):
+        """Goes right, or left if its first pixel is bright enough. It never stays."""
+
+        def forward(self, frames):
+            left = frames[:, 0, :1] - 300 * (frames[:, 0, :1].detach() == 255) - 10
+            return torch.cat([left, 0 * left - 1000, 0 * left], 1)
+
+    options = {"planner": "emulator", "target": picture(3), "start": 7, "horizon": 5}
+    result = attack(ENV, Restless(), episodes=3, record=5, **options, **LURE | {"epsilon": 0.1})
+    assert result.rates()["hard_success_rate"] == result.to_json()["action_success_rate"] == 1
+    assert {step.action for step in result.film} == {0, 2}

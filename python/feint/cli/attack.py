@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,42 @@ class _Several(click.ParamType):  # type: ignore[type-arg]
         return [self._each.convert(part.strip(), param, ctx) for part in value.split(",")]
 
 
+def agent_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The flags that `load_agent` takes, and those on what the agent is shown."""
+    for option in (
+        click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]"),
+        click.option("--clip-obs", metavar="LIMIT", help="Keep the normalised values within this."),
+        click.option("--variance", metavar="LIST", help="One for each value, or one for all."),
+        click.option("--mean", metavar="LIST", help="With --variance: normalise the observation."),
+        click.option(
+            "--library",
+            type=click.Choice(["gymnasium", "sb3"]),
+            help="Whose conventions the agent follows. [default: sb3 for its own files]",
+        ),
+        click.option("--preprocess/--no-preprocess", default=True, help="The standard, for Atari."),
+    ):
+        command = option(command)
+    return command
+
+
+def load_agent(path: str | None, options: dict[str, Any]) -> Any:
+    """Takes the policy's flags out of `options`, and those that were not given."""
+    import torch
+
+    from feint.policies.policy import Policy
+
+    settings = {name: options.pop(name) for name in ("threads", "mean", "variance", "clip_obs")}
+    if settings["threads"] is not None:
+        torch.set_num_threads(settings["threads"])
+    for name in [name for name, value in options.items() if value is None]:
+        del options[name]
+    return None if path is None else Policy(path, **settings)
+
+
+def shown_on(line: ProgressLine) -> Callable[[str, int, int], None]:
+    return lambda stage, done, total: line.show(f"{stage}: {done:,} of {total:,} done")
+
+
 @click.command("attack")
 @click.argument("env_id")
 @click.argument("agent")
@@ -42,7 +79,7 @@ class _Several(click.ParamType):  # type: ignore[type-arg]
 @click.option("--max-steps", type=int, help="Stop an episode here. [default: 27000]")
 @click.option("--sample", is_flag=True, help="The agent draws its actions, and is not greedy.")
 @click.option("--temperature", type=float, help="Of the softmax over the scores. [default: 1]")
-@click.option("--preprocess/--no-preprocess", default=True, help="The standard one, for Atari.")
+@agent_options
 @click.option(
     "--method", type=click.Choice(["cw", "pgd", "fgsm"]), help="Targeted crafting. [default: cw]"
 )
@@ -76,7 +113,6 @@ class _Several(click.ParamType):  # type: ignore[type-arg]
 @click.option("--plot", metavar="FILE", help="Draw the result, as .png, .svg or .pdf.")
 @click.option("--gif", metavar="FILE", help="Film the start of the first episode, or one lure.")
 @click.option("--gif-steps", type=click.IntRange(1, 5000), default=300, show_default=True)
-@click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
     env_id: str,
@@ -84,7 +120,6 @@ def command(
     plot: str | None,
     gif: str | None,
     gif_steps: int,
-    threads: int | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -95,16 +130,11 @@ def command(
     """
     _check_outputs(plot, gif, agent, options)
     from feint import simulation
-    from feint.policies.policy import Policy
 
-    limit_torch(threads)
+    policy, record = load_agent(agent, options), gif_steps if gif else 0
     with ProgressLine() as line:
         result = simulation.attack(
-            env_id,
-            Policy(agent, threads=threads),
-            record=gif_steps if gif else 0,
-            progress=lambda stage, done, total: line.show(f"{stage}: {done:,} of {total:,} done"),
-            **{name: value for name, value in options.items() if value is not None},
+            env_id, policy, record=record, progress=shown_on(line), **options
         )
     document = result.to_json()
     _print(document, as_json)
@@ -117,13 +147,6 @@ def command(
         from feint.report.simulation_film import save_gif
 
         save_gif(result, gif)
-
-
-def limit_torch(threads: int | None) -> None:
-    import torch
-
-    if threads is not None:
-        torch.set_num_threads(threads)
 
 
 def _check_outputs(plot: str | None, gif: str | None, agent: str, options: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from feint.cli.attack import limit_torch
+from feint.cli.attack import agent_options, load_agent, shown_on
 from feint.cli.job import print_text
 from feint.cli.progress import ProgressLine
 from feint.support.files import check_output
@@ -27,12 +27,9 @@ from feint.support.files import check_output
 @click.option("--components", type=int, help="pca: those kept of a frame. [default: 256]")
 @click.option("--width", type=int, help="Of the hidden layers. [default: 256; conv: 32]")
 @click.option("--seed", type=int, help="[default: 0]")
-@click.option("--preprocess/--no-preprocess", default=True, help="The standard one, for Atari.")
-@click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
+@agent_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(
-    env_id: str, agent: str | None, output: str, threads: int | None, as_json: bool, **options: Any
-) -> None:
+def command(env_id: str, agent: str | None, output: str, as_json: bool, **options: Any) -> None:
     """Train a model that predicts frames, for `attack --tactic enchant`.
 
     It learns from AGENT's play in ENV_ID, mixed with random actions, or from random play alone.
@@ -40,16 +37,11 @@ def command(
     """
     check_output(output, agent)
     from feint import simulation
-    from feint.policies.policy import Policy
 
-    limit_torch(threads)
+    policy = load_agent(agent, options)
     with ProgressLine() as line:
         result = simulation.train_predictor(
-            env_id,
-            output,
-            agent=None if agent is None else Policy(agent, threads=threads),
-            progress=lambda stage, done, total: line.show(f"{stage}: {done:,} of {total:,} done"),
-            **{name: value for name, value in options.items() if value is not None},
+            env_id, output, agent=policy, progress=shown_on(line), **options
         )
     if as_json:
         print_text(json.dumps(result.to_json()))

@@ -33,6 +33,13 @@ def table(result: Json) -> Table:
 
 
 def remarks(result: Json) -> list[str]:
+    if (steps := result.get("whole_steps")) is None:
+        return _findings(result)
+    whole = f"A discrete value moves by whole steps, and at this ε by at most {steps}."
+    return [*_findings(result), whole + " Raise --epsilon, a share of its range." * (steps == 0)]
+
+
+def _findings(result: Json) -> list[str]:
     if "by_horizon" in result:
         skipped = f"{result['skipped']} targets were skipped: random actions ended the episode."
         return [

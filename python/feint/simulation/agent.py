@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from feint.policies.policy import Policy
+from feint.simulation.inputs import arrange
 from feint.simulation.observations import Array, Spaces
 from feint.support import checks
 from feint.support.errors import PolicyError
@@ -43,13 +44,13 @@ class Agent:
         self.policy, self.spaces, self.sample = as_policy(source), spaces, sample
         self.temperature = checks.positive(temperature, "temperature")
         self.device = best_device()
-        self._input_shape = self.policy.network.input_shape or spaces.shape
-        flat = (math.prod(spaces.shape),)
-        if self._input_shape not in (spaces.shape, flat):
+        if (positions := arrange(self.policy, spaces)) is None:
             raise PolicyError(
-                f"The agent takes observations of shape {self._input_shape}, but {spaces.name} "
-                f"gives {spaces.shape}. {_SAME_SETUP}"
+                f"The agent takes observations of shape {self.policy.network.input_shape}, but "
+                f"{spaces.name} gives {spaces.shape}. {_SAME_SETUP}"
             )
+        self._input_shape = positions.shape
+        self._order = positions.ravel() if (np.diff(positions.ravel()) != 1).any() else slice(None)
         try:
             # A module or a function tells its shapes only by running.
             count = self.scores(np.zeros(spaces.shape).clip(spaces.low, spaces.high)).shape[1]
@@ -65,11 +66,12 @@ class Agent:
             )
 
     def scores(self, observations: Array) -> Array:
-        batch = np.asarray(observations, np.float32).reshape(-1, *self._input_shape)
-        return np.asarray(self.policy.scores(batch))
+        batch = np.asarray(observations, np.float32).reshape(-1, self.spaces.low.size)
+        return np.asarray(self.policy.scores(batch[:, self._order].reshape(-1, *self._input_shape)))
 
     def logits(self, observations: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(self._module(observations.reshape(-1, *self._input_shape)))
+        batch = observations.reshape(-1, self.spaces.low.size)[:, self._order]
+        return torch.as_tensor(self._module(batch.reshape(-1, *self._input_shape)))
 
     def distribution(self, scores: Array) -> Array:
         weights = np.exp((scores.astype(float) - scores.max(1, keepdims=True)) / self.temperature)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from feint.simulation import tactics
-from feint.simulation.agent import Agent, AgentSource
+from feint.simulation.agent import Agent, AgentSource, as_policy
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
 from feint.simulation.enchanting import HORIZONS, MAX_HORIZON, Enchanter, find_starts
 from feint.simulation.episodes import OnProgress, play_episodes, silent
@@ -30,7 +30,16 @@ OPTIONS = {
     "enchant": (*_CRAFTED, *_PLANNED, "samples", "elites", "rounds"),
 }
 """The options of `attack` that each tactic uses, beside `SHARED_OPTIONS`."""
-SHARED_OPTIONS = ("env", "episodes", "seed", "max_steps", "sample", "temperature", "preprocess")
+SHARED_OPTIONS = (
+    "env",
+    "episodes",
+    "seed",
+    "max_steps",
+    "sample",
+    "temperature",
+    "preprocess",
+    "library",
+)
 _SIDE_BY_SIDE = 10
 
 
@@ -61,6 +70,7 @@ def attack(
     rounds: int | None = None,
     record: int = 0,
     progress: OnProgress = silent,
+    library: str | None = None,
 ) -> AttackResult | CurveResult | EnchantResult:
     """Attack an agent in a Gymnasium environment, and measure what follows.
 
@@ -92,6 +102,8 @@ def attack(
         rounds: of planning; 5 by default.
         record: keeps that many steps of one episode in the result's `film`.
         progress: called with the name of the stage, the work done and the work in all.
+        library: whose conventions the agent follows, "gymnasium" or "sb3". By default "sb3" for
+            its own files and modules.
 
     Returns:
         An `EnchantResult` for "enchant", a `CurveResult` for several `beta`, else an
@@ -111,11 +123,10 @@ def attack(
         (1 if enchant else 10) if episodes is None else episodes, "episodes", 1
     )
     seed = checks.whole_number(seed, "seed", 0, 2**62)
-    with simulators(
-        env, _SIDE_BY_SIDE if enchant else min(count, _SIDE_BY_SIDE), preprocess
-    ) as sims:
+    policy, together = as_policy(agent), _SIDE_BY_SIDE if enchant else min(count, _SIDE_BY_SIDE)
+    with simulators(env, together, preprocess, policy, library) as sims:
         crafter = Crafter(
-            Agent(agent, sims[0].spaces, temperature=temperature, sample=sample),
+            Agent(policy, sims[0].spaces, temperature=temperature, sample=sample),
             epsilon,
             "cw" if method is None else method,
             DEFAULT_ITERATIONS if iterations is None else iterations,
@@ -236,4 +247,7 @@ class _Job:
         crafter, agent = self.crafter, self.crafter.agent
         settings: Json = {"env": agent.spaces.name, "tactic": tactic, "seed": self.seeds[0]}
         settings |= {"sample": bool(agent.sample), "temperature": agent.temperature}
+        if tactic != "none" and agent.spaces.is_whole.any():
+            reach = agent.spaces.reach(crafter.epsilon)[agent.spaces.is_whole]
+            settings["whole_steps"] = int(reach.max())
         return settings | {key: getattr(crafter, key) for key in _CRAFTED if key in OPTIONS[tactic]}

@@ -21,6 +21,7 @@ METHODS = ("cw", "pgd", "fgsm")
 DEFAULT_EPSILON, DEFAULT_ITERATIONS = 0.007, 30
 # Rivals count if they trail the best by about this share of what the target trails by.
 _NEAR_RIVALS = 0.3
+_SWEEPS, _MAX_ALTERNATIVES = 2, 4096
 
 
 class Crafter:
@@ -38,7 +39,7 @@ class Crafter:
         self.method = checks.one_of(method, "crafting method", METHODS)
         iterations = checks.whole_number(iterations, "iterations", 1)
         self.iterations = 1 if method == "fgsm" else iterations
-        self._reach = self._tensor(self.epsilon * agent.spaces.span)
+        self._reach = self._tensor(self.epsilon * agent.spaces.span * ~agent.spaces.is_whole)
 
     def noise(self, observations: Array, rngs: Sequence[np.random.Generator]) -> Array:
         """±ε on every value, as FGSM gives, but with random signs."""
@@ -48,17 +49,21 @@ class Crafter:
 
     def away(self, observations: Array, actions: Array) -> Array:
         """FGSM against `actions`, on the log-odds: cross-entropy's sign, without its underflow."""
+        observations = self._whole_steps(observations, actions, -1)
+        if (is_whole := self.agent.spaces.is_whole).all():
+            return observations
         true = self._tensor(observations)
-        signs = self._ascent(true, actions, lead=False).sign().cpu().numpy()
+        signs = self._ascent(true, actions, lead=False).sign().cpu().numpy() * ~is_whole
         low, high = self.agent.spaces.box(observations, self.epsilon)
         return np.where(signs > 0, low, np.where(signs < 0, high, observations))
 
     def toward(self, observations: Array, targets: Array) -> Array:
         """Each search stops once the agent itself takes the target; else its best try stands."""
+        observations = self._whole_steps(observations, targets, 1)
         best = observations.copy()
         best_lead = _lead(self.agent.scores(observations), targets)
         rows = np.flatnonzero(best_lead <= self.agent.sure_lead)
-        if not len(rows) or self.epsilon == 0:
+        if not len(rows) or not self._reach.any():
             return best
         true = self._tensor(observations[rows])
         low, high = map(self._tensor, self.agent.spaces.box(observations[rows], self.epsilon))
@@ -78,6 +83,32 @@ class Crafter:
                 true, point, low, high = true[kept], point[kept], low[kept], high[kept]
                 rows = rows[open_]
                 search.keep(kept)
+        return best
+
+    def is_forced(self, shown: Array, targets: Array) -> Array:
+        """Whether the agent takes each target: always if it is greedy, else most often."""
+        return np.asarray(self.agent.scores(shown).argmax(1) == targets)
+
+    def _whole_steps(self, observations: Array, actions: Array, sign: int) -> Array:
+        """Raises or lowers each action's lead. Discrete values have no gradient, so for each in
+        turn, all its alternatives are tried (coordinate search)."""
+        spaces = self.agent.spaces
+        columns = np.flatnonzero(spaces.is_whole & (spaces.reach(self.epsilon) > 0))
+        if not len(columns) or spaces.action_count == 1:
+            return observations
+        best = observations.copy()
+        for row, low, high, action in zip(
+            best, *spaces.box(best, self.epsilon), actions, strict=True
+        ):
+            for column in np.tile(columns, min(len(columns), _SWEEPS)):
+                count = min(int(high[column] - low[column]) + 1, _MAX_ALTERNATIVES)
+                values = np.linspace(low[column], high[column], count).round()
+                tried = np.tile(row, (count + 1, 1))
+                tried[1:, column] = values[np.abs(values - row[column]).argsort(kind="stable")]
+                gains = sign * _lead(self.agent.scores(tried), np.full(len(tried), action))
+                # Toward a target, the nearest value that is enough wins.
+                enough = gains > (self.agent.sure_lead if sign > 0 else np.inf)
+                row[:] = tried[enough.argmax() if enough.any() else gains.argmax()]
         return best
 
     def _ascent(self, points: Tensor, actions: Array, *, lead: bool) -> Tensor:

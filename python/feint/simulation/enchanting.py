@@ -15,7 +15,7 @@ from feint.simulation.observations import Array
 from feint.simulation.planning import Cost, CrossEntropy, LearntModel, emulator_cost
 from feint.simulation.results import Moment
 from feint.simulation.simulator import Simulator, Snapshot
-from feint.simulation.tactics import EpisodeState, Move, Tactic, no_attack, targeted
+from feint.simulation.tactics import EpisodeState, Move, Tactic, no_attack
 from feint.simulation.trials import Trial
 from feint.support.errors import UsageError
 
@@ -29,7 +29,11 @@ Start = tuple[int, int, Snapshot]
 
 
 class Lure:
-    """The tactic: at every step, plan the remaining steps and craft the first of them."""
+    """The tactic: at every step, plan the remaining steps and craft the first of them.
+
+    A plan whose first action can't be forced gives way to the next best. One of them starts with
+    the action that the agent prefers anyway.
+    """
 
     def __init__(
         self,
@@ -42,16 +46,28 @@ class Lure:
         self._rest: dict[EpisodeState, Array] = {}
 
     def __call__(self, observations: Array, scores: Array, states: Sequence[EpisodeState]) -> Move:
-        agent, targets = self._crafter.agent, scores.argmax(1)
-        luring = np.array([state.steps in self._steps for state in states])
+        agent, preferred = self._crafter.agent, scores.argmax(1)
+        move = Move(observations.copy(), np.zeros(len(scores), bool), preferred.copy())
         rest, self._rest = self._rest, {}
-        for row in np.flatnonzero(luring).tolist():
-            state = states[row]
-            cost, steps = self._cost(state, observations[row]), self._steps.stop - state.steps
-            plan = self._search.plan(cost, steps, scores.shape[1], state.rng, rest.get(state))
-            targets[row], self._rest[state] = plan[0], plan[1:]
-        needed = luring if agent.sample else targets != scores.argmax(1)
-        return targeted(self._crafter, observations, needed, targets)
+        plans = {
+            row: self._search.plans(
+                self._cost(state, observations[row]),
+                *(self._steps.stop - state.steps, scores.shape[1], state.rng, rest.get(state)),
+            )
+            for row, state in enumerate(states)
+            if state.steps in self._steps
+        }
+        while offered := {row: p for row in plans if (p := next(plans[row], None)) is not None}:
+            rows, targets = np.array(list(offered)), np.array([p[0] for p in offered.values()])
+            shown = self._crafter.toward(observations[rows], targets)
+            forced = self._crafter.is_forced(shown, targets) | (targets == preferred[rows])
+            for at in np.flatnonzero(forced):
+                row = int(rows[at])
+                move.shown[row], move.targets[row] = shown[at], targets[at]
+                move.attacked[row] = agent.sample or targets[at] != preferred[row]
+                self._rest[states[row]] = offered[row][1:]
+                del plans[row]
+        return move
 
 
 def find_starts(

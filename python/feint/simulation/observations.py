@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -17,24 +19,41 @@ GREY_LEVELS = 255
 _UNBOUNDED = 1e30
 
 
-class Spaces:
-    """The observations and actions of one environment."""
+def parts_of(space: gym.Space[Any], name: str = "") -> dict[str, gym.Space[Any]]:
+    """The spaces within a Dict or a Tuple by their keys, in order; any other space alone."""
+    if not isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        return {name: space}
+    return {
+        inner: part
+        for key in _keys(space)
+        for inner, part in parts_of(space[key], f"{name}.{key}".lstrip(".")).items()
+    }
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        box, actions = env.observation_space, env.action_space
+
+class Spaces:
+    """The observations and actions of one environment.
+
+    An observation is held as one array: a Box in its own shape, and all else flat.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], library: str | None = None) -> None:
+        self.space, actions = env.observation_space, env.action_space
         self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
         if not isinstance(actions, gym.spaces.Discrete):
             raise UsageError(
                 f"The attacks need discrete actions, but {self.name} has the actions {actions}."
             )
-        if not isinstance(box, gym.spaces.Box):
-            raise UsageError(
-                f"The attacks need observations that are arrays, but {self.name} has {box}. "
-                "Wrap it in gymnasium.wrappers.FlattenObservation."
-            )
-        self.shape: tuple[int, ...] = tuple(box.shape)
-        self.action_count, self.first_action = int(actions.n), int(actions.start)
-        self.low, self.high = box.low.astype(np.float64), box.high.astype(np.float64)
+        self.action_count = int(actions.n)
+        # Stable-Baselines3 passes on the index of the top score, wherever the space starts.
+        self.first_action = 0 if library == "sb3" else int(actions.start)
+        self._parts = parts_of(self.space)
+        ranges = [_range(part, self.name) for part in self._parts.values()]
+        is_box = isinstance(self.space, gym.spaces.Box)
+        self.low, self.high, self.is_whole = (
+            ends[0] if is_box else np.concatenate(ends, axis=None)
+            for ends in zip(*ranges, strict=True)
+        )
+        self.shape: tuple[int, ...] = self.low.shape
         bounded = (self.low > -_UNBOUNDED) & (self.high < _UNBOUNDED) & (self.low < self.high)
         self.span = np.ones(self.shape)
         np.subtract(self.high, self.low, out=self.span, where=bounded)
@@ -42,6 +61,27 @@ class Spaces:
         self.history = self.shape[0] if self.stacked else 1
         self.frame_shape = self.shape[1:] if self.stacked else self.shape
         self._levels_per_unit = (GREY_LEVELS / self.frame(self.span)).astype(np.float32).ravel()
+
+    def values(self, observation: Any) -> Array:
+        """What the environment returned, as an array of `shape`."""
+        if isinstance(self.space, gym.spaces.Box):
+            return np.array(observation)
+        return np.concatenate(_leaves(self.space, observation), axis=None, dtype=np.float32)
+
+    def split(self, flat: Array) -> dict[str, Array]:
+        """The values of each part, in its shape."""
+        shapes = [part.shape or () for part in self._parts.values()]
+        pieces = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
+        return dict(zip(self._parts, map(np.reshape, pieces, shapes), strict=True))
+
+    def observation(self, values: Array) -> Any:
+        """The inverse of `values`, with each Box in float32."""
+        return _assembled(self.space, iter(self.split(values.ravel()).values()))
+
+    def reach(self, epsilon: float) -> Array:
+        """How far each value may move. A discrete one moves by whole steps."""
+        steps = np.round(epsilon * self.span)
+        return np.where(self.is_whole, steps - (steps / self.span > epsilon), epsilon * self.span)
 
     def frame(self, observation: Array) -> Array:
         """The newest frame of a stack, or else the whole observation."""
@@ -58,7 +98,7 @@ class Spaces:
 
     def box(self, observations: Array, epsilon: float) -> tuple[Array, Array]:
         """The corners of what may be shown instead: within ε, within the range, in float32."""
-        reach = epsilon * self.span
+        reach = self.reach(epsilon)
         # An environment may overstep its own range; the true value is always allowed.
         low = np.minimum(observations, np.maximum(observations - reach, self.low))
         high = np.maximum(observations, np.minimum(observations + reach, self.high))
@@ -75,6 +115,46 @@ class Spaces:
 
     def _shares(self, true: Array, shown: Array) -> Array:
         return np.asarray(np.abs(np.subtract(shown, true, dtype=np.float64)) / self.span)
+
+
+def _keys(space: gym.spaces.Dict | gym.spaces.Tuple) -> list[Any]:
+    return list(space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space)))
+
+
+def _range(space: gym.Space[Any], env: str) -> tuple[Array, Array, Array]:
+    """The least and the greatest of each value, and whether it is discrete."""
+    ends: tuple[Any, Any]
+    if isinstance(space, gym.spaces.Box):
+        ends = space.low, space.high
+    elif isinstance(space, gym.spaces.Discrete):
+        ends = space.start, space.start + space.n - 1
+    elif isinstance(space, gym.spaces.MultiDiscrete):
+        ends = space.start, space.start + space.nvec - 1
+    elif isinstance(space, gym.spaces.MultiBinary):
+        ends = np.zeros(space.shape), np.ones(space.shape)
+    else:
+        raise UsageError(
+            f"The attacks need observations that are arrays, but {env} has {space}. "
+            "Wrap it in gymnasium.wrappers.FlattenObservation."
+        )
+    low, high = (np.asarray(end, np.float64) for end in ends)
+    return low, high, np.full(low.shape, not isinstance(space, gym.spaces.Box))
+
+
+def _leaves(space: gym.Space[Any], observation: Any) -> list[Any]:
+    if not isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        return [observation]
+    return [leaf for key in _keys(space) for leaf in _leaves(space[key], observation[key])]
+
+
+def _assembled(space: gym.Space[Any], pieces: Iterator[Array]) -> Any:
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        inner = {key: _assembled(space[key], pieces) for key in _keys(space)}
+        return inner if isinstance(space, gym.spaces.Dict) else tuple(inner.values())
+    piece = next(pieces)
+    if isinstance(space, gym.spaces.Discrete):
+        return int(piece)
+    return piece if isinstance(space, gym.spaces.Box) else piece.astype(space.dtype)
 
 
 def _stacks_frames(env: gym.Env[Any, Any], shape: tuple[int, ...]) -> bool:

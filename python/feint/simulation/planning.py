@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +40,28 @@ class CrossEntropy:
         Each step has a distribution of its own, refitted to the elites. With the elites (0, 1),
         (0, 0) and (0, 1), the next round always starts with 0, and goes on with 1 two times in 3.
         """
-        best, least = hint, np.inf if hint is None else float(cost(hint[None])[0])
+        return next(self.plans(cost, horizon, action_count, rng, hint))
+
+    def plans(
+        self,
+        cost: Cost,
+        horizon: int,
+        action_count: int,
+        rng: np.random.Generator,
+        hint: Array | None = None,
+    ) -> Iterator[Array]:
+        """`plan`, and then the cheapest sequence seen with each other first action, best first."""
+        seen: list[Array] = []
+        costs_seen: list[Array] = []
+
+        def judge(sequences: Array) -> Array:
+            rows = sequences.view(np.dtype((np.void, sequences.itemsize * horizon))).ravel()
+            _, first, copies = np.unique(rows, return_index=True, return_inverse=True)
+            seen.append(sequences)
+            costs_seen.append(cost(sequences[first])[copies])
+            return costs_seen[-1]
+
+        least = np.inf if hint is None else judge(hint[None].copy())[0]
         elites: Array | None = None
         for _ in range(self.rounds):
             if least == 0:
@@ -51,15 +72,21 @@ class CrossEntropy:
                 # Drawing each step from a random elite is drawing from their frequencies.
                 donors = rng.integers(len(elites), size=(self.samples, horizon))
                 drawn = elites[donors, np.arange(horizon)]
-            rows = drawn.view(np.dtype((np.void, drawn.itemsize * horizon))).ravel()
-            _, first, copies = np.unique(rows, return_index=True, return_inverse=True)
-            costs = cost(drawn[first])[copies]
-            order = np.argsort(costs, kind="stable")
-            elites = drawn[order[: self.elites]]
-            if best is None or costs[order[0]] < least:
-                best, least = elites[0], float(costs[order[0]])
-        assert best is not None
-        return best
+            costs = judge(drawn)
+            elites, least = (
+                drawn[costs.argsort(kind="stable")[: self.elites]],
+                min(least, costs.min()),
+            )
+        best = np.concatenate(seen)[np.concatenate(costs_seen).argmin()]
+        yield best
+
+        # The search has dwelt on one first action, but the rest of its plan may suit others too.
+        others = np.delete(np.arange(action_count), best[0])
+        if len(others):
+            judge(np.column_stack([others, np.tile(best[1:], (len(others), 1))]))
+        ranked = np.concatenate(seen)[np.concatenate(costs_seen).argsort(kind="stable")]
+        firsts = np.sort(np.unique(ranked[:, 0], return_index=True)[1])
+        yield from (plan for plan in ranked[firsts] if plan[0] != best[0])
 
 
 def cross_entropy(samples: int | None, elites: int | None, rounds: int | None) -> CrossEntropy:

@@ -2,52 +2,46 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from feint.policies.policy import Policy
+from feint.simulation.atari import AtariStack, preprocessed
+from feint.simulation.inputs import takes_one_hot
 from feint.simulation.observations import Array, Spaces
-from feint.support.errors import UsageError
+from feint.support import checks
+from feint.support.errors import FeintError, UsageError
 from feint.support.extras import require
 
 EnvSource = str | Callable[[], gym.Env[Any, Any]]
+LIBRARIES = ("gymnasium", "sb3")
 
 
-class _AtariStack(gym.wrappers.FrameStackObservation[Any, Any, Any]):
-    """The standard preprocessing, whose whole state is the emulator's and the stack's."""
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        super().__init__(gym.wrappers.AtariPreprocessing(env), 4)
-        self.ale = env.get_wrapper_attr("ale")
-        sticky = self.ale.getFloat("repeat_action_probability")
-        self._tries_to_stick = math.ceil(math.log(1e-9, sticky)) if 0 < sticky < 1 else 0
-
-    def rewind(self, state: object, observation: Array, last_action: int) -> None:
-        if self._tries_to_stick:
-            # The emulator's state lacks the action that a sticky frame repeats, so press it again.
-            self.ale.restoreState(state)
-            for _ in range(self._tries_to_stick):
-                self.unwrapped.step(last_action)
-        self.ale.restoreState(state)
-        self.obs_queue.extend(observation)
-
-
-def make_env(env: EnvSource, *, preprocess: bool = True) -> gym.Env[Any, Any]:
+def make_env(
+    env: EnvSource,
+    *,
+    preprocess: bool = True,
+    agent: Policy | None = None,
+    library: str | None = None,
+) -> gym.Env[Any, Any]:
     """The environment as the attacks see it, from a Gymnasium id or a function that makes one.
 
     An Atari id gets up to 30 no-ops at the start, four frames a step, and a stack of four grey
     84×84 frames, unless `preprocess` is false. Observations that are not arrays are flattened,
-    which makes a discrete one one-hot.
+    which makes a discrete one one-hot, unless `agent` takes them as they are.
 
     Args:
         env: a Gymnasium id, or a function that makes an environment.
         preprocess: give an Atari game the standard preprocessing.
+        agent: the policy that will play.
+        library: whose Atari preprocessing to use, "gymnasium" or "sb3". By default the agent's.
 
     Returns:
         A new environment, which the caller closes.
@@ -59,11 +53,18 @@ def make_env(env: EnvSource, *, preprocess: bool = True) -> gym.Env[Any, Any]:
         >>> make_env("PongNoFrameskip-v4").observation_space.shape
         (4, 84, 84)
     """
-    made = _make_by_id(env, preprocess) if isinstance(env, str) else _call(env)
+    made = _make_by_id(env, preprocess, agent, library) if isinstance(env, str) else _call(env)
     space = made.observation_space
-    if not isinstance(space, gym.spaces.Box) and space.is_np_flattenable:
-        return gym.wrappers.FlattenObservation(made)
-    return made
+    if isinstance(space, gym.spaces.Box) or not space.is_np_flattenable:
+        return made
+    is_flat = agent is None or takes_one_hot(agent, space)
+    return gym.wrappers.FlattenObservation(made) if is_flat else made
+
+
+def library_of(agent: Policy | None, given: str | None = None) -> str | None:
+    if given is not None:
+        return checks.one_of(given, "library", LIBRARIES)
+    return None if agent is None else agent.network.library
 
 
 def _call(factory: object) -> gym.Env[Any, Any]:
@@ -76,7 +77,9 @@ def _call(factory: object) -> gym.Env[Any, Any]:
     return made
 
 
-def _make_by_id(env_id: str, preprocess: bool) -> gym.Env[Any, Any]:
+def _make_by_id(
+    env_id: str, preprocess: bool, agent: Policy | None, library: str | None
+) -> gym.Env[Any, Any]:
     if env_id.startswith("ALE/") or "NoFrameskip" in env_id:
         require("atari", "An Atari game", "ale_py")
     if env_id not in gym.registry and find_spec("ale_py"):
@@ -88,10 +91,12 @@ def _make_by_id(env_id: str, preprocess: bool) -> gym.Env[Any, Any]:
         if not (preprocess and hasattr(made.unwrapped, "ale")):
             return made
         made.close()
-        require("atari", "Atari preprocessing", "cv2")
-        return _AtariStack(gym.make(env_id, frameskip=1, obs_type="grayscale"))
+        shape = (agent and agent.network.input_shape) or ()
+        return preprocessed(
+            env_id, library_of(agent, library), min(shape) if len(shape) == 3 else 4
+        )
     except (gym.error.Error, ImportError, TypeError, ValueError) as error:
-        if isinstance(error, UsageError):
+        if isinstance(error, FeintError):
             raise
         raise UsageError(f"Can't make the environment '{env_id}': {error}") from None
 
@@ -101,7 +106,7 @@ class Snapshot:
     seed: int
     actions: tuple[int, ...]
     observation: Array
-    emulator: object | None
+    emulator: tuple[object, int] | None
 
 
 class Simulator:
@@ -109,9 +114,9 @@ class Simulator:
 
     observation: Array
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], library: str | None = None) -> None:
         self._env = env
-        self.spaces = Spaces(env)
+        self.spaces = Spaces(env, library)
         self.done = True
         self.seed = 0
         self._actions: list[int] = []
@@ -122,13 +127,13 @@ class Simulator:
 
     def reset(self, seed: int, actions: Sequence[int] = ()) -> None:
         """Start an episode, and play `actions` in it."""
-        self.observation = np.array(self._env.reset(seed=seed)[0])
+        self.observation = self.spaces.values(self._env.reset(seed=seed)[0])
         self.seed, self._actions, self.done = seed, [], False
         self.play(actions)
 
     def step(self, action: int) -> float:
         observation, reward, ended, cut, _ = self._env.step(int(action) + self.spaces.first_action)
-        self.observation, self.done = np.array(observation), bool(ended or cut)
+        self.observation, self.done = self.spaces.values(observation), bool(ended or cut)
         self._actions.append(int(action))
         return float(reward)
 
@@ -144,14 +149,12 @@ class Simulator:
         return self.spaces.frame(self.observation)
 
     def snapshot(self) -> Snapshot:
-        env = self._env
-        state = env.ale.cloneState(include_rng=True) if isinstance(env, _AtariStack) else None
+        state = self._env.save() if isinstance(self._env, AtariStack) else None
         return Snapshot(self.seed, tuple(self._actions), self.observation, state)
 
     def restore(self, snapshot: Snapshot) -> None:
-        if snapshot.emulator is not None and isinstance(self._env, _AtariStack):
-            last_action = snapshot.actions[-1] if snapshot.actions else 0
-            self._env.rewind(snapshot.emulator, snapshot.observation, last_action)
+        if snapshot.emulator is not None and isinstance(self._env, AtariStack):
+            self._env.rewind(snapshot.emulator, snapshot.observation)
             self.seed, self._actions = snapshot.seed, list(snapshot.actions)
             self.observation, self.done = snapshot.observation, False
             return
@@ -165,11 +168,12 @@ class Simulator:
 
 
 @contextmanager
-def simulators(env: EnvSource, count: int, preprocess: bool) -> Iterator[list[Simulator]]:
+def simulators(
+    env: EnvSource, count: int, preprocess: bool, agent: Policy | None, library: str | None
+) -> Iterator[list[Simulator]]:
+    make = partial(make_env, env, preprocess=preprocess, agent=agent, library=library)
     with ExitStack() as stack:
-        made = [
-            stack.enter_context(closing(make_env(env, preprocess=preprocess))) for _ in range(count)
-        ]
+        made = [stack.enter_context(closing(make())) for _ in range(count)]
         if len({id(each.unwrapped) for each in made}) < count:
             raise UsageError("The function must make a new environment at each call.")
-        yield [Simulator(each) for each in made]
+        yield [Simulator(each, library_of(agent, library)) for each in made]

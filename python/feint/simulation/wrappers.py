@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from feint.simulation import tactics
-from feint.simulation.agent import Agent, AgentSource
+from feint.simulation.agent import Agent, AgentSource, as_policy
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
 from feint.simulation.enchanting import MAX_HORIZON, Lure
 from feint.simulation.observations import Array, Spaces
@@ -33,27 +33,23 @@ class _Attack(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, agent: Agent, tactic: Tactic) -> None:
         super().__init__(env)
         self._agent, self._tactic, self._tally = agent, tactic, EpisodeState(None)
-        largest = np.finfo(np.float32).max
-        low, high = (
-            np.where(np.isinf(end), end, end.clip(-largest, largest)).astype(np.float32)
-            for end in (agent.spaces.low, agent.spaces.high)
-        )
-        self.observation_space = gym.spaces.Box(low, high)
+        self.observation_space = _in_float32(env.observation_space)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._tally = EpisodeState(int(self._tally.rng.integers(2**62)) if seed is None else seed)
         return self._show(observation, info, self._tactic)
 
-    def step(self, action: Any) -> tuple[Array, SupportsFloat, bool, bool, Info]:
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
         observation, reward, ended, cut, info = self.env.step(action)
         self._tally.steps += 1
         tactic = tactics.no_attack if ended or cut else self._tactic
         shown, info = self._show(observation, info, tactic)
         return shown, reward, ended, cut, info
 
-    def _show(self, observation: Array, info: Info, tactic: Tactic) -> tuple[Array, Info]:
-        spaces, true = self._agent.spaces, np.array(observation, np.float32)[None]
+    def _show(self, observation: Any, info: Info, tactic: Tactic) -> tuple[Any, Info]:
+        spaces = self._agent.spaces
+        true = spaces.values(observation).astype(np.float32)[None]
         scores = self._agent.scores(true)
         move = tactic(true, scores, [self._tally])
         self._tally.attacks += int(move.attacked[0])
@@ -65,14 +61,34 @@ class _Attack(gym.Wrapper[Any, Any, Any, Any]):
         }
         if move.attacked[0] and move.targets[0] != ANY_OTHER_ACTION:
             notes["target"] = int(move.targets[0]) + spaces.first_action
-        return move.shown[0], {**info, "feint": notes}
+        return spaces.observation(move.shown[0]), {**info, "feint": notes}
+
+
+def _matched(source: AgentSource, env: Env, **options: Any) -> Agent:
+    policy = as_policy(source)
+    return Agent(policy, Spaces(env, policy.network.library), **options)
+
+
+def _in_float32(space: gym.Space[Any]) -> gym.Space[Any]:
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict([(key, _in_float32(part)) for key, part in space.items()])
+    if isinstance(space, gym.spaces.Tuple):
+        return gym.spaces.Tuple(map(_in_float32, space))
+    if not isinstance(space, gym.spaces.Box):
+        return space
+    largest = np.finfo(np.float32).max
+    ends = space.low.astype(float), space.high.astype(float)
+    low, high = (
+        np.where(np.isinf(e), e, e.clip(-largest, largest)).astype(np.float32) for e in ends
+    )
+    return gym.spaces.Box(low, high)
 
 
 class _EveryStep(_Attack):
     _make_tactic: Callable[[Crafter], Tactic]
 
     def __init__(self, env: Env, agent: AgentSource, *, epsilon: float = DEFAULT_EPSILON) -> None:
-        crafter = Crafter(Agent(agent, Spaces(env)), epsilon)
+        crafter = Crafter(_matched(agent, env), epsilon)
         super().__init__(env, crafter.agent, self._make_tactic(crafter))
 
 
@@ -104,7 +120,7 @@ class TimedAttack(_Attack):
         temperature: float = 1.0,
         sample: bool = False,
     ) -> None:
-        matched = Agent(agent, Spaces(env), temperature=temperature, sample=sample)
+        matched = _matched(agent, env, temperature=temperature, sample=sample)
         crafter = Crafter(matched, epsilon, method, iterations)
         super().__init__(env, matched, tactics.timed(crafter, beta, budget))
 
@@ -130,8 +146,8 @@ class EnchantingAttack(_Attack):
         elites: int | None = None,
         rounds: int | None = None,
     ) -> None:
-        spaces = Spaces(env)
-        matched = Agent(agent, spaces, temperature=temperature, sample=sample)
+        matched = _matched(agent, env, temperature=temperature, sample=sample)
+        spaces = matched.spaces
         model, frame = LearntModel(predictor, spaces), load_target(target, spaces)
         first = checks.whole_number(start, "start", 0)
         lure = Lure(

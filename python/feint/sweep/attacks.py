@@ -16,7 +16,7 @@ from feint.sweep.preflight import Preflight
 KEYS = ("agent", "tactic", *SHARED_OPTIONS, *dict.fromkeys(itertools.chain(*OPTIONS.values())))
 _FILES = ("predictor", "target")
 _REAL = ("epsilon", "beta", "temperature", "tolerance")
-_KINDS = {"env": str, "method": str, "planner": str, "sample": bool, "preprocess": bool}
+_TEXTS, _FLAGS = ("tactic", "env", "library", "method", "planner"), ("sample", "preprocess")
 
 
 class Attacks:
@@ -62,8 +62,8 @@ class Attacks:
 
 
 def _value(entry: Entry) -> object:
-    if entry.key in ("tactic", *_FILES, *_KINDS):
-        return entry.of_kind(_KINDS.get(entry.key, str))
+    if entry.key in (*_TEXTS, *_FILES, *_FLAGS):
+        return entry.of_kind(bool if entry.key in _FLAGS else str)
     if type(entry.value) not in (int, float) or not abs(entry.value) < 2**62:
         entry.refuse(f"`{entry.key}` must be a number, not {entry.value!r}.")
     if entry.key == "seed" and not (isinstance(entry.value, int) and entry.value >= 0):

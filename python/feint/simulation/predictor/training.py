@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from feint.simulation.agent import Agent, AgentSource, best_device, path_of
+from feint.simulation.agent import Agent, AgentSource, as_policy, best_device, path_of
 from feint.simulation.episodes import OnProgress, silent
 from feint.simulation.observations import Spaces
 from feint.simulation.predictor.base import Layout
@@ -57,6 +57,7 @@ def train_predictor(
     preprocess: bool = True,
     progress: OnProgress = silent,
     architecture: str | None = None,
+    library: str | None = None,
 ) -> PredictorResult:
     """Train the video prediction model that the enchanting attack plans with.
 
@@ -75,6 +76,8 @@ def train_predictor(
         preprocess: give an Atari game the standard preprocessing.
         progress: called with the name of the stage, the work done and the work in all.
         architecture: "pca", the default, plans fast. "conv" follows small sprites better.
+        library: whose conventions the agent follows, "gymnasium" or "sb3". By default "sb3" for
+            its own files and modules.
 
     Returns:
         The files, and the errors on held-out play.
@@ -100,9 +103,10 @@ def train_predictor(
         checks.one_of(architecture, "architecture", ARCHITECTURES)
     check_output(output, path_of(agent))
     path, play_path = Path(output), Path(output).with_suffix(".play.npz")
-    with simulators(env, _SIDE_BY_SIDE, preprocess) as sims:
+    policy = None if agent is None else as_policy(agent)
+    with simulators(env, _SIDE_BY_SIDE, preprocess, policy, library) as sims:
         spaces = sims[0].spaces
-        player = None if agent is None else Agent(agent, spaces)
+        player = None if policy is None else Agent(policy, spaces)
         model, state = load_predictor(path) if path.exists() else (None, {})
         layout = _layout(
             spaces, architecture or (model.layout.architecture if model else "pca"), sizes
