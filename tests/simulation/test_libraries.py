@@ -156,7 +156,9 @@ def test_an_agent_from_the_atari_wrapper_gets_fire_on_each_life(tmp_path):
 
     make_env("BreakoutNoFrameskip-v4", preprocess=False).close()  # Registers the games.
     small = {"features_extractor_kwargs": {"features_dim": 16}}
-    (agent := A2C("CnnPolicy", game(0), seed=0, policy_kwargs=small).learn(20)).save(tmp_path / "agent.zip")
+    (agent := A2C("CnnPolicy", game(0), seed=0, policy_kwargs=small).learn(20)).save(
+        tmp_path / "agent.zip"
+    )
     policy, shown = feint.Policy(tmp_path / "agent.zip", threads=1), []
 
     def watch(scope, _):
