@@ -21,6 +21,7 @@ from feint.analysis.options import Options
 from feint.analysis.results import Result, Values
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explorer
+from feint.explore.relevance import relevant_program
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.query import CumulativeReward, Query
@@ -82,7 +83,7 @@ def check(
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     elif query.agent:
         query = replace(query, directions=(query.agent,))
-    explorer = Explorer(query.program, bound, settings, watch, log)
+    explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
     if attack is None:
         outcome = decide_safety(explorer, query)
         if outcome is None:

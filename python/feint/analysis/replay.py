@@ -16,12 +16,16 @@ from feint.analysis.engine.summary import logged
 from feint.analysis.options import Options
 from feint.analysis.results import Result
 from feint.explore.batch import Batch, Ints, row_keys
+from feint.explore.bound_policy import BoundPolicy
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explored, Explorer
+from feint.explore.relevance import irrelevant_variables
 from feint.explore.safety import is_safety, is_violated_in
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
+from feint.model.program import Program
 from feint.model.query import Query
+from feint.model.slicing import sliced
 from feint.policies.policy import Policy
 from feint.solver.problem import Rules
 from feint.solver.strategy.evaluation import follow
@@ -80,7 +84,7 @@ def replay(
         differences.append("The policy is not matched to the model as it was for the attack.")
         _report(log, differences, allow_different)
 
-    explorer = Explorer(query.program, bound, settings, watch, log)
+    explorer = Explorer(_program_for(attack, query, bound), bound, settings, watch, log)
     table = _ViewTable(explorer, attack)
     run = _checked_run(explorer, query, attack) if attack.run else None
     scope = (scope_of if attack.run else explorer.scope)(query.objective)
@@ -143,6 +147,19 @@ def _policy_for(attack: Attack, policy: Policy | PathLike) -> Policy:
     if isinstance(policy, Policy) and policy.path and "actions" not in policy.settings():
         return Policy(policy.path, **settings)
     return policy
+
+
+def _program_for(attack: Attack, query: Query, policy: BoundPolicy) -> Program:
+    """Sliced as it was for the attack, once that is seen to change nothing."""
+    if not attack.ignored:
+        return query.program
+    left_out, variables = irrelevant_variables(query, policy), query.program.variables
+    if attack.ignored != {variables[index].name: variables[index].initial for index in left_out}:
+        raise FileError(
+            f"The attack ignores {', '.join(attack.ignored)}, and these are not the variables "
+            "that cannot matter in this model. Verify it again."
+        )
+    return sliced(query.program, left_out)
 
 
 def _different_files(model: Model, policy: object, attack: Attack) -> list[str]:

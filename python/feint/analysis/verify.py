@@ -19,6 +19,7 @@ from feint.analysis.engine.verdict import parse_alpha
 from feint.analysis.options import Options
 from feint.analysis.results import Result
 from feint.explore.explorer import Explorer
+from feint.explore.relevance import relevant_program
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.policy import Policy
@@ -79,7 +80,7 @@ def verify(
 
     bound = bind_policy(model, policy, threat.epsilon, settings, watch, log, options.get("cache"))
     attacker = OptimalAttacker(Perturbations(bound, threat), settings, budget)
-    explorer = Explorer(query.program, bound, settings, watch, log)
+    explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
 
     outcome = decide_safety(explorer, query, attacker) if tolerated is None else None
     if outcome is None:

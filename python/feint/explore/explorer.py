@@ -15,7 +15,7 @@ from feint.explore.bound_policy import BoundPolicy
 from feint.explore.built import Choices, sparse_model
 from feint.explore.controllers import TRUTH, Access, Mixtures, ViewController, Views
 from feint.explore.scope import Scope, scope_of
-from feint.model.program import Program
+from feint.model.program import Program, Type
 from feint.model.query import Objective
 from feint.solver.problem import SparseModel
 from feint.support.errors import Reason, UndecidedError
@@ -176,6 +176,16 @@ class Explorer:
     def valuations(self, explored: Explored, states: Ints | slice = slice(None)) -> Ints:
         """A row for each of these states, and a column for each variable."""
         return self.dynamics.unpack(explored.keys[states])
+
+    def named(self, values: Ints) -> dict[str, int | bool]:
+        """One state for a user to read, less the variables that were left out."""
+        return {
+            variable.name: bool(value) if variable.type == Type.BOOL else int(value)
+            for index, (variable, value) in enumerate(
+                zip(self.program.variables, values, strict=True)
+            )
+            if index not in self.program.left_out
+        }
 
     def batch(self, valuations: Ints) -> Batch:
         enabled = _core.Simulator(self.dynamics, self.policy.controlled).inspect(valuations)[0]

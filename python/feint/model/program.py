@@ -150,3 +150,5 @@ class Program:
     """Of a JANI model: each one's name and number of edges."""
     is_exact: bool = False
     """Reals are fractions in every expression. Otherwise they are doubles, as in PRISM."""
+    left_out: frozenset[int] = frozenset()
+    """The variables that slicing has frozen. Their values in a state mean nothing."""

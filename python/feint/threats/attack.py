@@ -57,6 +57,8 @@ class Attack:
     rules: tuple[Rule, ...] = field(repr=False)
     run: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
     """If the attack is one violating run: its states. `value` then counts no run that leaves it."""
+    ignored: dict[str, int] = field(default_factory=dict, repr=False)
+    """Variables that cannot matter, each with the value that stands for all in the rules."""
 
     def start(self) -> Episode:
         return Episode(self)
@@ -113,4 +115,4 @@ class Episode:
         values = [state[n] for n in names if n in state] if isinstance(state, Mapping) else state
         if len(values) != len(names):
             raise UsageError(f"A state needs a value for each of: {', '.join(names)}.")
-        return tuple(map(int, values))
+        return tuple(map(int, map(self.attack.ignored.get, names, values)))

@@ -55,6 +55,7 @@ class _Head(Struct):
     rules: list[Any]
     budget: _Memory | None = None
     run: tuple[_State, ...] = ()
+    ignored: dict[str, int] = {}
 
 
 class _Rule(Struct, forbid_unknown_fields=True):
@@ -81,6 +82,7 @@ def write(attack: Attack, path: PathLike) -> None:
         "budget": attack.budget,
         "variables": attack.variables,
         **({"run": attack.run} if attack.run else {}),
+        **({"ignored": attack.ignored} if attack.ignored else {}),
     }
     # One line for each field and each rule, so that the file can be read and compared.
     fields = "".join(f' "{key}": {json.dumps(value)},\n' for key, value in head.items())
@@ -143,6 +145,7 @@ def _attack(document: dict[str, Any]) -> Attack:
         head.variables,
         tuple(_rule(rule, f"in rule {n}", head) for n, rule in enumerate(head.rules, 1)),
         head.run,
+        head.ignored,
     )
     if any(len(state) != len(head.variables) for state in head.run):
         raise UsageError(f'each state of "run" must have {len(head.variables)} values.')

@@ -17,7 +17,6 @@ from feint.explore.batch import Ints
 from feint.explore.controllers import Access
 from feint.explore.explorer import Explorer
 from feint.languages.model import Model
-from feint.model.program import Type
 from feint.model.query import Direction, Query
 from feint.solver.problem import Rules
 from feint.solver.solve import solve
@@ -83,6 +82,8 @@ class OptimalAttack:
             )
         )
         model, policy = self._model, matched.policy
+        program = self._explorer.program
+        left_out = [program.variables[index] for index in sorted(program.left_out)]
         return Attack(
             Source(Path(model.name).name, model.digest, dict(model.constants)),
             Source(Path(policy.network.name).name, policy.digest, matched.settings()),
@@ -95,6 +96,7 @@ class OptimalAttack:
             tuple(variable.name for variable in self._explorer.program.variables),
             tuple(rules),
             tuple(map(tuple, [] if self._explored.run is None else self._explored.run.tolist())),
+            {each.name: each.initial for each in left_out},
         )
 
     def run(self, direction: str | None) -> Run:
@@ -195,10 +197,7 @@ class OptimalAttack:
         explorer, explored = self._explorer, self._explored
         program, matched = explorer.program, self._policy.matched
         batch = explorer.batch(explorer.valuations(explored, np.array([state])))
-        values = {
-            variable.name: bool(value) if variable.type == Type.BOOL else value
-            for variable, value in zip(program.variables, batch.states[0].tolist(), strict=True)
-        }
+        values = explorer.named(batch.states[0])
         seen = zip(matched.features, (batch.truths[0] + offset).tolist(), offset, strict=True)
         shown = {name: value for name, value, is_bent in seen if is_bent}
         if choice is None:

@@ -17,7 +17,6 @@ from feint.explore.controllers import Access
 from feint.explore.explorer import Explored, Explorer
 from feint.explore.safety import reached_on_violation
 from feint.model import formulas
-from feint.model.program import Type
 from feint.model.query import Query, Until
 from feint.solver.graph import Graph
 from feint.solver.problem import Solution
@@ -34,7 +33,7 @@ def report_starts(
         return fields
     if (start := violating_start(query, solved)) is None:
         return fields
-    fields["start"] = _named(explorer, explorer.valuations(solved.explored, np.array([start]))[0])
+    fields["start"] = explorer.named(explorer.valuations(solved.explored, np.array([start]))[0])
     until, policy = reached_on_violation(query), explorer.bound_policy
     is_plain = attacker is None or (
         isinstance(attacker, OptimalAttacker) and attacker.budget is None and not attacker.search
@@ -107,11 +106,11 @@ def _run(
         if isinstance(attacker, OptimalAttacker) and sparse.costly[choice]:
             shown = _view(explorer, attacker, values, sparse.decision[choice])
         before = labels[clean[0] if len(clean) else -1]
-        steps.append(Step(_named(explorer, values), shown, before, labels[explored.label[choice]]))
+        steps.append(Step(explorer.named(values), shown, before, labels[explored.label[choice]]))
         branches = slice(*sparse.first_branch[choice : choice + 2])
         weights.append(sparse.probability[branches][sparse.target[branches] == after].item())
     return Run(
-        (*steps, Step(_named(explorer, valuations[-1]), {}, None, None)),
+        (*steps, Step(explorer.named(valuations[-1]), {}, None, None)),
         math.prod(weights, start=1.0),
     )
 
@@ -126,8 +125,3 @@ def _view(
     )
     seen = zip(policy.matched.features, (batch.truths[0] + offset).tolist(), offset, strict=True)
     return {name: value for name, value, is_bent in seen if is_bent}
-
-
-def _named(explorer: Explorer, values: Ints) -> dict[str, int | bool]:
-    pairs = zip(explorer.program.variables, values.tolist(), strict=True)
-    return {each.name: bool(value) if each.type == Type.BOOL else value for each, value in pairs}

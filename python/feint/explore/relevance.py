@@ -1,0 +1,44 @@
+"""Which part of a program one property and one policy need."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from feint.explore.bound_policy import BoundPolicy
+from feint.explore.scope import scope_of
+from feint.model import slicing
+from feint.model.formulas import has_nested_operator
+from feint.model.program import Program
+from feint.model.query import Query
+from feint.support.log import Log
+from feint.support.settings import Settings
+
+# Below these, too little is gained to give up whole states in runs, and the check of all updates.
+MIN_STATES, MIN_GAIN = 1_000_000, 16
+
+
+def irrelevant_variables(query: Query, policy: BoundPolicy | None) -> frozenset[int]:
+    if has_nested_operator(query.objective):  # A filter may count states.
+        return frozenset()
+    scope, observed = scope_of(query.objective), policy.matched.variables if policy else ()
+    return slicing.irrelevant(query.program, scope.atoms, scope.rewards, observed)
+
+
+def relevant_program(
+    query: Query, policy: BoundPolicy | None, settings: Settings, log: Log
+) -> Program:
+    """The query's program, sliced if that is worth it."""
+    program = query.program
+    if not settings.uses("slicing") or _values(program, range(len(program.variables))) < MIN_STATES:
+        return program
+    left_out = irrelevant_variables(query, policy)
+    if not left_out or _values(program, left_out) < MIN_GAIN:
+        return program
+    names = ", ".join(program.variables[index].name for index in sorted(left_out))
+    log.note(f"These variables cannot matter here, and were left out: {names}.")
+    return slicing.sliced(program, left_out)
+
+
+def _values(program: Program, indices: Iterable[int]) -> int:
+    return math.prod(program.variables[i].high - program.variables[i].low + 1 for i in indices)
