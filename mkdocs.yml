@@ -12,6 +12,7 @@ nav:
   - Tasks:
       - policies.md
       - verify.md
+      - safety.md
       - attacks.md
       - enchanting.md
       - faults.md
