@@ -11,7 +11,8 @@ import feint
 from tests.analysis.support import FALLS, LEDGE, model, near, walker
 
 ENDLESS = """mdp module m x : int init 0; y : int init 0; over : bool;
-  [go] !over & y>=0 -> 0.25:(x'=x+1) + 0.25:(y'=y+1) + 0.25:(over'=true) + 0.25:(x'=-1)&(over'=true);
+  [go] !over & y>=0
+    -> 0.25:(x'=x+1) + 0.25:(y'=y+1) + 0.25:(over'=true) + 0.25:(x'=-1)&(over'=true);
 endmodule"""
 
 
