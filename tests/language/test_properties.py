@@ -16,7 +16,7 @@ from feint.model.query import (
     Threshold,
     Until,
 )
-from feint.support.errors import FileError, ModelError
+from feint.support.errors import FileError, ModelError, UsageError
 from tests.fuzz.parsers import CONSTANTS, SAMPLES
 
 # The labels make each atom a node of the model's own program, with the same index in every query.
@@ -84,13 +84,57 @@ def test_rewards():
     assert query("R{2}=?[C<=0]").objective == CumulativeReward(1, 0)
 
 
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ('P=? [ a U{"first"}<=2 b ]', 'P=? [ a U^{rew{"first"}<=2} b ]'),
+        ('P=? [ F rew{"first"}[1,T] b ]', 'P=? [ F^{{"first"}>=1, rew{"first"}<=7} b ]'),
+        ("P=? [ F^{<=2} b ]", "P=? [ F^{steps<=2} b ]"),
+        ("R=? [ Cdiscount=1 ]", "R=? [ C ]"),
+        ("R=? [ C<4 ]", "R=? [ C <= 3 ]"),
+        ("R=? [ S ]", "R=? [ LRA ]"),
+        ("Smax=? [ a ]", "LRAmax=? [ a ]"),
+        ("P=? [ F a {x=1}{max}{min} ]", "filter(range, P=? [ F a ], x=1)"),
+        ("P>0 [ F a {x=1} ]", "filter(&, P>0 [ F a ], x=1)"),
+        ('filter(forall, P>0 [ F a ], "init")', "P>0 [ F a ]"),
+    ],
+)
+def test_other_spellings(text, same):
+    one, other = query(text), query(same)
+    assert (one.objective, one.directions) == (other.objective, other.directions)
+
+
+def test_an_error_spoils_no_other_property():
+    text = """
+        "sum": "one" + x
+        "bad": P=? [ F ( a ]
+        "multi": multi(Pmax=? [ F a ], P>0 [ F b ])
+        const k
+        a ? "one" :
+          b
+        (x > 1) | P>0 [ F a ]; "open": R=? [ C<=k ] "two": 2 * "half"
+        "half": P=? [ F a ]
+    """
+    kinds = [(each.name, type(each).__name__) for each in MODEL.properties(text)]
+    assert kinds == [
+        *[(name, "Refused") for name in ("sum", "bad", "multi")],
+        *[(None, "Query")] * 2,
+        ("open", "Refused"),
+        *[(name, "Query") for name in ("two", "half")],
+    ]
+    (two,) = MODEL.queries(text, only="two")
+    assert query(two.context + two.text).objective == two.objective
+    with pytest.raises(UsageError, match=r"No property is called 'tow'. Did you mean 'two'"):
+        MODEL.queries(text, only=["half", "tow"])
+
+
 def test_deadlock_extends_a_copy_of_the_program():
     compiled = query('P=? [ F "deadlock" ]')
     assert compiled.program.nodes[compiled.objective.path.right.node].op == Op.DEADLOCK
     assert all(node.op != Op.DEADLOCK for node in MODEL.program.nodes)
 
 
-@pytest.mark.parametrize("letter", "FGXUWRPSCIAE")
+@pytest.mark.parametrize("letter", "FGXUWRPSCIAET")
 @pytest.mark.parametrize(
     "path", ["F #=1", "F<=3 #>1", "#<=2 U<=4 1=#", "G (X #=1)", "#=1 W #=2", "x=# R F #>0"]
 )
@@ -121,14 +165,27 @@ def test_a_properties_file():
     ("text", "message"),
     [
         ("// nothing\n", "holds no property"),
-        ("F a", "single P or R operator"),
-        ("P>0 [ F a ] & P>0 [ F b ]", "single P or R operator"),
-        ("S=? [ a ]", "steady-state operator S"),
-        ("filter(max, P=? [ F a ])", "filter"),
+        ("F a", "needs a P, R, E or A around it"),
         ("multi(Pmax=? [ F a ], P>0 [ F b ])", "multi"),
-        ("E [ F a ]", "quantifier E"),
-        ("R=? [ I=3 ]", "instantaneous"),
-        ("R=? [ C ]", "total reward"),
+        ("<<1>> P>0 [ F a ]", "games"),
+        ("filter(mean, x)", "Unknown filter 'mean'"),
+        ("filter(count, x)", "Expected true or false"),
+        ("filter(sum, a)", "Expected a number"),
+        ("1 + filter(range, x)", "only be a whole property"),
+        ("P=? [ F a {a}{avg} ]", "Only {min} and {max}"),
+        ('"p": 1 + "q"; "q": "p"', "depends on itself"),
+        ('"p": 1; "p": 2; "p" + 1', "Several properties"),
+        ('"p":', "must follow its name"),
+        ("S=? [ F a ]", "not a path"),
+        ("S>2 [ a ]", "between 0 and 1"),
+        ("R=? [ I= ]", "A number must follow"),
+        ("R=? [ Cdiscount=1.5 ]", "between 0 and 1"),
+        ('P=? [ X F{"first"}<=2 a ]', "the whole path"),
+        ('P=? [ F{"first"}<=2 X a ]', "no further temporal"),
+        ('P=? [ F^{rew{"frist"}<=2} a ]', "Did you mean 'first'"),
+        ("P=? [ F^{first<=2} a ]", "on steps or on a reward"),
+        ("mod(1, 0)", "has no value"),
+        ("".join(f'"p{i}": "p{i + 1}" + 1;' for i in range(150)), "nested deeper"),
         ("R=? [ F<=3 a ]", "R supports only"),
         ("R=? [ F G a ]", "R supports only"),
         ("R{3}=? [ F a ]", "numbered 1 to 2"),

@@ -20,7 +20,7 @@ from feint.explore.explorer import Explorer
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.formulas import has_nested_operator
-from feint.model.query import Probability, Query
+from feint.model.query import Query, RewardObjective
 from feint.model.rewards import reward_structure
 from feint.policies.policy import Policy
 from feint.support.checks import listed, whole_number
@@ -122,7 +122,7 @@ def _sampler(
     seed: int,
 ) -> Sampler:
     structure = reward_structure(explorer.program, reward)
-    if reward is None and not isinstance(query.objective, Probability):
+    if reward is None and isinstance(query.objective, RewardObjective):
         structure = query.objective.structure
     if horizon is None:
         horizon = scope_of(query.objective).horizon or _DEFAULT_HORIZON

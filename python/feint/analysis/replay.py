@@ -99,7 +99,7 @@ def replay(
     except LimitError as error:
         log.note_unfinished("Solving", error)
         solutions = dict.fromkeys(BOTH, unknown(query.objective, (1, len(explored.sparse.initial))))
-    solved = Solved(explored, solutions)
+    solved = Solved(explored, solutions).filtered(query.filter)
     confirmed = None
     if solutions[attack.direction].complete:
         value = solved.by_budget(attack.direction)[-1]

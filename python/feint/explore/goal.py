@@ -9,12 +9,17 @@ import numpy as np
 
 from feint import _core
 from feint.explore.batch import Flags, Floats, Ints
+from feint.explore.scope import scope_of
 from feint.model import formulas
 from feint.model.query import (
     CumulativeReward,
+    DiscountedReward,
     Formula,
+    LongRunReward,
+    Probability,
     Query,
     ReachReward,
+    TotalReward,
 )
 from feint.support.errors import UsageError
 
@@ -56,12 +61,14 @@ class Goal:
         def always(states: Ints) -> Flags:
             return np.ones(len(states), bool)
 
-        if isinstance(objective, CumulativeReward):
-            discount = _discount(objective.steps)
+        if isinstance(objective, CumulativeReward | DiscountedReward | TotalReward | LongRunReward):
+            discount = float(getattr(objective, "discount", _discount(scope_of(objective).horizon)))
             return Goal(sign, discount, always, lambda s: ~always(s), objective.structure)
         if isinstance(objective, ReachReward):
             target = _condition(query, objective.target)
             return target and Goal(sign, _DISCOUNT, always, target, objective.structure, sign < 0)
+        if not isinstance(objective, Probability):
+            return None
         path, negated = formulas.plain_until(objective.path) or (None, False)
         if path is None or path.first > 0:
             return None

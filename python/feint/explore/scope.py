@@ -10,13 +10,19 @@ import numpy as np
 from feint.model import formulas
 from feint.model.formulas import has_nested_operator
 from feint.model.query import (
+    Computed,
     CumulativeReward,
+    Exists,
+    Filter,
     Formula,
+    InstantReward,
     Next,
     Not,
     Objective,
     Or,
+    Probability,
     ReachReward,
+    RewardBounded,
     Until,
 )
 
@@ -39,22 +45,34 @@ class Scope:
 
 
 def scope_of(objective: Objective) -> Scope:
-    parts = formulas.parts(objective)
-    atoms = formulas.atoms(objective)
-    rewards = [part for part in parts if isinstance(part, ReachReward | CumulativeReward)]
-    scope = Scope(atoms, tuple(dict.fromkeys(part.structure for part in rewards)))
+    parts, atoms = list(formulas.parts(objective)), formulas.atoms(objective)
+    structures = (each for part in parts for each in formulas.own_structures(part))
+    scope = Scope(atoms, tuple(dict.fromkeys(structures)))
+    if isinstance(objective, Computed):
+        is_plain = not any(isinstance(part, Filter | Exists | Objective) for part in parts[1:])
+        return replace(scope, horizon=1 if is_plain else None)
     if has_nested_operator(objective):
         return scope
-    if isinstance(objective, CumulativeReward):
-        return replace(scope, horizon=min(objective.steps, _FAR))
-    if isinstance(objective, ReachReward):
-        return replace(scope, decided_by=_rows_where(objective.target, atoms))
-    horizon = formulas.fold(objective.path, _steps)
-    return replace(
-        scope,
-        decided_by=_rows_where(_decider(objective.path), atoms),
-        horizon=horizon if horizon < _FAR else None,
-    )
+    match objective:
+        case CumulativeReward(_, steps):
+            return replace(scope, horizon=min(steps, _FAR))
+        case InstantReward(_, step):
+            # A state's reward is only known once it is expanded.
+            return replace(scope, horizon=min(step + 1, _FAR))
+        case ReachReward(_, target):
+            return replace(scope, decided_by=_rows_where(target, atoms))
+        case RewardBounded(left, right, bounds):
+            may_be_early = any(threshold.relation[0] == ">" for _, threshold in bounds)
+            decider = Not(left) if may_be_early else Or((right, Not(left)))
+            return replace(scope, decided_by=_rows_where(decider, atoms))
+        case Probability(path):
+            horizon = formulas.fold(path, _steps)
+            return replace(
+                scope,
+                decided_by=_rows_where(_decider(path), atoms),
+                horizon=horizon if horizon < _FAR else None,
+            )
+    return scope
 
 
 def _steps(part: formulas.Part, inner: list[int]) -> int:

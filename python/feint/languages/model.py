@@ -20,12 +20,14 @@ from feint.model.constants import Constants, literal, normalise, parse_constants
 from feint.model.front_end import Compiled, FrontEnd, Outline
 from feint.model.graph import folding
 from feint.model.program import TYPE_NAMES, Program
-from feint.model.query import Query
+from feint.model.query import Query, Refused
 from feint.model.source import Source
 from feint.support.errors import UsageError, suggestion
 from feint.support.files import PathLike
 
 __all__ = ["Model", "Outline", "parse_constants"]
+
+_PROPERTY_SIGNS = r'[\[=<>\n"]|\s[+*/]\s|^\s*filter\s*\(|^[\d./]+$'
 
 
 class Model:
@@ -71,15 +73,55 @@ class Model:
         """What the model declares. This works while constants are open."""
         return self._front_end.outline(None if self.open_constants else self.program)
 
-    def queries(self, spec: PathLike) -> list[Query]:
-        """Compile the properties in a text, or in the file that it names."""
-        if not isinstance(spec, str | os.PathLike):
-            raise UsageError(f"A property is text or a path, not a {type(spec).__name__}.")
-        if isinstance(spec, str) and not _names_a_file(spec):
-            source = Source("<property>", spec)
-        else:
-            source = Source.read(spec, "properties file")
-        return self._queries(source)
+    def queries(self, spec: PathLike, only: Sequence[str] | str | None = None) -> list[Query]:
+        """Compile the properties in a text, or in the file that it names.
+
+        Args:
+            spec: properties as text, or the path of their file.
+            only: the names of the properties to compile; by default all.
+
+        Returns:
+            The properties, in the order of the file.
+
+        Raises:
+            ModelError: a property is malformed or not supported. `properties` goes on past those.
+            UsageError: no property has a name in `only`.
+
+        Example:
+            >>> [query.name for query in model.queries('"dry": Pmax=? [ F "empty" ]')]
+            ['dry']
+        """
+        return _accepted(self.properties(spec, only=only))
+
+    def properties(
+        self, *specs: PathLike, only: Sequence[str] | str | None = None
+    ) -> list[Query | Refused]:
+        """As `queries`, but a property that can't be compiled does not cost the others.
+
+        Args:
+            *specs: properties as text, or the paths of their files.
+            only: the names of the properties to compile; by default all.
+
+        Returns:
+            For each property a `Query`, or else a `Refused` with its error.
+
+        Raises:
+            ModelError: the model, or a declaration among the properties, is malformed.
+            UsageError: no property has a name in `only`.
+
+        Example:
+            >>> [type(each).__name__ for each in model.properties("P=? [ F true ]; multi()")]
+            ['Query', 'Refused']
+        """
+        sources = list(map(_property_source, specs))
+        names = None if only is None else [only] if isinstance(only, str) else list(only)
+        found = [each for source in sources for each in self._properties(source, names)]
+        for name in names or ():
+            if all(each.name != name for each in found):
+                known = [each.name for s in sources for each in self._properties(s) if each.name]
+                hint = suggestion(name, known) or ' Name one as in "goal": P=? [ F "goal" ].'
+                raise UsageError(f"No property is called '{name}'.{hint}")
+        return found
 
     def _in_arithmetic(self, is_exact: bool) -> Model:
         """This model, with its reals as fractions if `is_exact`. Its ranges may then differ."""
@@ -98,7 +140,7 @@ class Model:
         """
         if query.program.labels is self.program.labels:  # Each compilation makes its own dict.
             return query
-        (anew,) = self._queries(Source("<property>", query.context + query.text))
+        (anew,) = _accepted(self._properties(Source("<property>", query.context + query.text)))
         return replace(anew, name=query.name)
 
     def expressions(self, texts: Sequence[str]) -> tuple[Program, list[int]]:
@@ -159,10 +201,28 @@ class Model:
             self._compiled = compiled._replace(program=program)
         return self._compiled
 
-    def _queries(self, source: Source) -> list[Query]:
+    def _properties(
+        self, source: Source, only: Sequence[str] | None = None
+    ) -> Sequence[Query | Refused]:
         model = self._compile()
-        native = self._front_end.queries(model, source)
-        return native or properties.compile_queries(model, source, self.constants)
+        if native := self._front_end.queries(model, source):
+            return [each for each in native if only is None or each.name in only]
+        return properties.compile_queries(model, source, self.constants, only)
+
+
+def _property_source(spec: PathLike) -> Source:
+    if not isinstance(spec, str | os.PathLike):
+        raise UsageError(f"A property is text or a path, not a {type(spec).__name__}.")
+    if isinstance(spec, str) and not _names_a_file(spec):
+        return Source("<property>", spec)
+    return Source.read(spec, "properties file")
+
+
+def _accepted(compiled: Sequence[Query | Refused]) -> list[Query]:
+    for each in compiled:
+        if isinstance(each, Refused):
+            raise each.error
+    return [each for each in compiled if isinstance(each, Query)]
 
 
 def _front_end(source: Source) -> FrontEnd:
@@ -184,6 +244,8 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _names_a_file(spec: str) -> bool:
-    # Every property has a bracket. Unlike Path.exists, os.path.exists takes text of any length.
-    looks_like_path = re.search(r"[/\\]|\.[A-Za-z]\w*$", spec) and not re.search(r"[\[=<>\n]", spec)
+    # Unlike Path.exists, os.path.exists takes text of any length.
+    looks_like_path = re.search(r"[/\\]|\.[A-Za-z]\w*$", spec) and not re.search(
+        _PROPERTY_SIGNS, spec
+    )
     return bool(looks_like_path) or os.path.exists(spec)  # noqa: PTH110

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -15,7 +16,7 @@ Constants = Mapping[str, int | float | bool | str | Fraction] | str | None
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
 NUMBER = r"(?:[0-9]++(?:\.(?!\.)[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
-_NUMBER = re.compile(rf"([-+]?)({NUMBER})(?:/({NUMBER}))?")
+_NUMBER = re.compile(rf"([-+]?)({NUMBER})((?:/{NUMBER})*)")
 
 
 def parse_constants(texts: Sequence[str]) -> dict[str, str]:
@@ -84,7 +85,7 @@ def _value(name: str, text: str) -> bool | Fraction:
         return text == "true"
     if match := _NUMBER.fullmatch(text):
         try:
-            top, bottom = (_fraction(part) for part in (match[2], match[3] or "1"))
+            top, bottom = _fraction(match[2]), math.prod(map(_fraction, match[3].split("/")[1:]))
             value = -top / bottom if match[1] == "-" else top / bottom
             float(value)
             return value

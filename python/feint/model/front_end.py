@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from feint.model.graph import Graph
 from feint.model.program import Node, Op, Program, Type
-from feint.model.query import Query
+from feint.model.query import Query, Refused
 from feint.model.source import Source
 
 
@@ -82,6 +82,6 @@ class FrontEnd(ABC):
     def outline(self, program: Program | None) -> Outline:
         """What the model declares; there is no program while a constant is open."""
 
-    def queries(self, model: Compiled, source: Source) -> list[Query] | None:
+    def queries(self, model: Compiled, source: Source) -> Sequence[Query | Refused] | None:
         """Properties in the language's own form, or None to read `source` as PRISM syntax."""
         return None

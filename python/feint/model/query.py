@@ -159,6 +159,8 @@ RewardObjective = (
     | DiscountedReward
     | LongRunReward
 )
+RewardToTarget = ReachReward | CoSafeReward
+"""These are infinite if the target may be missed."""
 ProbabilityObjective = Probability | RewardBounded | SteadyState
 Objective = ProbabilityObjective | RewardObjective | Computed
 

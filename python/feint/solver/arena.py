@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -44,17 +44,20 @@ class Arena:
     """By node: its state in the model, if this is a product."""
     choice: Indices | None = None
     """By choice: the model's, if this is a product."""
+    other_rewards: Mapping[int, Numbers] = field(default_factory=dict)
+    """By structure, if the objective reads several."""
 
     @staticmethod
     def of(
         model: SparseModel, watch: Watch | None, exact: bool = False, method: Method | None = None
     ) -> Arena:
-        fractions, reward = None, model.reward
+        fractions, reward, others = None, model.reward, model.other_rewards or {}
         if exact:
             if model.exact_probability is None or (reward is not None and not model.exact_reward):
                 raise NeedsExactError("An exact value needs the model's weights as fractions.")
             fractions = as_fractions(model.exact_probability)
             reward = as_fractions(model.exact_reward) if model.exact_reward else None
+            others = {key: as_fractions(r) for key, r in (model.other_exact_rewards or {}).items()}
         rows = model.first_choice, model.first_branch, model.target, model.probability
         nothing = np.broadcast_to(np.int64(0), model.states)
         return Arena(
@@ -68,6 +71,7 @@ class Arena:
             model.nonnegative_rewards,
             nothing,
             nothing,
+            other_rewards=others if len(others) > 1 else {},
         )
 
     def state_of(self, nodes: Indices) -> Indices:
@@ -132,6 +136,7 @@ class Arena:
             self.mode[node],
             node if self.state is None else self.state[node],
             self.choice_of(origin),
+            {structure: reward[origin] for structure, reward in self.other_rewards.items()},
         )
         return product, memory, node
 

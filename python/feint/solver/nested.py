@@ -1,36 +1,42 @@
-"""P and R operators inside a property, which become atoms from the inside out."""
+"""Operators, filters and arithmetic inside a property, which are evaluated state by state."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from typing import cast
+from fractions import Fraction
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from feint.model import formulas
+from feint.model.program import Op, Type
 from feint.model.query import (
+    And,
+    Arithmetic,
     Atom,
     Direction,
+    Exists,
+    Expression,
+    Filter,
     Nested,
+    Not,
+    Number,
     Objective,
+    Optimum,
+    Or,
     Probability,
+    RewardBounded,
+    StateOperator,
+    StateValue,
 )
+from feint.solver import filters, intervals
 from feint.solver.arena import Arena
-from feint.solver.numbers import (
-    LOWER,
-    UPPER,
-    VALUE,
-    Bools,
-    Numbers,
-    Values,
-    as_fractions,
-    simplest_fractions,
-)
-from feint.solver.problem import NeedsExactError, SparseModel
-from feint.support.errors import LimitError, UndecidedError
+from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, States, Values, as_fractions, certain
+from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
+from feint.support.errors import LimitError, ModelError, UndecidedError
 from feint.support.limits import Watch
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -46,91 +52,205 @@ def without_nested(
     model: SparseModel, objective: Objective, evaluate: Evaluate, watch: Watch | None
 ) -> tuple[SparseModel, Objective]:
     """The same question over further atoms. The model itself is returned if none were needed."""
-    resolver = _Resolver(model, objective, evaluate, watch)
-    objective = cast(Objective, formulas.fold(objective, resolver.resolved))
-    if len(resolver.atoms) == len(model.atoms):
+    if not formulas.has_nested_operator(objective):
         return model, objective
-    return replace(model, atoms=resolver.atoms), objective
+    evaluator = _Evaluator(model, objective, evaluate, watch)
+    objective = evaluator.flat(objective)
+    return replace(model, atoms=evaluator.atoms), objective
 
 
-class _Resolver:
+def computed(
+    model: SparseModel,
+    expression: Expression,
+    direction: Direction,
+    evaluate: Evaluate,
+    watch: Watch | None,
+    exact: bool,
+) -> Values:
+    """By initial state. The direction only picks an end of filter(range, …)."""
+    if isinstance(expression, Filter) and expression.kind == "range":
+        expression = replace(expression, kind=direction)
+    exact = exact or model.exact_probability is not None
+    return _Evaluator(model, None, evaluate, watch).value(expression, model.initial, exact)
+
+
+class _Evaluator:
+    """Each part is evaluated only in the states where it is needed. A truth value is 1 or 0."""
+
     def __init__(
-        self, model: SparseModel, outer: Objective, evaluate: Evaluate, watch: Watch | None
+        self, model: SparseModel, outer: Objective | None, evaluate: Evaluate, watch: Watch | None
     ) -> None:
-        self.atoms = dict(model.atoms)
-        self._model = replace(model, atoms=self.atoms, reward=None, exact_reward=None)
-        self._outer = model
-        self._outer_structure = None if isinstance(outer, Probability) else outer.structure
-        self._evaluate = evaluate
-        self._watch = watch
-
-    def resolved(self, part: formulas.Part, inner: list[formulas.Part]) -> formulas.Part:
-        """The part over its resolved children; an operator becomes a new atom."""
-        part = formulas.with_children(part, inner)
-        if not isinstance(part, Nested):
-            return part
-        truth = self._truth(part)
-        node = min([0, *self.atoms]) - 1
-        self.atoms[node] = truth
-        return Atom(node)
-
-    @cached_property
-    def _rounded(self) -> Arena:
-        return Arena.of(self._model, self._watch)
-
-    @cached_property
-    def _exact(self) -> Arena:
-        return Arena.of(self._model, self._watch, exact=True)
-
-    def _truth(self, nested: Nested) -> Bools:
-        if self._model.frontier.any():
+        if model.frontier.any():
             raise HiddenByFrontierError("A P or R inside a property needs the whole model.")
+        self.atoms = dict(model.atoms)
+        self._model, self._evaluate = model, evaluate
+        self._outer_structure = getattr(outer, "structure", None)
+        bare = replace(model, atoms=self.atoms, reward=None, exact_reward=None)
+        bare = replace(bare, other_rewards=None, other_exact_rewards=None)
+        self._arena = cache(lambda exact: Arena.of(bare, watch, exact))
+        self._everywhere = np.arange(model.states, dtype=np.uint32)
+        self._flat: dict[int, Any] = {}
+        self._values: dict[tuple[int, bytes, bool], Values] = {}
+
+    def flat(self, part: Any) -> Any:
+        """The part with a new atom in the place of each operator."""
+        if id(part) not in self._flat:
+            if isinstance(part, StateOperator):
+                truth = self._holds(part, self._everywhere)
+                node = min([0, *self.atoms]) - 1
+                self.atoms[node], self._flat[id(part)] = truth, Atom(node)
+            else:
+                inner = list(map(self.flat, formulas.children(part)))
+                self._flat[id(part)] = formulas.with_children(part, inner)
+        return self._flat[id(part)]
+
+    def value(self, part: Expression, states: States, exact: bool) -> Values:
+        key = id(part), states.tobytes(), exact
+        if key not in self._values:
+            values = self._value(part, states, exact) if len(states) else np.zeros((3, 0))
+            if values.dtype == np.bool_:
+                values = certain(values.astype(np.int64))
+            self._values[key] = values.astype(object if exact else np.float64)
+        return self._values[key]
+
+    def _holds(self, part: Expression, states: States) -> Bools:
+        return np.asarray(self.value(part, states, False)[VALUE] == 1)
+
+    def _value(self, part: Expression, states: States, exact: bool) -> Values:
+        """Or just the truth in each state."""
+        match part:
+            case Atom(node):
+                return self.atoms[node][states]
+            case Not(operand):
+                return ~self._holds(operand, states)
+            case And(operands) | Or(operands):
+                is_open = np.ones(len(states), np.bool_)
+                for operand in operands:
+                    is_open[is_open] = self._holds(operand, states[is_open]) == isinstance(
+                        part, And
+                    )
+                return is_open if isinstance(part, And) else ~is_open
+            case Nested():
+                return self._meets(part, states)
+            case Exists(path):
+                return self._exists(Probability(self.flat(path)), states)
+            case Optimum(objective, direction):
+                return self._optimum(objective, direction, states, exact)
+            case Number(value, fraction):
+                if exact and fraction is None:
+                    raise UndecidedError(f"There is no exact value: {value:g} is not a fraction.")
+                return np.full((3, len(states)), fraction if exact else value)
+            case StateValue(structure, type):
+                values = self._reward(structure, exact)[self._model.first_choice[states]]
+                return certain(values if exact or type == Type.REAL else np.round(values))
+            case Arithmetic(op, Type.BOOL) | Filter(op) if op in _COMPARING:
+                return self._compared(part, states)
+        assert isinstance(part, Arithmetic | Filter)
+        return self._applied(part, states, exact)
+
+    def _compared(self, part: Arithmetic | Filter, states: States) -> Bools:
+        """A comparison is made in fractions if the model comes with them."""
+        return self._applied(part, states, self._model.exact_probability is not None)
+
+    def _applied(self, part: Arithmetic | Filter, states: States, exact: bool) -> Values:
+        if isinstance(part, Filter):
+            among = self._everywhere[self._holds(part.states, self._everywhere)]
+            if part.order and len(among):
+                keys = [self.value(each, among, False)[VALUE] for each in reversed(part.order)]
+                among = among[np.lexsort(keys)[:1]]
+            return filters.apply(part.kind, self.value(part.operand, among, exact), among, states)
+        if part.op == Op.CASES:
+            values = np.zeros((3, len(states)), object if exact else np.float64)
+            rest = np.arange(len(states))
+            for condition, operand in zip(part.operands[:-1:2], part.operands[1::2], strict=True):
+                holds = self._holds(condition, states[rest])
+                values[:, rest[holds]] = self.value(operand, states[rest[holds]], exact)
+                rest = rest[~holds]
+            values[:, rest] = self.value(part.operands[-1], states[rest], exact)
+            return values
+        operands = [self.value(operand, states, exact) for operand in part.operands]
+        if part.type == Type.BOOL:
+            return intervals.compare(part.op, *operands)
+        return intervals.apply(part.op, part.type, operands)
+
+    def _optimum(
+        self, objective: Objective, direction: Direction | None, states: States, exact: bool
+    ) -> Values:
+        flat, structures = self.flat(objective), formulas.own_structures(objective)
+        rewards = {structure: self._reward(structure, exact) for structure in structures}
+        arena = replace(
+            self._arena(exact),
+            roots=states,
+            reward=next(iter(rewards.values()), None),
+            other_rewards=rewards,
+        )
+        least = self._evaluate(arena, flat, direction or "min")
+        if direction or arena.graph.choices == arena.graph.states:
+            return least
+        greatest = self._evaluate(arena, flat, "max")
+        if (least[UPPER] < greatest[LOWER]).any():
+            raise ModelError(
+                "The model leaves choices open, so an operator with =? has no single value here. "
+                "Write min=? or max=?, as in Pmax=?."
+            )
+        return np.stack([least[LOWER], least[VALUE], greatest[UPPER]])
+
+    def _meets(self, nested: Nested, states: States) -> Bools:
         objective, threshold = nested.objective, nested.threshold.value
         meets = _RELATIONS[nested.threshold.relation]
-        everywhere = np.arange(self._model.states, dtype=np.uint32)
-        arena = replace(self._rounded, roots=everywhere, reward=self._reward(objective))
-        values = self._evaluate(arena, objective, nested.direction)
-
+        values = self._optimum(objective, nested.direction, states, False)
         above, below = values[LOWER] > float(threshold), values[UPPER] < float(threshold)
-        known = values[LOWER] == values[UPPER]
-        if isinstance(objective, Probability):
+        known = intervals.is_certain(values)
+        if isinstance(objective, Probability | RewardBounded):
             above |= ~known & (threshold <= 0)
             below |= ~known & (threshold >= 1)
         truth: Bools = np.where(above, meets(1, 0), meets(0, 1))
         for value in np.unique(values[VALUE, known]).tolist():
             truth[known & (values[VALUE] == value)] = meets(value, threshold)
-        close = everywhere[~(above | below | known)]
-        if len(close):
+        if (close := ~(above | below | known)).any():
             if self._model.exact_probability is None:
                 raise NeedsExactError(
                     f"An inner value is too close to its threshold of {float(threshold):g} for "
                     "floating point. Try --exact."
                 )
-            arena = replace(self._exact, roots=close, reward=self._exact_reward(objective))
-            truth[close] = meets(
-                self._evaluate(arena, objective, nested.direction)[VALUE], threshold
-            )
+            exact = self._optimum(objective, nested.direction, states[close], True)
+            truth[close] = meets(exact[VALUE], threshold)
         return truth
 
-    def _reward(self, objective: Objective) -> Numbers | None:
-        if isinstance(objective, Probability):
-            return None
-        if objective.structure == self._outer_structure:
-            return self._outer.reward
-        return (self._outer.other_rewards or {})[objective.structure]
+    def _exists(self, objective: Probability, states: States) -> Bools:
+        """With each branch as a choice of its own, a maximiser can pick any run."""
+        arena = self._arena(False)
+        graph, branches = arena.graph, len(arena.graph.target)
+        runs = replace(
+            arena,
+            graph=replace(
+                graph,
+                first_choice=graph.first_branch[graph.first_choice],
+                first_branch=np.arange(branches + 1),
+                probability=np.ones(branches),
+            ),
+            roots=states,
+            decision=np.full(branches, UNCONTROLLED, np.int32),
+            costly=np.zeros(branches, np.bool_),
+            other_rewards={},
+        )
+        return np.asarray(self._evaluate(runs, objective, "max")[VALUE] > 0.5)
 
-    def _exact_reward(self, objective: Objective) -> Numbers | None:
-        reward = self._reward(objective)
-        if reward is None or isinstance(objective, Probability):
-            return None
-        fractions = (self._outer.other_exact_rewards or {}).get(objective.structure)
-        if objective.structure == self._outer_structure:
-            fractions = self._outer.exact_reward
-        if fractions is not None:
+    def _reward(self, structure: int, exact: bool) -> Any:
+        model, is_outer = self._model, structure == self._outer_structure
+        reward = model.reward if is_outer else (model.other_rewards or {})[structure]
+        assert reward is not None
+        if not exact:
+            return reward
+        fractions = (model.other_exact_rewards or {}).get(structure)
+        if fractions := model.exact_reward if is_outer else fractions:
             return as_fractions(fractions)
         if (reward == np.round(reward)).all() and abs(reward).max() < 2**53:
-            return simplest_fractions(reward)
+            return np.frompyfunc(Fraction, 1, 1)(reward)
         raise UndecidedError(
             "An inner expected reward is too close to its threshold for floating point, and its "
             "rewards are not known as fractions. Move the threshold a little."
         )
+
+
+_COMPARING = (Op.EQ, Op.NE, Op.LT, Op.LE, "argmin", "argmax")

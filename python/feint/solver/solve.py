@@ -7,14 +7,19 @@ from fractions import Fraction
 
 import numpy as np
 
-from feint.model.query import Direction, Objective, Probability, ReachReward
+from feint.model.query import (
+    Computed,
+    Direction,
+    Objective,
+    ProbabilityObjective,
+    RewardToTarget,
+)
 from feint.solver.arena import Arena, check_budget
-from feint.solver.bounded.induction import Horizon
 from feint.solver.graph import Method
-from feint.solver.nested import HiddenByFrontierError, without_nested
+from feint.solver.nested import HiddenByFrontierError, computed, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
 from feint.solver.problem import NeedsExactError, Solution, SparseModel
-from feint.solver.unbounded.objectives import Reachability, RewardUntil
+from feint.solver.reductions.dispatch import bounded, reward_until, unbounded
 from feint.support.limits import Watch
 
 __all__ = ["NeedsExactError", "solve"]
@@ -43,6 +48,9 @@ def solve(
         check_budget(budget)
     rows = 1 if budget is None else budget + 1
     try:
+        if isinstance(objective, Computed):
+            values = computed(model, objective.expression, direction, evaluate, watch, exact)
+            return solution(values, None, (rows, len(model.initial)))
         model, objective = without_nested(model, objective, evaluate, watch)
     except HiddenByFrontierError:
         return _nothing_known(objective, direction, (rows, len(model.initial)))
@@ -55,23 +63,14 @@ def solve(
 
 def evaluate(arena: Arena, objective: Objective, direction: Direction) -> Values:
     """By root, for an objective with no operator inside."""
-    if horizon := Horizon.of(arena, objective, direction):
+    if horizon := bounded(arena, objective, direction):
         return horizon.values()
     return unbounded(arena, objective, direction).values()
 
 
-def unbounded(
-    arena: Arena, objective: Objective, direction: Direction
-) -> Reachability | RewardUntil:
-    if isinstance(objective, ReachReward):
-        return RewardUntil.of(arena, objective, direction)
-    assert isinstance(objective, Probability)
-    return Reachability.of(arena, objective.path, direction)
-
-
 def miss_of(arena: Arena, objective: Objective) -> Floats | None:
-    if isinstance(objective, ReachReward):
-        return RewardUntil.of(arena, objective, "max").miss()
+    if isinstance(objective, RewardToTarget):
+        return reward_until(arena, objective, "max").miss()
     return None
 
 
@@ -107,7 +106,7 @@ def solution(values: Values, miss: Floats | None, shape: tuple[int, int]) -> Sol
 
 
 def _nothing_known(objective: Objective, direction: Direction, shape: tuple[int, int]) -> Solution:
-    low, high = (0.0, 1.0) if isinstance(objective, Probability) else (-np.inf, np.inf)
+    low, high = (0.0, 1.0) if isinstance(objective, ProbabilityObjective) else (-np.inf, np.inf)
     values = np.repeat([[low], [low if direction == "max" else high], [high]], shape[1], axis=1)
     found = solution(values, None, shape)
-    return replace(found, miss=np.ones(shape)) if isinstance(objective, ReachReward) else found
+    return replace(found, miss=np.ones(shape)) if isinstance(objective, RewardToTarget) else found

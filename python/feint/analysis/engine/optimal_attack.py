@@ -159,12 +159,14 @@ class OptimalAttack:
             found = solve(
                 sparse, self._query.objective, way, budget=budget, watch=self._explorer.watch
             )
-            solved = Solved(self._explored, {way: found})
+            solved = Solved(self._explored, {way: found}).filtered(self._query.filter)
         return solved.by_budget(way)[-1]
 
     def _worst_initial_state(self, way: Direction) -> int:
         if (start := violating_start(self._query, self._attacked)) is not None:
             return start
+        if self._attacked.picked:
+            return self._attacked.picked[way]
         after = self._attacked.solutions[way].value[-1]
         before = self._clean.solutions[way].value[-1]
         with np.errstate(invalid="ignore"):

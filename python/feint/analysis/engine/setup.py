@@ -72,9 +72,9 @@ def refuse_unverifiable(query: Query) -> None:
     """Refuse a property whose worst case over all attacks would mislead."""
     if has_nested_operator(query.objective):
         raise UsageError(
-            f"The property {query.text} has a nested P or R operator. The inner and the outer one "
+            f"The property {query.text} is not a single operator without a nested one. Its parts "
             "would each pick their own attacker, which can give a false 'robust'. Use check or "
-            "impact, where the attack is fixed."
+            'impact, where the attack is fixed. Of filters, min, max and forall over "init" work.'
         )
     if query.threshold and (query.threshold.relation[0] == "<") != (query.directions == ("max",)):
         raise UsageError(

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from feint.analysis.results import Bounds, Values
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explored, Explorer
-from feint.model.query import Direction, Objective, Probability, Query
+from feint.model import formulas
+from feint.model.program import Program
+from feint.model.query import (
+    Computed,
+    Direction,
+    Filter,
+    Objective,
+    ProbabilityObjective,
+    Query,
+    RewardBounded,
+)
 from feint.solver.problem import NeedsExactError, Solution
 from feint.solver.solve import solve
-from feint.support.errors import LimitError
+from feint.support.errors import LimitError, UsageError
 
 BOTH: tuple[Direction, ...] = ("min", "max")
 
@@ -28,6 +39,8 @@ class Solved:
     """The attacker changes no action, so the values are the clean ones by construction."""
     searched: int = 0
     """If the values come from a safety search: the number of states that it saw."""
+    picked: dict[Direction, int] = field(default_factory=dict)
+    """Under a filter over the initial states: the one whose value all of them now have."""
 
     @property
     def states(self) -> int:
@@ -37,9 +50,19 @@ class Solved:
     def complete(self) -> bool:
         return all(solution.complete for solution in self.solutions.values())
 
+    def filtered(self, kind: Direction | None) -> Solved:
+        """With the least or the greatest value of an initial state as the value of each."""
+        if kind is None or self.picked:
+            return self
+        pick = np.argmax if kind == "max" else np.argmin
+        picked = {way: int(pick(each.value[-1])) for way, each in self.solutions.items()}
+        solutions = {way: _filtered(each, kind) for way, each in self.solutions.items()}
+        return replace(self, solutions=solutions, picked=picked)
+
     def values(self, directions: Iterable[Direction]) -> Values:
         """Over all initial states, at the full budget."""
-        known, bounds, exact = {}, {}, {}
+        known: dict[Direction, Any] = {}
+        bounds, exact = known.copy(), known.copy()
         for direction in directions:
             solution = self.solutions[direction]
             if not solution.complete:
@@ -48,6 +71,8 @@ class Solved:
             known[direction] = self.by_budget(direction)[-1]
             if solution.exact is not None:
                 exact[direction] = (max if direction == "max" else min)(solution.exact[-1])
+        if self.picked and len(known) + len(bounds) == 1:
+            known, bounds, exact = map(_under_both, (known, bounds, exact))
         return Values(
             known.get("min"),
             known.get("max"),
@@ -70,6 +95,20 @@ def _extremes(values: np.ndarray, direction: Direction) -> list[float]:
     return [float(x) + 0.0 for x in (np.max if direction == "max" else np.min)(values, axis=1)]
 
 
+def _filtered(solution: Solution, kind: Direction) -> Solution:
+    columns = solution.value.shape[1]
+    arrays: dict[str, Any] = {
+        name: np.array([[each] * columns for each in _extremes(getattr(solution, name), kind)])
+        for name in ("value", "lower", "upper")
+    }
+    exact = [[(max if kind == "max" else min)(row)] * columns for row in solution.exact or ()]
+    return replace(solution, exact=exact or None, **arrays)
+
+
+def _under_both(entries: dict[Direction, Any]) -> dict[Direction, Any]:
+    return {way: entry for entry in entries.values() for way in BOTH}
+
+
 def solve_under(explorer: Explorer, query: Query, views: Views | None = None) -> Solved:
     """The values when the policy is shown `views`, or else the truth."""
     scope = explorer.scope(query.objective)
@@ -77,12 +116,13 @@ def solve_under(explorer: Explorer, query: Query, views: Views | None = None) ->
     # An impact is measured from the most favourable way to break ties.
     directions = BOTH if explored.has_ties else query.directions
     try:
-        return solve_explored(explorer, explored, query.objective, directions)
+        solved = solve_explored(explorer, explored, query.objective, directions)
     except NeedsExactError:
         if explorer.settings.exact:
             raise
         explored = explorer.explore(scope, views, with_fractions=True)
-        return solve_explored(explorer, explored, query.objective, directions)
+        solved = solve_explored(explorer, explored, query.objective, directions)
+    return solved.filtered(query.filter)
 
 
 def solve_explored(
@@ -94,10 +134,16 @@ def solve_explored(
 ) -> Solved:
     """A limit, or a frontier in `explored`, leaves solutions that are only bounds."""
     sparse, settings, log = explored.sparse, explorer.settings, explorer.log
-    is_chain = len(sparse.decision) == sparse.states
+    is_one_way = len(sparse.decision) == sparse.states
+    if isinstance(objective, Computed):
+        is_one_way = not (
+            isinstance(filter := objective.expression, Filter) and filter.kind == "range"
+        )
+    if explored.mixtures is not None:
+        _refuse_mixed_sums(explorer.program, objective)
     solutions: dict[Direction, Solution] = {}
     for direction in directions:
-        if is_chain and solutions:
+        if is_one_way and solutions:
             solutions[direction] = next(iter(solutions.values()))
             continue
         try:
@@ -121,7 +167,20 @@ def solve_explored(
     return Solved(explored, solutions)
 
 
+def _refuse_mixed_sums(program: Program, objective: Objective) -> None:
+    """A stochastic policy's choices have the mean reward of their actions, which no run earns."""
+    for part in formulas.parts(objective):
+        for structure, _ in part.bounds if isinstance(part, RewardBounded) else ():
+            if any(item.action is not None for item in program.rewards[structure].items):
+                raise UsageError(
+                    "Under a stochastic policy, a reward bound takes only state rewards. Count "
+                    "the action's reward in a variable of the model instead."
+                )
+
+
 def unknown(objective: Objective, shape: tuple[int, ...]) -> Solution:
     """What holds of any value of this kind."""
-    least, greatest = (0.0, 1.0) if isinstance(objective, Probability) else (-np.inf, np.inf)
+    least, greatest = (
+        (0.0, 1.0) if isinstance(objective, ProbabilityObjective) else (-np.inf, np.inf)
+    )
     return Solution(np.zeros(shape), np.full(shape, least), np.full(shape, greatest), False)

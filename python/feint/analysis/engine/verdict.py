@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from feint.analysis.engine.solving import Solved
 from feint.analysis.results import Effect, Starts, Verdict
-from feint.model.query import Direction, Query, ReachReward
+from feint.model.query import Direction, Query, RewardToTarget
 from feint.solver.problem import Solution
 from feint.support.errors import UsageError
 
@@ -74,6 +74,7 @@ def judge(
     """The impact of the worst or of a fixed attack, if there is one, and the verdict."""
     if attacked is None:
         return Outcome(clean, verdict=_verdict(query, clean, None, None))
+    attacked = attacked.filtered(query.filter)
     impact = _impact(clean, attacked, query.directions, is_fixed=is_fixed)
     verdict = _verdict(query, attacked, impact, alpha)
     if verdict == "robust" and _may_stall(query, attacked):
@@ -177,6 +178,6 @@ def miss_probability(solved: Solved) -> float | None:
 
 
 def _may_stall(query: Query, attacked: Solved) -> bool:
-    if not isinstance(query.objective, ReachReward) or "min" not in query.directions:
+    if not isinstance(query.objective, RewardToTarget) or "min" not in query.directions:
         return False
     return miss_probability(attacked) is not None or not attacked.solutions["min"].complete

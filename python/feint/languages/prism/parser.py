@@ -14,8 +14,9 @@ import lark
 from lark import Lark, UnexpectedToken
 from lark.lexer import Lexer
 
-from feint.languages.prism.syntax import ModelFile, PropertiesFile, Term
-from feint.languages.prism.tokens import FUNCTIONS, model_tokens, property_tokens
+from feint.languages.prism.property_tokens import statements
+from feint.languages.prism.syntax import ModelFile, PropertiesFile, Statement, Term
+from feint.languages.prism.tokens import FUNCTIONS, expression_tokens, model_tokens
 from feint.languages.prism.tree_builder import TreeBuilder
 from feint.model.source import Fault, Source
 from feint.support.errors import suggestion
@@ -44,9 +45,13 @@ _HINTS = {
     '"': "The closing quote is missing.",
     "||": "Write 'or' as |.",
     "#": "A comment starts with //.",
-    "{": "Filters and reward bounds in { } are not supported.",
     **dict.fromkeys("“”„\u2018\u2019", "Use straight quotes."),
     **dict.fromkeys("\0\ufffd", "Save the file as UTF-8 text."),
+}
+_UNSUPPORTED = {
+    "multi": "The multi-objective query multi(…) is not supported. Ask for one value at a time.",
+    "quantile": "quantile(…) is not supported. Ask for the probability within a given bound.",
+    "<<": "Coalitions in << >> belong to games, which are not supported.",
 }
 _REPEATED_SIGNS = {"==": "Write equality as =.", "&&": "Write 'and' as &."}
 
@@ -57,14 +62,34 @@ def parse_model(source: Source) -> ModelFile:
 
 
 def parse_properties(source: Source, declared: Container[str]) -> PropertiesFile:
-    properties: PropertiesFile = _parse(
-        source, "properties", lambda: property_tokens(source.text, _literals(), declared)
-    )
-    return properties
+    """Only the declarations are parsed; each property is left to `parse_statement`."""
+    file = PropertiesFile()
+    for statement in statements(source.text, _literals(), declared):
+        if statement.is_declaration:
+            file.declarations.append(statement)
+            file.definitions.append(_parse(source, "declaration", statement.tokens.__iter__))
+        else:
+            file.properties.append(statement)
+    return file
+
+
+def parse_statement(source: Source, statement: Statement) -> Term:
+    # Parsing changes the tokens, and a property that others refer to is parsed again.
+    def tokens() -> Iterator[Term]:
+        for token in statement.tokens:
+            if token.type == "UNSUPPORTED":
+                raise Fault(token.at, _UNSUPPORTED[token.text])
+            yield Term(token.type, token.text, token.at)
+
+    if not statement.tokens:
+        with source.locating():
+            raise Fault(statement.start, "A property must follow its name.")
+    term: Term = _parse(source, "expression", tokens)
+    return term
 
 
 def parse_expression(source: Source) -> Term:
-    term: Term = _parse(source, "expression", lambda: model_tokens(source.text, _literals()))
+    term: Term = _parse(source, "expression", lambda: expression_tokens(source.text, _literals()))
     return term
 
 
@@ -82,7 +107,7 @@ def _parser() -> Lark:
         Path(__file__).with_name("prism.lark").read_text(encoding="utf-8"),
         parser="lalr",
         lexer=_ReadyTokens,
-        start=["model", "properties", "expression"],
+        start=["model", "declaration", "expression"],
         transformer=TreeBuilder(),
         keep_all_tokens=True,
         cache=_table_file(),
@@ -148,8 +173,6 @@ def _syntax_fault(source: Source, start: str, tokens: Iterator[Term], error: Any
     if not word.isprintable():
         found = f"character {word[:40]!a}"
     hint = _HINTS.get(word) or _REPEATED_SIGNS.get(previous.text + word, "")
-    if not hint and start == "properties" and "$END" in expected and "LITERAL" not in expected:
-        hint = 'A property is a single P or R operator, such as Pmax=? [ F "goal" ].'
     if not hint:
         keywords = [text for text, name in _literals().items() if name in expected]
         keywords += ["mdp", "dtmc"] * ("MODEL_TYPE" in expected)

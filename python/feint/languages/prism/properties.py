@@ -1,108 +1,129 @@
-"""Compiling properties, and other expressions over a finished model."""
+"""Compiles a properties file, and other expressions over a finished model."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
-from typing import Any, cast
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, cast, get_args
 
-from feint.languages.prism import operators, parser, syntax
-from feint.languages.prism.expressions import BUILT_IN_LABELS, Compiler
-from feint.languages.prism.syntax import Operator, Temporal, Term
+from feint.languages.prism import operators, parser
+from feint.languages.prism.expressions import BUILT_IN_LABELS
+from feint.languages.prism.objectives import OperatorCompiler
+from feint.languages.prism.syntax import Operator, PropertiesFile, Statement, Temporal, Term
 from feint.model import paths
-from feint.model.formulas import is_temporal
 from feint.model.front_end import Compiled
-from feint.model.graph import TooLarge
+from feint.model.graph import TRUE, TooLarge
+from feint.model.limits import MAX_PATH_DEPTH
 from feint.model.program import Node, Op, Program, Type
+from feint.model.property_graph import Question
 from feint.model.query import (
-    Atom,
-    CumulativeReward,
     Direction,
+    Exists,
+    FilterKind,
     Formula,
     Nested,
-    Objective,
-    Probability,
+    Not,
+    Optimum,
     Query,
-    ReachReward,
-    Threshold,
+    Refused,
 )
 from feint.model.source import Fault, Source
 from feint.support.errors import ModelError, suggestion
 
 _CONNECTIVES = ("!", "&", "|", "=>", "<=>", "=", "!=", "?")
+_FILTERS = (*get_args(FilterKind), "print", "printall")
+_FILTERS_OF_TRUTH = ("count", "forall", "exists")
 
-_Parts = tuple[Objective, tuple[Direction, ...], Threshold | None]
 
-
-def compile_queries(model: Compiled, source: Source, given: Mapping[str, str]) -> list[Query]:
+def compile_queries(
+    model: Compiled, source: Source, given: Mapping[str, str], only: Collection[str] | None = None
+) -> list[Query | Refused]:
+    """The properties that `only` names, or all. An error in a declaration is raised."""
     file = parser.parse_properties(source, model.kinds)
     if not file.properties:
         raise ModelError(f'{source.name} holds no property. Write one such as P=? [ F "goal" ].')
-    compiler = _PropertyCompiler(model, given)
     with source.locating():
-        compiler.define(file.definitions)
+        compiler = _PropertyCompiler(model, given, source, file)
+    outcomes: list[tuple[Statement, Question | ModelError]] = []
+    for each in file.properties:
+        if only is None or each.title in only:
+            try:
+                with source.locating():
+                    outcomes.append((each, compiler.question(each)))
+            except ModelError as error:
+                outcomes.append((each, error))
+    context, program = compiler.context(), compiler.results.program()
+    return [
+        Refused(source.excerpt(each.start, each.end), each.title, outcome)
+        if isinstance(outcome, ModelError)
+        else Query(source.excerpt(each.start, each.end), each.title, context, program, *outcome)
+        for each, outcome in outcomes
+    ]
+
+
+def compile_expressions(model: Compiled, texts: Sequence[str]) -> tuple[Program, list[int]]:
+    compiler, nodes = _PropertyCompiler(model, {}, Source("", ""), PropertiesFile()), []
+    for text in texts:
+        source = Source("<expression>", text)
+        term = parser.parse_expression(source)
+        with source.locating():
+            nodes.append(compiler.value(term))
+    return compiler.results.program(), nodes
+
+
+class _PropertyCompiler(OperatorCompiler):
+    """A value is a node until it meets a temporal operator, and a Formula from there."""
+
+    def __init__(
+        self, model: Compiled, given: Mapping[str, str], source: Source, file: PropertiesFile
+    ) -> None:
+        super().__init__(model, given)
+        self._source, self._file = source, file
+        self._referenced: list[Statement] = []
+        self._referring: list[str] = []
+        self._faults: dict[str, Fault] = {}
+        self._by_name: dict[str | None, list[Statement]] = {}
+        for each in file.properties:
+            self._by_name.setdefault(each.title, []).append(each)
+        self.define(file.definitions)
         for definition in file.definitions:
             if definition.body and definition.name.text in given:
                 raise Fault(
                     definition.name.at,
                     f"{definition.name.text} is defined here, so it can't be given a value.",
                 )
-        parts = [compiler.outermost(each.operator) for each in file.properties]
-    context, program = _declarations(source, file), compiler.program()
-    return [
-        Query(
-            source.excerpt(operator.at, operator.end),
-            name.text[1:-1] if name else None,
-            context,
-            program,
-            *compiled,
-        )
-        for (name, operator, _), compiled in zip(file.properties, parts, strict=True)
-    ]
 
+    def question(self, statement: Statement) -> Question:
+        """An operator is taken as it stands, also within a filter over the initial states."""
+        term = parser.parse_statement(self._source, statement)
+        try:
+            if isinstance(term, Operator):
+                return self.operator(term, list(map(self.value, term.operands)))
+            if term.type != "FILTER":
+                return self.results.question(self._node(term, self.value(term)))
+            return self._over_initial_states(term) or self.results.question(
+                self._filter(term, list(map(self.value, term.operands)))
+            )
+        except TooLarge as error:
+            raise Fault(term.at, str(error)) from None
 
-def compile_expressions(model: Compiled, texts: Sequence[str]) -> tuple[Program, list[int]]:
-    compiler, nodes = _PropertyCompiler(model, {}), []
-    for text in texts:
-        source = Source("<expression>", text)
-        term = parser.parse_expression(source)
-        with source.locating():
-            nodes.append(compiler.value(term))
-    return compiler.program(), nodes
-
-
-def _declarations(source: Source, file: syntax.PropertiesFile) -> str:
-    starts = sorted(item.start for items in (file.definitions, file.properties) for item in items)
-    ends = dict(zip(starts, [*starts[1:], len(source.text)], strict=True))
-    texts = (source.excerpt(each.start, ends[each.start]) for each in file.definitions)
-    return "".join(f"{text.rstrip('; ')};\n" for text in texts)
-
-
-class _PropertyCompiler(Compiler):
-    """A value is a node until it meets a temporal, P or R operator, and a Formula from there."""
-
-    def __init__(self, model: Compiled, given: Mapping[str, str]) -> None:
-        super().__init__(model.graph.copy(), given)
-        self.top.values.update(model.values)
-        self.kinds.update(model.kinds)
-        self._program = model.program
-
-    def program(self) -> Program:
-        return dataclasses.replace(self._program, nodes=tuple(self.graph.nodes))
-
-    def outermost(self, term: Operator) -> _Parts:
-        return self._operator(term, [self.value(operand) for operand in term.operands])
+    def context(self) -> str:
+        """The declarations, and as further formulas the properties that others refer to."""
+        excerpt = self._source.excerpt
+        lines = [excerpt(each.start, each.end) for each in self._file.declarations]
+        lines += (f'formula "{p.title}" = {excerpt(p.start, p.end)}' for p in self._referenced)
+        return "".join(f"{line};\n" for line in lines)
 
     def label(self, term: Term) -> int:
         if term.text == '"deadlock"':
             return self.graph.leaf(Node(Op.DEADLOCK, Type.BOOL))
-        if term.text == '"init"':
-            try:
-                return self._initial_states()
-            except TooLarge as error:
-                raise Fault(term.at, str(error)) from None
         name = term.text[1:-1]
+        try:
+            if term.text == '"init"':
+                return self._initial_states()
+        except TooLarge as error:
+            raise Fault(term.at, str(error)) from None
+        if named := self._by_name.get(name):
+            return self._reference(term, named)
         if name in self.kinds:
             hint = f" The {self.kinds[name]} {name} is written without quotes."
         else:
@@ -111,115 +132,97 @@ class _PropertyCompiler(Compiler):
         raise Fault(term.at, f"Unknown label {term.text}.{hint}")
 
     def apply(self, term: Term, operands: list[Any]) -> int | Formula:
-        result: Formula
         if isinstance(term, Operator):
-            objective, directions, threshold = self._operator(term, operands)
-            if threshold is None:
-                raise Fault(
-                    term.at, f"{term.text} inside a property needs a threshold, such as >=0.5."
-                )
-            result = Nested(objective, directions[0], threshold)
-        elif isinstance(term, Temporal):
-            result = self._temporal(term, operands)
+            objective, directions, threshold, _ = self.operator(term, operands)
+            if threshold:
+                return self.results.node(Nested(objective, directions[0], threshold), Type.BOOL)
+            direction = directions[0] if len(directions) == 1 else None
+            return self.results.node(Optimum(objective, direction), Type.REAL)
+        if term.type == "QUANTIFIER":
+            path = self.formula(term.operands[0], operands[0])
+            quantified = Exists(path) if term.text == "E" else Not(Exists(Not(path)))
+            return self.results.node(quantified, Type.BOOL)
+        if term.type == "FILTER":
+            if term.text == "range":
+                raise Fault(term.at, "A range can only be a whole property. Use min or max.")
+            return self._filter(term, operands)
+        if isinstance(term, Temporal):
+            result: Formula = self.temporal(term, operands)
         elif all(isinstance(operand, int) for operand in operands):
             return operators.apply(self.graph, term, operands)
         elif term.text in _CONNECTIVES:
-            formulas = list(map(self._formula, term.operands, operands))
+            formulas = list(map(self.formula, term.operands, operands))
             result = paths.connect(self.graph, term.text, formulas)
         else:
-            raise Fault(term.at, f"'{term.text}' takes numbers, not temporal, P or R operators.")
+            raise Fault(term.at, f"'{term.text}' takes numbers, not temporal operators.")
         paths.check_size(result)
         return result
 
-    def _formula(self, term: Term, value: int | Formula) -> Formula:
-        if isinstance(value, int):
-            return Atom(operators.require(self.graph, term, value, boolean=True))
+    def _over_initial_states(self, term: Term) -> Question | None:
+        """The filters that `verify` takes: they only say which initial states count."""
+        operand, *states = term.operands
+        if not (isinstance(operand, Operator) and [each.text for each in states] == ['"init"']):
+            return None
+        if term.text not in (("forall",) if operand.relation else ("min", "max")):
+            return None
+        question = self.operator(operand, list(map(self.value, operand.operands)))
+        return (
+            question if operand.relation else question._replace(filter=cast(Direction, term.text))
+        )
+
+    def _filter(self, term: Term, values: list[Any]) -> int:
+        if term.text not in _FILTERS:
+            raise Fault(term.at, f"Unknown filter '{term.text}'.{suggestion(term.text, _FILTERS)}")
+        operand, *states = map(self._node, term.operands, values)
+        if states:
+            operators.require(self.graph, term.operands[1], states[0], boolean=True)
+        if term.text.startswith("print"):
+            return operand
+        if term.text not in ("first", "state"):
+            boolean = term.text in _FILTERS_OF_TRUTH
+            operators.require(self.graph, term.operands[0], operand, boolean=boolean)
+        return self.results.filter(cast(FilterKind, term.text), operand, *states or [TRUE])
+
+    def _node(self, term: Term, value: int | Formula) -> int:
+        if not isinstance(value, int):
+            raise Fault(
+                term.at,
+                'A temporal operator needs a P, R, E or A around it, as in Pmax=? [ F "goal" ].',
+            )
+        if cause := self.graph.undefined.get(value):
+            raise Fault(term.at, f"This expression has no value, due to {cause}.")
         return value
 
+    def _reference(self, term: Term, named: list[Statement]) -> int:
+        if fault := self._faults.get(term.text):
+            raise fault.with_traceback(None)
+        if len(named) > 1:
+            raise Fault(term.at, f"Several properties are called {term.text}. Rename one.")
+        if term.text in self._referring:
+            raise Fault(term.at, f"The property {term.text} depends on itself.")
+        if len(self._referring) >= MAX_PATH_DEPTH:
+            raise Fault(term.at, f"References are nested deeper than the limit, {MAX_PATH_DEPTH}.")
+        self._referring.append(term.text)
+        try:
+            body = parser.parse_statement(self._source, named[0])
+            node = self._node(body, self.value(body))
+        except Fault as fault:
+            self._faults[term.text] = fault
+            raise
+        finally:
+            self._referring.pop()
+        self._referenced.append(named[0])
+        return node
+
     def _initial_states(self) -> int:
-        if self._program.initial_condition is not None:
-            return self._program.initial_condition
+        program = self.model.program
+        if program.initial_condition is not None:
+            return program.initial_condition
         tests = [
             self.graph.equality(
-                self.top.values[variable.name],
+                self.graph.leaf(Node(Op.VARIABLE, variable.type, (), index)),
                 self.graph.leaf(Node(Op.LITERAL, variable.type, (), variable.initial)),
             )
-            for variable in self._program.variables
+            for index, variable in enumerate(program.variables)
         ]
         return self.graph.connective(Op.AND, tests)
-
-    def _steps(self, term: Term, value: Any) -> int:
-        steps = int(self.constant(term, value, Type.INT, "A step bound").value)
-        if steps < 0:
-            raise Fault(term.at, f"A step bound can't be negative, but this one is {steps}.")
-        return steps
-
-    def _temporal(self, term: Temporal, values: list[Any]) -> Formula:
-        pairs = list(zip(term.operands, values, strict=True))
-        sides = [pairs.pop(0), pairs.pop()] if term.type == "UNTIL" else [pairs.pop()]
-        bounds = [self._steps(*pair) for pair in pairs] or [0]
-        steps = bounds[0]
-        first, last = {
-            "": (0, None),
-            "<=": (0, steps),
-            "<": (0, steps - 1),
-            ">=": (steps, None),
-            ">": (steps + 1, None),
-            "=": (steps, steps),
-            "[": (steps, bounds[-1]),
-        }[term.relation]
-        if last is not None and last < first:
-            raise Fault(term.at, "No step lies within this bound.")
-        formulas = [self._formula(*side) for side in sides]
-        return paths.temporal(self.graph, term.text, formulas, first, last)
-
-    def _operator(self, term: Operator, values: list[Any]) -> _Parts:
-        threshold = None
-        directions: tuple[Direction, ...] = ("min", "max")
-        if term.relation:
-            bound = self.constant(term.operands[-2], values[-2], Type.REAL, "A threshold")
-            if term.text == "P" and not 0 <= bound.value <= 1:
-                raise Fault(
-                    term.operands[-2].at,
-                    f"A probability lies between 0 and 1, unlike {bound.value:.12g}.",
-                )
-            value = Fraction(bound.value) if bound.exact is None else bound.exact
-            threshold = Threshold(cast(Any, term.relation), value)
-            directions = ("max",) if term.relation[0] == "<" else ("min",)
-        if term.direction:
-            directions = (cast(Direction, term.direction),)
-        return self._objective(term, values), directions, threshold
-
-    def _objective(self, term: Operator, values: list[Any]) -> Objective:
-        path = term.operands[-1]
-        if term.text == "P":
-            return Probability(self._formula(path, values[-1]))
-        structure = self._structure(term, values[0])
-        if term.is_cumulative:
-            return CumulativeReward(structure, self._steps(path, values[-1]))
-        is_reach = isinstance(path, Temporal) and path.text == "F" and not path.relation
-        if not is_reach or is_temporal(values[-1].right):
-            raise Fault(
-                path.at,
-                "R supports only C<=k, and F without a step bound or further temporal operators.",
-            )
-        return ReachReward(structure, values[-1].right)
-
-    def _structure(self, term: Operator, number: Any) -> int:
-        names = [rewards.name for rewards in self._program.rewards]
-        if not names:
-            raise Fault(term.at, "The model has no rewards … endrewards.")
-        if label := term.reward_name:
-            name = label.text[1:-1]
-            if name not in names:
-                hint = suggestion(name, filter(None, names))
-                raise Fault(label.at, f"Unknown reward structure {label.text}.{hint}")
-            return names.index(name)
-        if not term.is_numbered:
-            return 0
-        position = self.constant(term.operands[0], number, Type.INT, "A reward's number").value
-        if not 1 <= position <= len(names):
-            raise Fault(
-                term.operands[0].at, f"The reward structures are numbered 1 to {len(names)}."
-            )
-        return int(position) - 1

@@ -25,25 +25,27 @@ class Term:
 
 
 class Temporal(Term):
-    """X, F, G, U, W or R. The expressions of its step bound are among its operands."""
+    """X, F, G, U, W or R. The expressions of its bounds are among its operands."""
 
-    __slots__ = ("relation",)
+    __slots__ = ("relation", "reward_bounds")
 
     relation: str
     """"" without a bound, "[" for an interval, else the comparison."""
+    reward_bounds: list[tuple[Term | None, str]]
+    """The name of each reward, or None for steps, and its comparison."""
 
 
 class Operator(Term):
-    """P or R. Its operands are the reward's number and the threshold, if any, and the path."""
+    """P, R, T, S or LRA. Its operands: the reward's number and the threshold if any, the path."""
 
-    __slots__ = ("direction", "end", "is_cumulative", "is_numbered", "relation", "reward_name")
+    __slots__ = ("direction", "is_numbered", "measure", "relation", "reward_name")
 
     reward_name: Term | None
     is_numbered: bool
     direction: str | None
     relation: str | None
-    is_cumulative: bool
-    end: int
+    measure: str
+    """Such as "C<=" or "S", if R has no path. The last operand is then its argument, or `true`."""
 
 
 class Definition(NamedTuple):
@@ -53,7 +55,6 @@ class Definition(NamedTuple):
     name: Term
     type: Type | None
     body: Term | None
-    start: int
 
 
 class Range(NamedTuple):
@@ -126,13 +127,23 @@ class ModelFile:
     system: System | None = None
 
 
-class Property(NamedTuple):
+class Statement(NamedTuple):
+    """A property or a declaration, not yet parsed. Its name lies before `start`."""
+
     name: Term | None
-    operator: Operator
+    tokens: list[Term]
     start: int
+    end: int
+    is_declaration: bool
+
+    @property
+    def title(self) -> str | None:
+        return self.name.text[1:-1] if self.name else None
 
 
 @dataclass
 class PropertiesFile:
-    definitions: list[Definition]
-    properties: list[Property]
+    declarations: list[Statement] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)
+    """The same, parsed."""
+    properties: list[Statement] = field(default_factory=list)

@@ -7,6 +7,7 @@ from typing import Any
 
 from feint.languages.prism import syntax
 from feint.languages.prism.precedence import Chain, Prefixed, tree
+from feint.languages.prism.property_builder import PropertyBuilder
 from feint.languages.prism.syntax import Term
 from feint.languages.prism.tokens import FUNCTIONS
 from feint.model.program import Type
@@ -22,7 +23,7 @@ _TYPES = {
 }
 
 
-class TreeBuilder:
+class TreeBuilder(PropertyBuilder):
     def model(self, items: Children) -> syntax.ModelFile:
         model = syntax.ModelFile()
         has_type = False
@@ -49,10 +50,10 @@ class TreeBuilder:
         words = {child.type: child for child in children if isinstance(child, Term)}
         body = next((tree(child) for child in children if isinstance(child, list)), None)
         if first.text in ("formula", "label"):
-            return syntax.Definition(first.text, children[1], None, body, first.at)
+            return syntax.Definition(first.text, children[1], None, body)
         type_word = words.get("TYPE") or words.get("RATE")
         type = _TYPES[type_word.text] if type_word else Type.INT
-        return syntax.Definition("constant", words["NAME"], type, body, first.at)
+        return syntax.Definition("constant", words["NAME"], type, body)
 
     global_variable = staticmethod(itemgetter(1))
 
@@ -116,53 +117,10 @@ class TreeBuilder:
         modules = [child for child in children if child.type == "NAME"]
         return syntax.System(children[0].at, modules, any(c.text == "|||" for c in children))
 
-    def properties(self, items: Children) -> syntax.PropertiesFile:
-        return syntax.PropertiesFile(_only(syntax.Definition, items), _only(syntax.Property, items))
-
-    def property(self, children: Children) -> syntax.Property:
-        name = children[0] if len(children) > 1 else None
-        return syntax.Property(name, children[-1], children[0].at)
-
-    def operator(self, children: Children) -> syntax.Operator:
-        word, *head, _, path, closing = children
-        operands = []
-        result = syntax.Operator("OPERATOR", word.text[0], word.at)
-        result.reward_name, result.is_numbered = None, False
-        if head[0].text == "{":
-            if result.text == "P":
-                raise Fault(head[0].at, "Only R takes a reward structure.")
-            reward, head = tree(head[1]), head[3:]
-            if reward.type == "QUOTED":
-                result.reward_name = reward
-            else:
-                result.is_numbered = True
-                operands.append(reward)
-        result.direction = word.text[1:] or None
-        if head[0].type == "DIRECTION":
-            if result.direction:
-                raise Fault(head[0].at, "The direction is given twice.")
-            result.direction, head = head[0].text, head[1:]
-        result.relation = None
-        if head[0].type == "COMPARISON":
-            result.relation = head[0].text
-            operands.append(tree(head[1]))
-        result.is_cumulative = len(path) == 2
-        result.operands = [*operands, tree(path[-1])]
-        result.end = closing.at + 1
-        return result
-
-    def temporal(self, children: Children) -> syntax.Temporal:
-        word, bound = children[0], children[1] if len(children) > 1 else []
-        result = syntax.Temporal(word.type, word.text, word.at, [tree(c) for c in bound[1::2]])
-        result.relation = bound[0].text if bound else ""
-        if bound and word.text == "X":
-            raise Fault(bound[0].at, "X takes no step bound. For step k, write F=k.")
-        return result
-
     def first_operand(self, children: Children) -> Children:
         return children
 
-    path = bound = first_operand
+    path = bound = states = first_operand
     single = staticmethod(itemgetter(0))
 
     def expression(self, children: Children) -> Term:

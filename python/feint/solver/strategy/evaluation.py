@@ -13,7 +13,8 @@ from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon
 from feint.solver.nested import without_nested
 from feint.solver.problem import Rules, Solution, SparseModel
-from feint.solver.solve import evaluate, miss_of, solution, unbounded
+from feint.solver.reductions.dispatch import bounded, for_runs
+from feint.solver.solve import evaluate, miss_of, solution
 from feint.solver.strategy.induced import Obeyed, obeying
 from feint.solver.strategy.paths import timed_path, unbounded_path
 from feint.support.errors import UsageError
@@ -93,7 +94,7 @@ def likeliest_run(
     else:
         # Nodes of a further product are to map back to this one.
         path = unbounded_path(
-            unbounded(replace(obeyed.arena, state=None, choice=None), objective, direction)
+            for_runs(replace(obeyed.arena, state=None, choice=None), objective, direction)
         )
     if path is None:
         return None
@@ -124,7 +125,7 @@ def flattened(
 
 
 def _horizon(obeyed: Obeyed, objective: Objective, direction: Direction) -> Horizon | None:
-    horizon = Horizon.of(obeyed.arena, objective, direction)
+    horizon = bounded(obeyed.arena, objective, direction)
     if horizon is None and obeyed.schedule is not None:
         raise UsageError("The attack counts steps, but the property has no plain step bound.")
     return horizon

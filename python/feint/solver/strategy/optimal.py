@@ -11,10 +11,10 @@ from feint.solver.bounded.induction import Horizon
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values
 from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
-from feint.solver.solve import TOLERANCE, evaluate, unbounded
+from feint.solver.reductions.dispatch import Task, bounded, unbounded
+from feint.solver.solve import TOLERANCE, evaluate
 from feint.solver.strategy.evaluation import flattened
 from feint.solver.strategy.induced import obeying
-from feint.solver.unbounded.objectives import Reachability, RewardUntil
 from feint.solver.unbounded.reachability import Advice
 from feint.support.errors import UndecidedError
 from feint.support.limits import Watch
@@ -41,7 +41,7 @@ def optimal_rules(
     whole = Arena.of(model, watch)
     arena = whole if budget is None else whole.with_budget(budget)
     reluctance = model.costly.astype(np.uint8) if reluctance is None else reluctance
-    if horizon := Horizon.of(arena, objective, direction):
+    if horizon := bounded(arena, objective, direction):
         return _timed_rules(horizon, _by_choice(arena, reluctance))
 
     def attains(rules: Rules, best: Values) -> bool:
@@ -81,7 +81,7 @@ def _timed_rules(horizon: Horizon, reluctance: NDArray[np.uint8]) -> Rules:
 
 
 def _rules(
-    task: Reachability | RewardUntil,
+    task: Task,
     advice: tuple[Advice, ...],
     tie: float,
     reluctance: NDArray[np.uint8],

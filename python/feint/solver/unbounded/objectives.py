@@ -88,7 +88,7 @@ def _with_automaton(arena: Arena, path: Formula, direction: Direction) -> Reacha
 
     formula = path if direction == "max" else Not(path)
     parts = leaves(formula)
-    letters, letter = _letters([arena.holds(part) for part in parts], arena.graph.states)
+    letters, letter = letters_of([arena.holds(part) for part in parts], arena.graph.states)
     if arena.frontier.any():
         # The automaton draws conclusions from letters that never occur, but they may yet.
         if len(parts) > _MAX_LEAVES_WITH_FRONTIER:
@@ -115,7 +115,7 @@ def _with_automaton(arena: Arena, path: Formula, direction: Direction) -> Reacha
     )
 
 
-def _letters(truths: list[Bools], nodes: int) -> tuple[Bools, NDArray[np.uint32]]:
+def letters_of(truths: list[Bools], nodes: int) -> tuple[Bools, NDArray[np.uint32]]:
     """The combinations of truth values that occur, and that of each node."""
     letter = np.zeros(nodes, np.uint32)
     for truth in truths:

@@ -1,0 +1,192 @@
+"""The least mean cost of a step within each maximal end component, with proved bounds.
+
+For any vector h, the least mean of an end component lies between the least and the greatest entry
+of T(h) − h, where T is a Bellman step. Value iteration or policy iteration proposes h. See
+Puterman, Markov Decision Processes (1994), sections 8.5 and 9.5.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from feint.solver.graph import Graph
+from feint.solver.numbers import (
+    ROUNDOFF,
+    WEIGHT_ERROR,
+    Bools,
+    Floats,
+    Indices,
+    Numbers,
+    Values,
+    certain,
+    ranges,
+)
+from feint.solver.unbounded.rewards import reach_reward
+
+_PRECISION = 1e-10
+_SWEEPS = 2_000
+"""Of value iteration, before a direct solver takes over."""
+_MAX_DIRECT = 300_000
+_MAX_ROUNDS = 200
+
+
+def least_gains(graph: Graph, moving: Bools, cost: Numbers) -> tuple[Values, Bools]:
+    """By node, the gain of its end component among the `moving` choices; and choices that attain
+    it, which lead only to nodes that have such choices."""
+    leader, inside = graph.kernel.end_components(moving)
+    owner = graph.spread(leader)
+    least = np.full(graph.states, np.inf, cost.dtype)
+    np.minimum.at(least, owner[inside], cost[inside])
+    gains = certain(np.where(leader >= 0, least[leader], 0))
+    # Where a run can keep to the cheapest choices, the gain is known without rounding.
+    loops = graph.kernel.end_components(inside & (cost == least[owner]))[1]
+    nodes = np.flatnonzero((leader >= 0) & ~np.isin(leader, owner[loops]))
+    if len(nodes):
+        choices = np.flatnonzero(inside & np.isin(owner, leader[nodes]))
+        components = _Components(_part(graph, nodes, choices), leader[nodes], cost[choices])
+        gains[:, nodes], loops[choices] = components.solve()
+    return gains, loops
+
+
+def _part(graph: Graph, nodes: Indices, choices: Indices) -> Graph:
+    """The graph over some nodes and choices, which don't leave them."""
+    first_branch, branches = ranges(graph.first_branch, choices)
+    weights = graph.weights()[branches]
+    return replace(
+        graph,
+        first_choice=np.append(np.searchsorted(choices, graph.first_choice[nodes]), len(choices)),
+        first_branch=first_branch,
+        target=np.searchsorted(nodes, graph.target[branches]).astype(np.uint32),
+        probability=weights.astype(np.float64),
+        fractions=weights if graph.exact else None,
+    )
+
+
+class _Components:
+    """A graph that consists of end components. h is called the bias."""
+
+    def __init__(self, graph: Graph, leader: Indices, cost: Numbers) -> None:
+        self.graph, self.leader, self.cost = graph, leader, cost
+        _, self.first, self.component = np.unique(leader, return_index=True, return_inverse=True)
+        rows = graph.probability, graph.target, graph.first_branch
+        self.matrix = sparse.csr_array(rows, (graph.choices, graph.states))
+
+    def solve(self) -> tuple[Values, Bools]:
+        if self.graph.exact:
+            rounded = replace(self.graph, fractions=None)
+            guess = _Components(rounded, self.leader, self.cost.astype(np.float64))
+            bias = self._iterate_policies(guess._greedy(guess._steps(guess._propose())[0]))
+        else:
+            bias = self._propose()
+        step, error = self._steps(bias)
+        lower, upper = self._bounds(step, error)
+        attains = step + error <= self.graph.spread(upper)
+        return np.stack([lower, lower + (upper - lower) / 2, upper]), attains
+
+    def _propose(self) -> Floats:
+        graph, bias = self.graph, np.zeros(self.graph.states)
+        for sweep in range(0, _SWEEPS if graph.states <= _MAX_DIRECT else 100 * _SWEEPS, 50):
+            step, error = self._steps(bias)
+            lower, upper = self._bounds(step, error)
+            if (upper - lower <= _PRECISION * np.maximum(abs(upper), 1) + 4 * error.max()).all():
+                return bias
+            if sweep and graph.states <= _SWEEPS:
+                break
+            for _ in range(50):
+                graph.watch.check()
+                # Half a step at a time, as whole ones never settle on a periodic chain.
+                bias = (bias + self._least(self.cost + self.matrix @ bias)) / 2
+            bias -= bias[self.first[self.component]]
+        if graph.states > _MAX_DIRECT:
+            return bias
+        try:
+            return self._iterate_policies(self._greedy(self._steps(bias)[0]))
+        except RuntimeError:  # The matrix is singular in doubles; the bounds are then wide.
+            return bias
+
+    def _iterate_policies(self, policy: Indices) -> Numbers:
+        graph = self.graph
+        changed = np.ones(graph.states, np.bool_)
+        rounds = 0
+        while changed.any() and (graph.exact or rounds < _MAX_ROUNDS):
+            graph.watch.check()
+            policy, anchors = self._with_one_cycle(policy, changed)
+            bias = (self._exact_bias if graph.exact else self._bias)(policy, anchors)
+            step, error = self._steps(bias)
+            better = self._greedy(step)
+            changed = step[better] + 4 * (error[better] + error[policy]) < step[policy]
+            policy, rounds = np.where(changed, better, policy), rounds + 1
+        return bias
+
+    def _with_one_cycle(self, policy: Indices, changed: Bools) -> tuple[Indices, Indices]:
+        """The policy with one recurrent class in each component, and a node of each class.
+
+        A class with a `changed` node has a lower gain than the last policy had, so it is kept.
+        """
+        graph = self.graph
+        taken = np.zeros(graph.choices, np.bool_)
+        taken[policy] = True
+        recurrent = graph.kernel.end_components(taken)[0] >= 0
+        anchors = np.zeros(len(self.first), np.int64)
+        for nodes in np.flatnonzero(recurrent), np.flatnonzero(recurrent & changed):
+            anchors[self.component[nodes]] = nodes
+        arrives = graph.kernel.may_reach(np.isin(np.arange(graph.states), anchors), taken)
+        no_preference = np.zeros(graph.choices, np.uint8)
+        detour = graph.kernel.approach(arrives, np.ones_like(taken), no_preference)
+        return np.where(arrives, policy, detour), anchors
+
+    def _bias(self, policy: Indices, anchors: Indices) -> Floats:
+        """Solves gain + h = cost + P h. An anchor's h is 0, and its column serves for the gain."""
+        size = self.graph.states
+        is_free = ~np.isin(np.arange(size), anchors)
+        gain = sparse.csc_array(
+            (np.ones(size), (np.arange(size), anchors[self.component])), (size, size)
+        )
+        system = (sparse.eye_array(size) - self.matrix[policy]).multiply(is_free) + gain
+        bias: Floats = (
+            sparse.linalg.splu(sparse.csc_array(system)).solve(self.cost[policy]) * is_free
+        )
+        if not np.isfinite(bias).all():
+            raise RuntimeError("singular")
+        return bias
+
+    def _exact_bias(self, policy: Indices, anchors: Indices) -> Numbers:
+        """The gain is the cost of a return to the anchor over the number of its steps."""
+        nodes = np.arange(self.graph.states, dtype=np.uint32)
+        chain, target = _part(self.graph, nodes, policy), np.isin(nodes, anchors)
+        costs, steps = self.cost[policy] - self.cost.min(), np.ones(len(nodes), object)
+        cost, time = (
+            reach_reward(chain, nodes, target, np.zeros_like(target), each, "min").values[0]
+            for each in (costs, steps)
+        )
+        gain = (costs + chain.mean(cost[chain.target])) / (1 + chain.mean(time[chain.target]))
+        bias: Numbers = cost - gain[anchors[self.component]] * time
+        return bias
+
+    def _steps(self, bias: Numbers) -> tuple[Numbers, Numbers]:
+        """By choice: its cost plus the expected change of the bias, and the rounding in that."""
+        graph = self.graph
+        rise = graph.rise(bias)
+        step = self.cost + graph.mean(rise)
+        if graph.exact:
+            return step, graph.zeros(graph.choices)
+        relative = (4 * np.diff(graph.first_branch) + 16) * ROUNDOFF + 2 * WEIGHT_ERROR
+        return step, relative * (abs(self.cost) + graph.mean(abs(rise))) + 1e-300
+
+    def _bounds(self, step: Numbers, error: Numbers) -> tuple[Numbers, Numbers]:
+        """By node, on the gain of its component."""
+        low, high = self._least(step - error), self._least(step + error)
+        lower, upper = low[self.first], high[self.first]
+        np.minimum.at(lower, self.component, low)
+        np.maximum.at(upper, self.component, high)
+        return lower[self.component], upper[self.component]
+
+    def _least(self, by_choice: Numbers) -> Numbers:
+        return np.minimum.reduceat(by_choice, self.graph.first_choice[:-1])
+
+    def _greedy(self, step: Numbers) -> Indices:
+        best = np.flatnonzero(step == self.graph.spread(self._least(step)))
+        return best[np.searchsorted(best, self.graph.first_choice[:-1])]

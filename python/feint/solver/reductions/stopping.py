@@ -1,0 +1,61 @@
+"""Adds a node to an arena in which runs stop, and choices that may lead there."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from feint.solver.arena import Arena
+from feint.solver.numbers import Indices, Numbers, ranges
+from feint.solver.problem import UNCONTROLLED
+
+
+def with_stop(arena: Arena, choices: Indices, stops: Indices, going_on: Fraction) -> Arena:
+    """The arena over `choices`, which ascend and may repeat, with one more node at the end.
+
+    The choices at the positions `stops` go on with the chance `going_on`, and else to that node.
+    It has one choice, the last. All keep their decisions, so strategies carry over to the model.
+    """
+    graph, stop = arena.graph, arena.graph.states
+    is_stop = np.zeros(len(choices), np.bool_)
+    is_stop[stops] = True
+    kept = ~is_stop | (going_on > 0)
+    offsets, branches = ranges(graph.first_branch, choices[kept])
+    lengths = np.zeros(len(choices), np.int64)
+    lengths[kept] = np.diff(offsets)
+    ends = np.append(lengths.cumsum()[stops], len(branches))
+
+    number: Any = Fraction if graph.exact else float
+    weights = graph.weights()[branches]
+    weights[np.repeat(is_stop, lengths)] *= number(going_on)
+    weights = np.insert(weights, ends, [number(1 - going_on)] * len(stops) + [number(1)])
+    bigger = replace(
+        graph,
+        first_choice=np.append(np.searchsorted(choices, graph.first_choice), len(choices) + 1),
+        first_branch=np.concatenate([[0], np.append(lengths + is_stop, 1).cumsum()]),
+        target=np.insert(graph.target[branches], ends, stop),
+        probability=weights.astype(np.float64, copy=False),
+        fractions=weights if graph.exact else None,
+    )
+    assert arena.reward is not None
+    return replace(
+        arena,
+        graph=bigger,
+        frontier=_and(arena.frontier, False),
+        atoms={},
+        other_rewards={},
+        decision=_and(arena.decision[choices], UNCONTROLLED),
+        costly=_and(arena.costly[choices], False),
+        reward=_and(arena.reward[choices], 0),
+        spent=_and(arena.spent, 0),
+        mode=_and(arena.mode, 0),
+        state=None if arena.state is None else _and(arena.state, 0),
+        choice=_and(arena.choice_of(choices), 0),
+    )
+
+
+def _and(array: Numbers, last: int) -> Numbers:
+    return np.concatenate([array, np.array([last], array.dtype)])
