@@ -27,6 +27,7 @@ from .explore.cache import Cache as Cache
 from .languages.model import Model as Model
 from .languages.model import Outline as Outline
 from .model.query import Query as Query
+from .model.query import Refused as Refused
 from .policies.policy import Policy as Policy
 from .support.errors import FeintError as FeintError
 from .support.errors import FileError as FileError

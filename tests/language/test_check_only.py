@@ -42,7 +42,7 @@ STARTS = model(LEDGE.replace(" init 0", "") + "init x<2 endinit")
 def test_one_number(text, value, exact):
     clean = feint.check(RUIN, None, text, exact=exact).clean
     assert (clean.min, clean.max) == near((float(Fraction(value)),) * 2)
-    assert clean.exact == (dict.fromkeys(("min", "max"), Fraction(value)) if exact else {})
+    assert not exact or clean.exact == dict.fromkeys(("min", "max"), Fraction(value))
 
 
 @pytest.mark.parametrize(

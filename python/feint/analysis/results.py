@@ -208,6 +208,8 @@ class Result:
     """Which way the impact goes, unless it is 0."""
     faults: tuple[str, ...] = ()
     """The sensor faults under which `attacked` holds."""
+    error: str | None = None
+    """Why the command line could not take this property, while it answered the others."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import feint
 from feint.cli.job import Job, print_json, print_text, warn
-from feint.cli.main import NOT_ROBUST, UNDECIDED
+from feint.cli.main import BAD_INPUT, NOT_ROBUST, UNDECIDED
+from feint.cli.progress import print_stderr
 from feint.support.errors import FeintError, LimitError, UndecidedError
 
 if TYPE_CHECKING:
     from feint.analysis.results import Result, Run
-    from feint.model.query import Query
+    from feint.model.query import Query, Refused
 
 _PHASES = ("parse", "explore", "policy", "solve")
 
@@ -53,10 +54,12 @@ class Answers:
         analysis: Literal["check", "verify", "impact", "radius"],
         model: feint.Model,
         policy: feint.Policy | None,
-        query: Query,
+        query: Query | Refused,
         **kwargs: Any,
     ) -> Result:
-        """Add the answer for one property. A limit that leaves none does not cost the others."""
+        """Add the answer for one property. Its own error, or a limit, does not cost the others."""
+        if not isinstance(query, feint.Query):
+            return self._refuse(analysis, query, query.error)
         try:
             result = self.compute(getattr(feint, analysis), model, policy, query, **kwargs)
         except UndecidedError as error:
@@ -74,7 +77,19 @@ class Answers:
                 limit=error.reason,
                 notes=(str(error),),
             )
+        except FeintError as error:
+            if error.argument != "query":
+                raise
+            return self._refuse(analysis, query, error)
         self.add(result)
+        return result
+
+    def _refuse(self, analysis: Any, query: Query | Refused, error: FeintError) -> Result:
+        if not self.job.has_several:
+            raise error
+        result = feint.Result(analysis, query.text, query.name, complete=False, error=str(error))
+        self.add(result)
+        print_stderr(f"Error: {error}\n")
         return result
 
     def add(self, result: Result) -> None:
@@ -136,6 +151,8 @@ def answering(job: Job) -> Iterator[Answers]:
 
 
 def exit_code(results: Sequence[Result]) -> int:
+    if any(result.error for result in results):
+        return BAD_INPUT
     codes = set(map(_exit_code, results))
     return NOT_ROBUST if NOT_ROBUST in codes else max(codes, default=0)
 

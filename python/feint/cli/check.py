@@ -71,7 +71,7 @@ def command(
     reporting.check_report(report, model_path, policy_path, *specs)
     with answering(job) as answers:
         model = job.load_model(model_path)
-        queries = job.load_queries(model, specs)
+        queries = job.load_properties(model, specs)
         policy = None if policy_path is None else job.load_policy(policy_path, settings)
         for query in queries:
             answers.ask("check", model, policy, query, attack=attack)

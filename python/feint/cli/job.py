@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +18,7 @@ from feint.support.errors import FileError, LimitError, Reason
 
 if TYPE_CHECKING:
     from feint.analysis.options import Options, Progress
-    from feint.model.query import Query
+    from feint.model.query import Query, Refused
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -39,6 +40,10 @@ class Job:
         self.loading_seconds = 0.0
         self.queries_in_progress = 0
         """The network's queries in the last call, as far as it has reported them."""
+        self.only: list[str] | None = None
+        """The names that --only picks."""
+        self.has_several = False
+        """Whether the properties are several or a file's, so that an error in one is a result."""
         self._options = options
         self._start = time.monotonic()
         self._is_abandoned = False
@@ -102,15 +107,25 @@ class Job:
 
         return self.load(path, read)
 
-    def load_queries(self, model: feint.Model, specs: Sequence[str]) -> list[Query]:
+    def load_properties(self, model: feint.Model, specs: Sequence[str]) -> list[Query | Refused]:
         """The properties of each -p in turn. Also refuses a constant that nothing declares."""
 
-        def read() -> list[Query]:
-            queries = [query for spec in specs for query in model.queries(spec)]
-            model.check_constants_used(queries)
-            return queries
+        def read() -> list[Query | Refused]:
+            found = model.properties(*specs, only=self.only)
+            queries = [each for each in found if isinstance(each, feint.Query)]
+            if queries or not found:
+                model.check_constants_used(queries)
+            return found
 
-        return self.load(model.name, read)
+        found = self.load(model.name, read)
+        self.has_several = len(found) > 1 or any(map(os.path.isfile, specs))
+        return found
+
+    def load_queries(self, model: feint.Model, specs: Sequence[str]) -> list[Query]:
+        """For a command that can't go on without one of them."""
+        from feint.model.query import accepted
+
+        return accepted(self.load_properties(model, specs))
 
     def load_policy(self, path: str, settings: Mapping[str, Any]) -> feint.Policy:
         """`settings` is what `policy_options` gives the command."""

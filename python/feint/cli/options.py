@@ -104,12 +104,15 @@ model_argument = click.argument("model_path", metavar="MODEL")
 policy_argument = click.argument("policy_path", metavar="POLICY")
 optional_policy_argument = click.argument("policy_path", metavar="[POLICY]", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-property_option = click.option(
-    *("-p", "--property", "specs"),
-    metavar="PROP",
-    multiple=True,
-    required=True,
-    help="A property, or a file of them. May repeat.",
+property_option = stacked(
+    click.option(
+        *("-p", "--property", "specs"),
+        metavar="PROP",
+        multiple=True,
+        required=True,
+        help="A property, or a file of them. May repeat.",
+    ),
+    _value("--only", "NAME,...", "Take just the properties with these names.", multiple=True),
 )
 alpha_option = _value("--alpha", "A", "The greatest impact that is still robust.")
 norm_options = stacked(
@@ -197,6 +200,8 @@ def model_options(command: Command) -> Command:
     def gather(const: tuple[str, ...], as_json: bool, timeout: float | None, **flags: Any) -> Any:
         chosen = {name: value for name in _ANALYSIS_OPTIONS if (value := flags.pop(name, None))}
         job = Job(const, as_json, timeout, cast(Options, chosen))
+        if only := flags.pop("only", ()):
+            job.only = [name.strip().strip('"') for entry in only for name in entry.split(",")]
         with job.progress:
             return command(job=job, **flags)
 

@@ -52,7 +52,7 @@ def command(
     reporting.check_report(report, model_path, policy_path, *specs)
     with answering(job) as answers:
         model = job.load_model(model_path)
-        queries = job.load_queries(model, specs)
+        queries = job.load_properties(model, specs)
         policy = job.load_policy(policy_path, settings)
         for query in queries:
             answers.ask("radius", model, policy, query, alpha=alpha, limit=limit, **threat)

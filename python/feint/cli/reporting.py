@@ -16,7 +16,7 @@ from feint.support.files import check_output
 
 if TYPE_CHECKING:
     from feint.analysis.results import Result
-    from feint.model.query import Query
+    from feint.model.query import Query, Refused
 
 report_option = click.option(
     "--report", metavar="FILE", help="Write the results and their pictures as one HTML page."
@@ -49,7 +49,7 @@ def write_report(
     answers: Answers,
     model: feint.Model,
     policy: feint.Policy | None,
-    queries: list[Query],
+    queries: list[Query | Refused],
     **threat_options: Any,
 ) -> None:
     """`threat_options` are the `norm` and `clip` of the command, and a radius's `features`."""
@@ -61,7 +61,7 @@ def write_report(
     verifier = functools.partial(answers.compute, feint.verify)
     for query, result in zip(queries, answers.results, strict=True):
         try:
-            if policy is not None:
+            if policy is not None and isinstance(query, feint.Query) and not result.error:
                 supporting += supporting_results(
                     model, policy, query, result, verifier=verifier, **threat_options
                 )

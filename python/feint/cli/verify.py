@@ -59,7 +59,7 @@ def command(
         check_output(save_attack, model_path, policy_path, report, *specs)
     with answering(job) as answers:
         model = job.load_model(model_path)
-        queries = job.load_queries(model, specs)
+        queries = job.load_properties(model, specs)
         if save_attack is not None and len(queries) != 1:
             raise UsageError(f"--save-attack needs one property, but there are {len(queries)}.")
         policy = job.load_policy(policy_path, settings)

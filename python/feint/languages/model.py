@@ -20,7 +20,7 @@ from feint.model.constants import Constants, literal, normalise, parse_constants
 from feint.model.front_end import Compiled, FrontEnd, Outline
 from feint.model.graph import folding
 from feint.model.program import TYPE_NAMES, Program
-from feint.model.query import Query, Refused
+from feint.model.query import Query, Refused, accepted
 from feint.model.source import Source
 from feint.support.errors import UsageError, suggestion
 from feint.support.files import PathLike
@@ -91,7 +91,7 @@ class Model:
             >>> [query.name for query in model.queries('"dry": Pmax=? [ F "empty" ]')]
             ['dry']
         """
-        return _accepted(self.properties(spec, only=only))
+        return accepted(self.properties(spec, only=only))
 
     def properties(
         self, *specs: PathLike, only: Sequence[str] | str | None = None
@@ -140,7 +140,7 @@ class Model:
         """
         if query.program.labels is self.program.labels:  # Each compilation makes its own dict.
             return query
-        (anew,) = _accepted(self._properties(Source("<property>", query.context + query.text)))
+        (anew,) = accepted(self._properties(Source("<property>", query.context + query.text)))
         return replace(anew, name=query.name)
 
     def expressions(self, texts: Sequence[str]) -> tuple[Program, list[int]]:
@@ -216,13 +216,6 @@ def _property_source(spec: PathLike) -> Source:
     if isinstance(spec, str) and not _names_a_file(spec):
         return Source("<property>", spec)
     return Source.read(spec, "properties file")
-
-
-def _accepted(compiled: Sequence[Query | Refused]) -> list[Query]:
-    for each in compiled:
-        if isinstance(each, Refused):
-            raise each.error
-    return [each for each in compiled if isinstance(each, Query)]
 
 
 def _front_end(source: Source) -> FrontEnd:

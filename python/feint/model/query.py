@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -264,3 +265,11 @@ class Refused:
     text: str
     name: str | None
     error: ModelError
+
+
+def accepted(compiled: Sequence[Query | Refused]) -> list[Query]:
+    """Raises the error of the first that was refused."""
+    for each in compiled:
+        if isinstance(each, Refused):
+            raise each.error
+    return [each for each in compiled if isinstance(each, Query)]

@@ -21,6 +21,8 @@ class Conclusion(NamedTuple):
 
 
 def conclusions(result: Result) -> list[Conclusion]:
+    if result.error:
+        return [Conclusion("not taken", result.error.partition("\n")[0].rstrip("."), "open")]
     found = (
         _radius(result) or _verdict(result),
         _starts(result),
@@ -59,7 +61,7 @@ def caveats(result: Result) -> list[str]:
             f"Near ties in {counted(result.near_ties, 'state')}: the top scores lie so close that "
             "another machine may choose another action. --tie-tolerance allows both."
         )
-    if not result.complete and not notes and result.confirmed is not False:
+    if not result.complete and not (notes or result.error) and result.confirmed is not False:
         notes.append("The run did not finish, and gives only what it has proved.")
     return notes
 

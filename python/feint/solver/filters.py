@@ -16,11 +16,14 @@ from feint.support.errors import ModelError
 def apply(kind: FilterKind, values: Values, among: States, states: States) -> Values:
     """The filter's value in each of `states`, from its operand's `values` in those `among`."""
     if not len(among) and kind not in ("count", "sum", "forall", "exists"):
-        raise ModelError(f"No reachable state satisfies the condition of filter({kind}, …).")
+        raise ModelError(
+            f"No reachable state satisfies the condition of filter({kind}, …).", argument="query"
+        )
     if kind == "state" and len(among) > 1:
         raise ModelError(
             f"The filter's condition must pick one state, but {len(among):,} satisfy it. "
-            "Use filter(min, …), max, avg or first."
+            "Use filter(min, …), max, avg or first.",
+            argument="query",
         )
     if kind in ("argmin", "argmax"):
         values = values if kind == "argmin" else negated(values)

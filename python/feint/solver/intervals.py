@@ -128,7 +128,7 @@ def _spans(values: Values, point: float) -> Bools:
 
 
 def _no_value(cause: str) -> ModelError:
-    return ModelError(f"The property has no value, due to {cause}.")
+    return ModelError(f"The property has no value, due to {cause}.", argument="query")
 
 
 _MAX_EXPONENT = 10_000

@@ -191,7 +191,8 @@ class _Evaluator:
         if (least[UPPER] < greatest[LOWER]).any():
             raise ModelError(
                 "The model leaves choices open, so an operator with =? has no single value here. "
-                "Write min=? or max=?, as in Pmax=?."
+                "Write min=? or max=?, as in Pmax=?.",
+                argument="query",
             )
         return np.stack([least[LOWER], least[VALUE], greatest[UPPER]])
 

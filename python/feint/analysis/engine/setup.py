@@ -74,12 +74,14 @@ def refuse_unverifiable(query: Query) -> None:
         raise UsageError(
             f"The property {query.text} is not a single operator without a nested one. Its parts "
             "would each pick their own attacker, which can give a false 'robust'. Use check or "
-            'impact, where the attack is fixed. Of filters, min, max and forall over "init" work.'
+            'impact, where the attack is fixed. Of filters, min, max and forall over "init" work.',
+            argument="query",
         )
     if query.threshold and (query.threshold.relation[0] == "<") != (query.directions == ("max",)):
         raise UsageError(
             f"The property {query.text} asks whether some attack meets the bound, so 'robust' "
-            f"would mislead. Leave out '{query.directions[0]}' to ask whether every attack does."
+            f"would mislead. Leave out '{query.directions[0]}' to ask whether every attack does.",
+            argument="query",
         )
 
 

@@ -174,7 +174,8 @@ def _refuse_mixed_sums(program: Program, objective: Objective) -> None:
             if any(item.action is not None for item in program.rewards[structure].items):
                 raise UsageError(
                     "Under a stochastic policy, a reward bound takes only state rewards. Count "
-                    "the action's reward in a variable of the model instead."
+                    "the action's reward in a variable of the model instead.",
+                    argument="query",
                 )
 
 

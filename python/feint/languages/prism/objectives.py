@@ -138,6 +138,13 @@ class OperatorCompiler(Compiler):
             )
             for (name, relation), limit in zip(term.reward_bounds, limits, strict=True)
         )
+        for name, _ in term.reward_bounds:
+            if name and self.model.program.rewards[self._named(name)].is_averaged:
+                raise Fault(
+                    name.at,
+                    f"The reward {name.text} depends on the outcome of a step, which a reward "
+                    "bound does not support. Sum it in a variable of the model instead.",
+                )
         path = paths.temporal(self.graph, term.text, operands, 0, None)
         until, negated = cast(tuple[Until, bool], formulas.plain_until(path))
         return RewardBounded(until.left, until.right, bounds, negated)

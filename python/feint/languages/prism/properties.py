@@ -119,7 +119,7 @@ class _PropertyCompiler(OperatorCompiler):
         name = term.text[1:-1]
         try:
             if term.text == '"init"':
-                return self._initial_states()
+                return self.model.initial_states(self.graph)
         except TooLarge as error:
             raise Fault(term.at, str(error)) from None
         if named := self._by_name.get(name):
@@ -213,16 +213,3 @@ class _PropertyCompiler(OperatorCompiler):
             self._referring.pop()
         self._referenced.append(named[0])
         return node
-
-    def _initial_states(self) -> int:
-        program = self.model.program
-        if program.initial_condition is not None:
-            return program.initial_condition
-        tests = [
-            self.graph.equality(
-                self.graph.leaf(Node(Op.VARIABLE, variable.type, (), index)),
-                self.graph.leaf(Node(Op.LITERAL, variable.type, (), variable.initial)),
-            )
-            for index, variable in enumerate(program.variables)
-        ]
-        return self.graph.connective(Op.AND, tests)

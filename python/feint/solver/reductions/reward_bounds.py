@@ -67,7 +67,8 @@ def _counter(reward: Numbers, threshold: Threshold) -> tuple[Indices, int]:
     distinct, index = np.unique(reward, return_inverse=True)
     if distinct[0] < 0:
         raise ModelError(
-            f"A reward bound can't sum negative rewards, such as {float(distinct[0]):g}."
+            f"A reward bound can't sum negative rewards, such as {float(distinct[0]):g}.",
+            argument="query",
         )
     values = [Fraction(v) if is_exact(reward) else _short_fraction(v) for v in distinct.tolist()]
     denominator = math.lcm(*(value.denominator for value in values))
