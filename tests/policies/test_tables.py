@@ -40,6 +40,7 @@ def saved(folder, content, name="t.csv"):
         "\ufeffsep=;\r\nQ-values;;\r\n\r\na;b;\r\n0,5;\u22121,25;\r\n0;2;\r\n;;\r\n0,001;1234,5;\r\n3;3;\r\n",
         ",0,1\n0,0.5,-1.25\n1,0,2\n2,0.001,1234.5\n3,3,3\n",
         'a, State, b\n3, 3, 3\n"0,5", 0, "-1,25"\n0, 1, 2\n"0,001", 2, "1234,5"\n',
+        "a,b,remark\n0.5,-1.25,checked\n0,2,\n1e-3,1234.5,\n3,3,\n",
         "# saved today\na\tb\n0.5\t-1.25\n0\t2\n.001\t1234.5\n+3\t3\n",
     ],
 )
@@ -57,6 +58,9 @@ def test_a_csv_reads_the_same_however_it_was_saved(text, tmp_path):
         ("0,1\n0.5,0.25\n", "line 1: this may be a header"),
         ("state,a,b\n1,0,0\n2,0,0\n", "line 3: the state 2 does not fit"),
         ("1\n\n0\n1\n", "line 2: a state has no entry"),
+        ("#DIV/0!,1\n2,3\n", "line 1: '#DIV/0!' is no plain number"),
+        ("(1.5),1\n2,3\n", r"line 1: '\(1.5\)' is no plain number"),
+        (",1\n2,3\n", "line 1: a cell is empty"),
         ("", "it is empty"),
         (np.array([0.5, 1]), "that of state 0 is 0.5"),
         (np.array([{}]), "Object arrays"),
@@ -71,7 +75,7 @@ def test_a_bad_table_names_its_cause(content, message, tmp_path):
     ("content", "actions"),
     [
         (Q, "declared"),
-        ("right,left\n0,1\n1,0\n1,0\n0,1\n", None),
+        ("Right,Left\n0,1\n1,0\n1,0\n0,1\n", None),
         (np.array([0, 1, 1, 0]), "left,right"),
         ("action\nleft\nright\nright\nleft\n", None),
         ("0,left\n2,right\n1,right\n3,left\n", None),

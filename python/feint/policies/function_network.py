@@ -37,7 +37,7 @@ class FunctionNetwork(Network):
     def _run(self, batch: Array) -> Array:
         with self._lock:
             if batch.shape[1:] != self._tried_shape:  # what another model showed does not hold
-                self._tried_shape, self._is_batched = batch.shape[1:], None
+                self._tried_shape, self._is_batched, self.action_count = batch.shape[1:], None, None
                 self.bounded_columns = self.stepped_columns = frozenset()
             if self._is_batched is None and (batch != batch[0]).any():
                 self._is_batched = self._keeps_rows_apart(batch)

@@ -35,8 +35,11 @@ def wire(
     if observe is None and inputs and set(inputs) <= set(variables):
         observe = inputs
     labels = [label for label in network.classes or () if isinstance(label, str)]
-    header = list(network.score_names or ())
-    header = header if set(header) <= set(program.actions) else []
+    spellings = {spelt: action for action in program.actions for spelt in (action.lower(), action)}
+    header = [
+        spellings.get(name, spellings.get(name.lower(), "")) for name in network.score_names or ()
+    ]
+    header = header if all(header) else []
     actions = actions or labels or header or None
     if observe is None or actions is None:
         question = _ask_for_orders(observe, actions, network, program)

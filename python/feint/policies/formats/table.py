@@ -18,6 +18,7 @@ from feint.support.errors import PolicyError
 NPY = b"\x93NUMPY"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?(inf|infinity)|nan", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_COMMENT = re.compile(r"sep=|```|#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #DIV/0!
 _STATE_NUMBERS = ("", "state", "index", "unnamed: 0")
 _OTHER_HEADERS = ("action", "actions", "policy")
 
@@ -73,9 +74,7 @@ def _rows(text: str) -> list[_Row]:
         lines = [",".join(line.split()) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    rows = [
-        (n, cells) for n, cells in rows if any(cells) and not cells[0].startswith(("#", "sep="))
-    ]
+    rows = [(n, cells) for n, cells in rows if any(cells) and not _COMMENT.match(cells[0])]
     if not rows:
         raise ValueError("it is empty")
     width = sum(map(bool, rows[len(rows) // 2][1]))
@@ -101,9 +100,12 @@ def _is_number(cell: str) -> bool:
 
 def _from_rows(rows: list[_Row], path: Path) -> Table:
     (line, first), last = rows[0], rows[-1][1]
-    is_header = len(rows) > 1 and any(
-        cell.lower() in _OTHER_HEADERS or (_is_number(below) and not _is_number(cell))
-        for cell, below in zip(first, last, strict=True)
+    # Numbers stand in a header only after the name of the states' column, as pandas writes it.
+    is_named = first[0].lower() in _STATE_NUMBERS and first[1:2] == ["0"]
+    is_header = (
+        len(rows) > 1
+        and (is_named or not any(map(_is_number, first)))
+        and (any(map(_is_number, last)) or any(cell.lower() in _OTHER_HEADERS for cell in first))
     )
     names, rows = (list(first), rows[1:]) if is_header else (None, rows)
     if first == [str(i) for i in range(max(2, len(first)))] and "." in "".join(last):
@@ -113,12 +115,21 @@ def _from_rows(rows: list[_Row], path: Path) -> Table:
         )
     has_labels = not _is_number(last[-1]) and bool(last[-1])
     numbering = [i for i, name in enumerate(names or ()) if name.lower() in _STATE_NUMBERS]
-    if not numbering and len(first) == 2 and (has_labels or (names and first[0].lower() == "s")):
+    if (
+        not numbering
+        and len(first) == 2
+        and (
+            first[0].lower() == "s"
+            or (has_labels and (not names or first[1].lower() in _OTHER_HEADERS))
+        )
+    ):
         numbering = [0]
     for column in reversed(numbering if len(first) > 1 else ()):
         rows = _by_state(rows, column, path)
         names = names and names[:column] + names[column + 1 :]
-    if len(rows[0][1]) == 1 and not numbering and rows[-1][0] - rows[0][0] >= len(rows):
+    if names and len(kept := _without_remarks(names, rows)) < len(names):
+        names, rows = [names[i] for i in kept], [(n, [cells[i] for i in kept]) for n, cells in rows]
+    if len(first) == 1 and rows[-1][0] - rows[0][0] >= len(rows):
         gap = next(n + 1 for (n, _), (m, _) in itertools.pairwise(rows) if m > n + 1)
         raise PolicyError(f"{path}, line {gap}: a state has no entry. Fill or remove the line.")
     cells = [cells for _, cells in rows]
@@ -126,6 +137,13 @@ def _from_rows(rows: list[_Row], path: Path) -> Table:
     return Table(
         np.array(cells) if is_text else _numbers(rows, path), (names and tuple(names)) or None
     )
+
+
+def _without_remarks(names: list[str], rows: list[_Row]) -> list[int]:
+    """The column of the actions' labels, if there is one; else those that have a number."""
+    numeric = [i for i in range(len(names)) if any(_is_number(cells[i]) for _, cells in rows)]
+    labels = [i for i, name in enumerate(names) if name.lower() in _OTHER_HEADERS]
+    return [i for i in labels if i not in numeric] or numeric or list(range(len(names)))
 
 
 def _by_state(rows: list[_Row], column: int, path: Path) -> list[_Row]:

@@ -101,9 +101,9 @@ def _classifier(graph: Graph) -> Head | None:
         classes, scores = _classes(node), node.output[1]
         if label != node.output[0]:
             return None
-    elif node := graph.made_by(label, "ArrayFeatureExtractor", "Gather"):
+    elif node := graph.made_by(label, "ArrayFeatureExtractor"):
         choice = graph.made_by(graph.before(node.input[1], _COPIES), "ArgMax")
-        if node.op_type != "Gather" and (labels := graph.constant(node.input[0])) is not None:
+        if (labels := graph.constant(node.input[0])) is not None:
             classes, scores = tuple(labels.ravel().tolist()), choice.input[0] if choice else ""
     if node := graph.made_by(second, "ZipMap"):
         classes, second = _classes(node), node.input[0]
