@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from feint.languages.prism import modules, operators, syntax
+from feint.languages.prism import operators, syntax
+from feint.languages.prism.composition import Composition
 from feint.languages.prism.expressions import Compiler, Namespace, missing_constants
 from feint.languages.prism.modules import Instance
 from feint.languages.prism.syntax import Term
@@ -28,12 +29,16 @@ from feint.support.errors import suggestion
 
 
 def compile_model(
-    source: Source, model: syntax.ModelFile, instances: list[Instance], given: Mapping[str, str]
+    source: Source,
+    model: syntax.ModelFile,
+    instances: list[Instance],
+    composition: Composition,
+    given: Mapping[str, str],
 ) -> Compiled:
     with source.locating():
         if missing := open_constants(model, given):
             raise missing_constants(missing, missing[0].name.at)
-        return _ModelCompiler(source, model, instances, given).run()
+        return _ModelCompiler(source, model, instances, composition, given).run()
 
 
 def open_constants(model: syntax.ModelFile, given: Mapping[str, str]) -> list[syntax.Definition]:
@@ -52,15 +57,17 @@ class _ModelCompiler(Compiler):
         source: Source,
         model: syntax.ModelFile,
         instances: list[Instance],
+        composition: Composition,
         given: Mapping[str, str],
     ) -> None:
         super().__init__(Graph(), given)
         self._source = source
         self._model = model
         self._instances = instances
-        self._actions = {name: index for index, name in enumerate(modules.actions(instances))}
+        self._actions = {name: index for index, name in enumerate(composition.actions)}
+        self._steps = composition.steps
         self._variables: dict[str, _Declared] = {}
-        self._global_writers: dict[tuple[str, str], Term | None] = {}
+        self._global_writers: dict[tuple[str, int, str], Term | None] = {}
 
     def run(self) -> Compiled:
         model = self._model
@@ -76,9 +83,8 @@ class _ModelCompiler(Compiler):
         for instance in self._instances:
             namespace = self._namespace(instance)
             variables += (self._variable(each, instance, namespace) for each in instance.variables)
-            commands += (
-                self._command(each, module, instance, namespace) for each in instance.commands
-            )
+            for each in instance.commands:
+                commands += self._commands(each, module, instance, namespace)
             module += instance.name is not None
 
         rewards = self._rewards()
@@ -155,17 +161,20 @@ class _ModelCompiler(Compiler):
                 )
         return Variable(name.text, variable.type, low, high, initial, self._source.line(name.at))
 
-    def _command(
+    def _commands(
         self, command: syntax.Command, module: int, instance: Instance, namespace: Namespace
-    ) -> Command:
+    ) -> list[Command]:
+        """A copy for each way in which the command can synchronise."""
+        assert instance.name
         action = instance.renamed(command.action).text
+        steps = self._steps[instance.name.text, action] if action else [("", 0)]
         guard = self.condition(command.guard, namespace)
         branches = []
         for probability, update in command.branches:
             weight = self.real(probability, namespace)
             assignments: dict[int, int] = {}
             for target, term in update:
-                declared = self._target(target, action, instance)
+                declared = self._target(target, steps, instance)
                 if declared.number in assignments:
                     raise Fault(target.at, f"This update assigns {target.text} twice.")
                 assignments[declared.number] = operators.require(
@@ -176,9 +185,12 @@ class _ModelCompiler(Compiler):
                 )
             branches.append(Branch(weight, tuple(assignments.items())))
         line = self._source.line(command.action.at)
-        return Command(module, self._actions.get(action, -1), guard, tuple(branches), line)
+        return [
+            Command(module, self._actions.get(label, -1), guard, tuple(branches), line, sync)
+            for label, sync in steps
+        ]
 
-    def _target(self, target: Term, action: str, instance: Instance) -> _Declared:
+    def _target(self, target: Term, steps: list[tuple[str, int]], instance: Instance) -> _Declared:
         name = instance.renamed(target).text
         declared = self._variables.get(name)
         if declared is None:
@@ -186,13 +198,14 @@ class _ModelCompiler(Compiler):
                 raise Fault(target.at, f"{name} is a {self.kinds[name]}, and can't be updated.")
             raise Fault(target.at, f"Unknown variable '{name}'.{suggestion(name, self._variables)}")
         if declared.owner is None:
-            writer = self._global_writers.setdefault((action, name), instance.name)
-            if action and writer and writer is not instance.name:
-                raise Fault(
-                    target.at,
-                    f"The module {writer.text} also updates the global variable {name} on "
-                    f"[{action}]. Only one of the modules that synchronise may do so.",
-                )
+            for action, sync in steps:
+                writer = self._global_writers.setdefault((action, sync, name), instance.name)
+                if (action or sync) and writer and writer is not instance.name:
+                    raise Fault(
+                        target.at,
+                        f"The module {writer.text} also updates the global variable {name} on "
+                        f"[{action}]. Only one of the modules that synchronise may do so.",
+                    )
         elif declared.owner is not instance.name:
             raise Fault(
                 target.at,

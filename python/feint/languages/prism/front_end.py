@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from feint.languages.prism import compiler, modules, parser
+from feint.languages.prism.composition import compose
 from feint.model.constants import NAME
 from feint.model.front_end import Compiled, FrontEnd, Outline
 from feint.model.program import TYPE_NAMES, Program
@@ -17,12 +18,15 @@ class Prism(FrontEnd):
         self._source, self._syntax = source, parser.parse_model(source)
         with source.locating():
             self._instances = modules.instantiate(self._syntax)
+            self._composition = compose(self._syntax.systems, self._instances)
         names = [(each.name.text, each) for each in self._syntax.definitions]
         self.parameters = {n: d.type for n, d in names if not d.body and d.type is not None}
         self.defined = {n: f"line {source.line(d.name.at)}" for n, d in names if d.body}
 
     def compile(self, given: Mapping[str, str]) -> Compiled:
-        return compiler.compile_model(self._source, self._syntax, self._instances, given)
+        return compiler.compile_model(
+            self._source, self._syntax, self._instances, self._composition, given
+        )
 
     def outline(self, program: Program | None) -> Outline:
         variables = {}
@@ -40,7 +44,7 @@ class Prism(FrontEnd):
         return Outline(
             "dtmc" if self._syntax.is_dtmc else "mdp",
             variables,
-            modules.actions(self._instances),
+            self._composition.actions,
             tuple(d.name.text[1:-1] for d in self._syntax.definitions if d.kind == "label"),
             tuple(name.text[1:-1] if name else "" for name, _ in self._syntax.rewards),
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -54,13 +53,7 @@ def instantiate(model: syntax.ModelFile) -> list[Instance]:
                 f"{MAX_CHARACTERS:,} characters.",
             )
         instances.append(Instance(part.name, base.variables, base.commands, renaming))
-    if model.system:
-        _check_system(model.system, [instance for instance in instances if instance.name])
     return instances
-
-
-def actions(instances: list[Instance]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(action for instance in instances for action in instance.actions()))
 
 
 def _resolve(
@@ -93,24 +86,3 @@ def _resolve(
         renaming = step | {old: step.get(new.text, new) for old, new in renaming.items()}
         resolved[copy.name.text] = base, renaming
     return base, renaming
-
-
-def _check_system(system: syntax.System, modules: list[Instance]) -> None:
-    """Accept the compositions that equal the default one."""
-    names = [module.name.text for module in modules if module.name]
-    uses = Counter(name.text for name in system.modules)
-    known = set(names)
-    for name in system.modules:
-        if name.text not in known:
-            raise Fault(name.at, f"Unknown module '{name.text}'.{suggestion(name.text, names)}")
-    for text in names:
-        if uses[text] != 1:
-            raise Fault(system.at, f"system … endsystem must name the module {text} exactly once.")
-    if system.interleaves:
-        users = Counter(action for module in modules for action in set(module.actions()))
-        if shared := sorted(action for action, count in users.items() if count > 1):
-            raise Fault(
-                system.at,
-                "In system … endsystem, ||| is not supported where modules share an action, as "
-                f"they do [{shared[0]}]. Change the action labels in the modules instead.",
-            )

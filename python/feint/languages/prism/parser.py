@@ -158,8 +158,8 @@ def _syntax_fault(source: Source, start: str, tokens: Iterator[Term], error: Any
     if in_system and word in ("|", "/", "{"):
         return Fault(
             at,
-            "In system … endsystem, restricted synchronisation |[…]|, hiding /{…} and renaming "
-            "{…} are not supported. Change the action labels in the modules instead.",
+            "In system … endsystem, write synchronisation as |[a,b]|, hiding as /{a,b} and "
+            "renaming as {a<-b,c<-d}.",
         )
     if word == "(" and previous.type == "NAME":
         hint = suggestion(previous.text, FUNCTIONS)

@@ -112,8 +112,9 @@ class Initial(NamedTuple):
 
 class System(NamedTuple):
     at: int
-    modules: list[Term]
-    interleaves: bool
+    name: Term | None
+    postfix: list[Term]
+    """Modules, names of systems and operators, each operator after its operands."""
 
 
 @dataclass
@@ -124,7 +125,7 @@ class ModelFile:
     """Global variables and modules, in the order of the file."""
     rewards: list[Rewards] = field(default_factory=list)
     initial: Initial | None = None
-    system: System | None = None
+    systems: list[System] = field(default_factory=list)
 
 
 class Statement(NamedTuple):

@@ -23,9 +23,14 @@ COMMON = rf"""
   | (?P<OTHER><=>|[<>!]=|[=-]>|\.\.|\|{{2,3}}|.)
   | (?P<END>\Z)
 """
+_NAMES = rf"{GAP}{NAME}{GAP}(?:,{GAP}{NAME}{GAP})*+"
+_PAIR = rf"{GAP}{NAME}{GAP}<-{GAP}{NAME}{GAP}"
 _IN_MODELS = rf"""{GAP}(?:
     \({GAP}(?P<ASSIGN>{NAME}){GAP}'{GAP}=
   | \[{GAP}(?P<ACTION>(?:{NAME})?){GAP}\]
+  | (?P<PARALLEL>\|{GAP}\[{_NAMES}\]{GAP}\|)
+  | (?P<HIDE>/{GAP}\{{{_NAMES}\}})
+  | (?P<RENAME>\{{{_PAIR}(?:,{_PAIR})*+\}})
   | {COMMON})"""
 WIDE_NAME = rf"(?P<WIDE_NAME>`[^`\n]++`|{NAME}(?:\.{NAME}|\[[0-9]++\])++)"
 """What only a JANI model declares: `any text`, car.x or cell[3]."""

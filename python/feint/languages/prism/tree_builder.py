@@ -16,6 +16,7 @@ from feint.support.errors import suggestion
 
 Children = list[Any]
 
+_LOOSENESS = {"||": 1, "|||": 2}
 _TYPES = {
     "bool": Type.BOOL,
     "int": Type.INT,
@@ -37,8 +38,8 @@ class TreeBuilder(PropertyBuilder):
                     model.rewards.append(item)
                 case syntax.Initial() if model.initial is None:
                     model.initial = item
-                case syntax.System() if model.system is None:
-                    model.system = item
+                case syntax.System():
+                    model.systems.append(item)
                 case Term() if not has_type:
                     model.is_dtmc, has_type = item.text in ("dtmc", "probabilistic"), True
                 case _:
@@ -114,8 +115,27 @@ class TreeBuilder(PropertyBuilder):
         return syntax.Initial(children[0].at, tree(children[1]))
 
     def system(self, children: Children) -> syntax.System:
-        modules = [child for child in children if child.type == "NAME"]
-        return syntax.System(children[0].at, modules, any(c.text == "|||" for c in children))
+        name = children[1] if len(children) == 4 else None
+        return syntax.System(children[0].at, name, children[-2])
+
+    def composition(self, children: Children) -> Any:
+        """As in PRISM's parser, ||| binds least and |[…]| most."""
+        postfix, waiting = children[0], list[Term]()
+        for operator, operand in zip(children[1::2], children[2::2], strict=True):
+            while waiting and _LOOSENESS.get(waiting[-1].text, 0) <= _LOOSENESS.get(
+                operator.text, 0
+            ):
+                postfix.append(waiting.pop())
+            waiting.append(operator)
+            postfix += operand
+        postfix += reversed(waiting)
+        return postfix
+
+    def process(self, children: Children) -> Any:
+        if children[0].text != "(":
+            return children
+        children[1] += children[3:]
+        return children[1]
 
     def first_operand(self, children: Children) -> Children:
         return children
