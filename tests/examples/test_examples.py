@@ -14,6 +14,7 @@ AIMS = {
     "collision": ('P=? [ G<=100 !"collision" ]', 0.95),
     "smart_grid": ('P=? [ G<=100 !"blackout" ]', 0.95),
     "stock_market": ('P=? [ F "rich" ]', 0.999),
+    "harbour": ("docking", 0.9),
 }
 
 
@@ -38,7 +39,7 @@ def test_the_printed_command_works(name, tmp_path, capsys):
 
 def test_lists_them_all(capsys):
     assert run(["example"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[:5]] == list(EXAMPLES)
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[:6]] == list(EXAMPLES)
 
 
 def test_copying_twice_is_fine(tmp_path):

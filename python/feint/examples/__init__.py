@@ -23,10 +23,11 @@ class Example:
     constants: str | None = None
     """Those that the policy learnt with, if the model leaves any open."""
     folder: Path = Path(__file__).parent
+    language: str = "prism"
 
     @property
     def model(self) -> Path:
-        return self.folder / f"{self.name}.prism"
+        return self.folder / f"{self.name}.{self.language}"
 
     @property
     def policy(self) -> Path:
@@ -71,6 +72,13 @@ EXAMPLES = {
             "A trader grows a capital without going bankrupt.",
             'Pmax=? [ F "bankruptcy" ]',
             "sell_price",
+        ),
+        Example(
+            "harbour",
+            "A boat steers between rocks while the tide pushes it. In JANI.",
+            "grounding",
+            "current",
+            language="jani",
         ),
     )
 }

@@ -18,6 +18,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "collision": {"layers": _SMALL, "imitate": 'Pmin=? [ F<=100 "collision" ]'},
     "smart_grid": {"layers": _SMALL, "imitate": 'Pmin=? [ F<=100 "blackout" ]'},
     "stock_market": {"layers": _SMALL, "imitate": 'Pmax=? [ F "rich" ]'},
+    "harbour": {"layers": (32, 32), "observe": "globals", "imitate": 'Pmax=? [ F "docked" ]'},
 }
 
 
