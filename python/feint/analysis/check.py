@@ -81,8 +81,8 @@ def check(
     margin = margin_for(faults, query.program) if faults else margin
     if policy is not None or attack:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
-    elif query.agent:
-        query = replace(query, directions=(query.agent,))
+    else:
+        query = query.for_agent()
     explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
     if attack is None:
         outcome = decide_safety(explorer, query)

@@ -61,6 +61,8 @@ class Inspection:
     complete: bool = True
     """False if a limit stopped the count of disabled actions."""
     notes: tuple[str, ...] = ()
+    properties: tuple[str, ...] = ()
+    """The names of those that a JANI file holds."""
     _matched: MatchedPolicy | None = field(default=None, repr=False, compare=False)
 
     def write(self, path: PathLike) -> None:

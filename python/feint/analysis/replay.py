@@ -183,7 +183,8 @@ def _report(log: Log, differences: list[str], are_allowed: bool) -> None:
 def _query_of(model: Model, attack: Attack) -> Query:
     # Without a bracket, the text would be taken for the path of a file to read.
     text = f"{attack.declarations}\n{attack.property}"
-    queries = model.queries(text) if "[" in text else []
+    is_text = "[" in text or attack.property in model.property_names
+    queries = model.queries(text) if is_text else []
     if len(queries) != 1:
         raise FileError("The attack is damaged: it must state one property.")
     refuse_unverifiable(queries[0])

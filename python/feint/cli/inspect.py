@@ -84,6 +84,7 @@ def _model_rows(found: Inspection) -> dict[str, str]:
         "labels": ", ".join(f'"{label}"' for label in found.labels) or "none",
         "rewards": ", ".join(f'"{name}"' if name else "(no name)" for name in found.rewards)
         or "none",
+        "properties": ", ".join(found.properties),
         "constants": ", ".join(f"{name}={value}" for name, value in found.constants.items()),
         "open constants": ", ".join(f"{n} ({kind})" for n, kind in found.open_constants.items()),
     }

@@ -22,7 +22,7 @@ _WIDTH_OF_A_FILE = 140
 
 
 def print_result(result: Result) -> None:
-    name = f"{result.name}: " if result.name else ""
+    name = f"{result.name}: " if result.name not in (None, "", result.property) else ""
     parts: list[Text | Table] = [literal(name + " ".join(result.property.split()), "bold")]
     if threat := threat_line(result):
         parts.append(literal(threat))

@@ -90,7 +90,7 @@ def harden(
         out, model.path, policy.path, *weight_files, None if isinstance(query, Query) else query
     )
     settings, watch, log = start(model, options)
-    chosen = require_direction(compile_query(model, query, log), "Hardening")
+    chosen = require_direction(compile_query(model, query, log).for_attacker(), "Hardening")
     bound = bind_policy(model, policy, threat.epsilon, settings, watch, log)
     matched, training = bound.matched, watch.part(_TRAINING_SHARE)
     explorer = Explorer(chosen.program, bound, settings, training, log)

@@ -69,6 +69,11 @@ class Model:
         parameters = self._front_end.parameters.items()
         return {name: TYPE_NAMES[type] for name, type in parameters if name not in self.constants}
 
+    @property
+    def property_names(self) -> tuple[str, ...]:
+        """Of the properties that a JANI model holds. Each may stand wherever a property does."""
+        return self._front_end.property_names
+
     def outline(self) -> Outline:
         """What the model declares. This works while constants are open."""
         return self._front_end.outline(None if self.open_constants else self.program)
@@ -113,7 +118,7 @@ class Model:
             >>> [type(each).__name__ for each in model.properties("P=? [ F true ]; multi()")]
             ['Query', 'Refused']
         """
-        sources = list(map(_property_source, specs))
+        sources = [_property_source(spec, self.property_names) for spec in specs]
         names = None if only is None else [only] if isinstance(only, str) else list(only)
         found = [each for source in sources for each in self._properties(source, names)]
         for name in names or ():
@@ -210,10 +215,10 @@ class Model:
         return properties.compile_queries(model, source, self.constants, only)
 
 
-def _property_source(spec: PathLike) -> Source:
+def _property_source(spec: PathLike, names: Sequence[str]) -> Source:
     if not isinstance(spec, str | os.PathLike):
         raise UsageError(f"A property is text or a path, not a {type(spec).__name__}.")
-    if isinstance(spec, str) and not _names_a_file(spec):
+    if isinstance(spec, str) and (spec in names or not _names_a_file(spec)):
         return Source("<property>", spec)
     return Source.read(spec, "properties file")
 

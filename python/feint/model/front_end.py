@@ -25,6 +25,8 @@ class Outline:
     labels: tuple[str, ...]
     rewards: tuple[str, ...]
     """An empty name for a structure without one."""
+    properties: tuple[str, ...] = ()
+    """The names of those that a JANI file holds."""
 
 
 class Compiled(NamedTuple):

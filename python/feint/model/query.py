@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -256,6 +256,16 @@ class Query:
     """For filter(min, …, "init") or max: which initial state counts, whatever the direction."""
     agent: Direction | None = None
     """The min or max of a JANI property. It is the agent's, so it counts only without a policy."""
+
+    def for_agent(self) -> Query:
+        """With the direction of a JANI property as it is written."""
+        return replace(self, directions=(self.agent,)) if self.agent else self
+
+    def for_attacker(self) -> Query:
+        """With one direction for a JANI property that has both: against the agent's."""
+        if self.agent is None or self.threshold:
+            return self
+        return replace(self, directions=("min" if self.agent == "max" else "max",))
 
 
 @dataclass(frozen=True)

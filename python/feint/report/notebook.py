@@ -15,7 +15,7 @@ _COLOURS = {"good": "#1f8a55", "bad": "#d1402f", "open": "#b7791f", "plain": "in
 
 
 def to_html(result: Result) -> str:
-    name = f"{result.name}: " if result.name else ""
+    name = f"{result.name}: " if result.name not in (None, "", result.property) else ""
     parts = [f"<p><b>{escape(name)}<code>{escape(result.property)}</code></b></p>"]
     if threat := threat_line(result):
         parts.append(f"<p>{escape(threat)}</p>")

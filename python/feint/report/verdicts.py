@@ -91,6 +91,7 @@ def _verdict(result: Result) -> Conclusion | None:
     if result.verdict == "undecided":
         return Conclusion("undecided", f"the impact is {impact}, and {alpha}", "open")
     if result.robust:
+        has_threshold &= result.property != result.name  # A JANI property shows only its name.
         also = f", and the bound holds{scope}" if has_threshold else limit and f",{scope}"
         return Conclusion("robust", f"the impact is {impact}, within {alpha}{also}", "good")
     least = (result.impact_bounds or (0, 0))[0] if result.impact is None else result.impact

@@ -130,8 +130,9 @@ class Grid:
     def _queries(self, model: Model, inputs: Inputs) -> list[tuple[Entry, Query]]:
         queries = []
         for entry in self._axes["property"]:
-            # Every property has a bracket; text with none names a file.
+            # Every property has a bracket; text with none names a file, or one of the model's.
             is_text = "[" in entry.of_kind(str) and not _is_file(entry)
+            is_text |= entry.value in model.property_names
             if not is_text:
                 inputs.paths.add(entry.path())
             with entry.blamed():

@@ -44,7 +44,7 @@ def imitate_scheduler(
     """Keeps the network with the best verified value, and stops if that is the optimum."""
     threads = torch.get_num_threads()
     how, watch, log = start(model, {"threads": threads})
-    query = require_direction(compile_query(model, spec, log), "Imitation")
+    query = require_direction(compile_query(model, spec, log).for_agent(), "Imitation")
     bound = bind_policy(model, matched.policy, 0, how, watch, log)
     (direction,) = query.directions
     sign = 1 if direction == "max" else -1

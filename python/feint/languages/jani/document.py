@@ -19,6 +19,9 @@ from feint.support.errors import ModelError
 
 _Shape = TypeVar("_Shape")
 _GAP = re.compile(r"\s*")
+_HALF_CHARACTER = re.compile(
+    r"\\\\|\\ud[89ab]..\\ud[c-f]|(\\ud[89a-f]|[\ud800-\udfff])", re.IGNORECASE
+)
 _LONGEST_PATH = 14
 
 
@@ -39,6 +42,9 @@ def parse(source: Source) -> tuple[Any, int]:
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal)
     start = _skip(source.text, 0)
     with source.locating():
+        for match in _HALF_CHARACTER.finditer(source.text):
+            if match[1]:
+                raise Fault(match.start(), "This is half of a surrogate pair, and no character.")
         try:
             try:
                 return decoder.raw_decode(source.text, start)

@@ -150,6 +150,8 @@ class Compiler:
 
     def unknown(self, sign: str, expression: dict[str, Any]) -> Value:
         """The value of an operator that a model can't have."""
+        if "\ufffd" in sign:
+            raise Invalid("This operator is unreadable. Save the file as UTF-8 text.")
         raise Invalid(f"The operator '{sign}' is not supported here.")
 
     def _leaf(self, expression: schema.Expression, scope: Scope) -> Value:

@@ -53,7 +53,9 @@ class Jani(FrontEnd):
         if program:
             ranges = {v.name: _range(v.type, v.low, v.high) for v in program.variables}
             names = tuple(each.name for each in program.rewards)
-            return Outline(model.type, ranges, actions, tuple(program.labels), names)
+            return Outline(
+                model.type, ranges, actions, tuple(program.labels), names, self.property_names
+            )
         ranges, labels, rewards = {}, [], []
         with locating(self._source.name, model):
             for prefix, owner in [("", model), *network.elements(model)]:
@@ -69,7 +71,9 @@ class Jani(FrontEnd):
                         ranges[name + "[…]" * dimensions] = _range(base, low, high)
                     elif not dimensions:
                         (labels if base == Type.BOOL else rewards).append(name)
-        return Outline(model.type, ranges, actions, tuple(labels), tuple(rewards))
+        return Outline(
+            model.type, ranges, actions, tuple(labels), tuple(rewards), self.property_names
+        )
 
     def queries(self, model: Compiled, source: Source) -> list[Query | Refused] | None:
         """A property's name, or a JANI file, which a name may follow to pick one of its own."""
