@@ -24,9 +24,11 @@ nav:
       - sweeps.md
       - export.md
       - cool-mc.md
+      - momba-plaja.md
   - Reference:
       - guarantees.md
       - language.md
+      - jani.md
       - solving.md
       - formats.md
       - examples.md
