@@ -24,7 +24,7 @@ from feint.model.query import Query, RewardObjective
 from feint.model.rewards import reward_structure
 from feint.policies.policy import Policy
 from feint.support.checks import listed, whole_number
-from feint.support.errors import LimitError, MissingExtraError, PolicyError
+from feint.support.errors import LimitError, MissingExtraError, PolicyError, UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
 from feint.threats.faults import Fault
@@ -121,6 +121,8 @@ def _sampler(
     horizon: int | None,
     seed: int,
 ) -> Sampler:
+    if explorer.settings.shield:
+        raise UsageError("Sampled episodes can't be played behind a shield. Leave out --sri.")
     structure = reward_structure(explorer.program, reward)
     if reward is None and isinstance(query.objective, RewardObjective):
         structure = query.objective.structure
@@ -195,7 +197,8 @@ class _Table:
             return None
 
     def _noise(self, feature: str, size: int) -> Effect | None:
-        if self._explorer.settings.tie_tolerance or 2 * size + 1 > MAX_STOCHASTIC_VIEWS:
+        settings = self._explorer.settings
+        if settings.tie_tolerance or settings.shield or 2 * size + 1 > MAX_STOCHASTIC_VIEWS:
             return None
         fault = Fault(f"noise:{feature}:{size}", clip=self._clip)
         return self._effect(FaultySensors(Sensors(self._explorer.policy, [fault])))

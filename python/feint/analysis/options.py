@@ -10,6 +10,8 @@ from feint.support.shortcuts import SHORTCUTS as SHORTCUTS
 
 if TYPE_CHECKING:
     from feint.explore.cache import Cache
+    from feint.policies.shield import Shield
+    from feint.support.files import PathLike
 
 
 class Options(TypedDict, total=False):
@@ -36,3 +38,5 @@ class Options(TypedDict, total=False):
     """Shares the network's answers among calls."""
     count_starts: bool
     """For `check` and `verify`: count the initial states, and those that break the threshold."""
+    shield: Shield | PathLike | None
+    """Analyse the policy behind this shield, which the attacker knows."""

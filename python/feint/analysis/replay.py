@@ -88,7 +88,7 @@ def replay(
     table = _ViewTable(explorer, attack)
     run = _checked_run(explorer, query, attack) if attack.run else None
     scope = (scope_of if attack.run else explorer.scope)(query.objective)
-    views = Views(table.views, table.most_views)
+    views = Views(table.views, table.most_views, table.bent)
     explored = explorer.explore(scope, views, along=run)
     try:
         with log.phase("solve"):
@@ -198,6 +198,7 @@ class _ViewTable:
         self._explorer, self._attack = explorer, attack
         self._states, self._offsets = _checked_rules(explorer, attack)
         self._keys = row_keys(self._states)
+        self.bent = Perturbations(explorer.policy, attack.threat).bent
         truth = bytes(self._offsets.itemsize * self._offsets.shape[1])
         self._only_truth = {truth: 0}
         self._views: dict[bytes, dict[bytes, int]] = {}
@@ -209,7 +210,7 @@ class _ViewTable:
         self.most_views = max(map(len, self._views.values()), default=1)
 
     def views(self, batch: Batch) -> tuple[Ints, Ints]:
-        views = [self._views.get(key, self._only_truth) for key in row_keys(batch.states)]
+        views = [self._views.get(key, self._only_truth) for key in row_keys(batch.situations)]
         rows = np.repeat(np.arange(len(batch)), list(map(len, views)))
         offsets = np.frombuffer(b"".join(offset for each in views for offset in each), np.int64)
         return rows, offsets.reshape(len(rows), -1)
@@ -217,11 +218,15 @@ class _ViewTable:
     def rules(self, explored: Explored) -> Rules:
         """The attack's rules for the explored states, with what the network really does."""
         explorer, sparse = self._explorer, explored.sparse
-        numbers = {key: state for state, key in enumerate(row_keys(explorer.valuations(explored)))}
+        numbers = {key: state for state, key in enumerate(row_keys(explorer.situations(explored)))}
         state = np.array([numbers.get(key, -1) for key in self._keys], np.int64)
         is_bent = np.isin(state, explored.owners(sparse.decision >= 0)) & (self._places > 0)
         decision = np.where(is_bent, self._places, Rules.CLEAN)
-        if not explorer.policy.matched.stochastic and is_bent.any():
+        if explored.product:
+            decision[is_bent] = explored.product.decisions(
+                explored, state[is_bent], self._offsets[is_bent]
+            )
+        elif not explorer.policy.matched.stochastic and is_bent.any():
             batch = explorer.batch(explorer.valuations(explored, state[is_bent]))
             taken, clean = batch.react(self._offsets[is_bent])[0], batch.react()[0]
             decision[is_bent] = np.where(taken == clean, Rules.CLEAN, taken)
@@ -236,11 +241,11 @@ class _ViewTable:
 
 def _checked_rules(explorer: Explorer, attack: Attack) -> tuple[Ints, Ints]:
     """The state of each rule, in the model's order of variables, and its offsets."""
-    variables, matched = explorer.program.variables, explorer.policy.matched
-    names = [variable.name for variable in variables]
+    names, matched = explorer.situation_names, explorer.policy.matched
     if sorted(names) != sorted(attack.variables):
         raise UsageError(
-            f"The attack is for a model with the variables {', '.join(attack.variables)}."
+            f"The attack is for a model with the variables {', '.join(attack.variables)}. "
+            "One that was found with --shield needs that shield, and any other takes none."
         )
     allowed = Perturbations(explorer.policy, attack.threat)
     states = np.array([rule.state for rule in attack.rules], np.int64).reshape(-1, len(names))

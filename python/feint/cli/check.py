@@ -36,6 +36,7 @@ from feint.support.errors import UsageError
 @options.starts_option
 @options.precision_options
 @options.policy_options
+@options.shield_option
 @options.model_options
 def command(
     model_path: str,

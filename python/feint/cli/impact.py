@@ -34,6 +34,7 @@ from feint.threats.threat import MAX_EPSILON
 @reporting.report_options
 @options.precision_options
 @options.policy_options
+@options.shield_option
 @options.model_options
 def command(
     model_path: str,

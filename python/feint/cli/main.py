@@ -22,7 +22,7 @@ NOT_ROBUST, BAD_INPUT, UNDECIDED, INTERRUPTED = 1, 2, 3, 130
 
 COMMANDS = (
     *("verify", "check", "impact", "radius", "replay", "inspect", "build"),
-    *("train", "harden", "attack", "predictor", "sweep", "example"),
+    *("shield", "train", "harden", "attack", "predictor", "sweep", "example"),
 )
 
 _SPELLINGS = {"ε": "eps", "α": "alpha", "β": "beta", "…": "...", "±": "+-"}

@@ -39,6 +39,7 @@ POLICY_SETTINGS = (
 _ANALYSIS_OPTIONS = (
     *("exhaustive", "without", "threads", "max_states", "max_memory", "exact", "tie_tolerance"),
     "count_starts",
+    "shield",
 )
 
 
@@ -138,6 +139,7 @@ tie_option = _value(
 )
 precision_options = stacked(_switch("--exact", "Also give the values as fractions."), tie_option)
 starts_option = _switch("--count-starts", "Count the initial states that break the threshold.")
+shield_option = _value("--shield", "FILE", "Put this shield between the policy and the model.")
 
 provider_option = _value("--provider", "NAME", "An ONNX Runtime execution provider, such as cuda.")
 _policy_flags = stacked(

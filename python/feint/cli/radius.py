@@ -30,6 +30,7 @@ from feint.support.errors import UsageError
 @reporting.report_options
 @options.precision_options
 @options.policy_options
+@options.shield_option
 @options.model_options
 def command(
     model_path: str,

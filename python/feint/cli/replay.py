@@ -19,6 +19,7 @@ from feint.cli.job import Job
     is_flag=True,
     help="Go on if the model or the policy is not the one that the attack was made for.",
 )
+@options.shield_option
 @options.model_options
 def command(
     model_path: str, policy_path: str, attack_path: str, allow_different: bool, job: Job

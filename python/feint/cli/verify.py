@@ -28,6 +28,7 @@ from feint.support.files import check_output
 @options.starts_option
 @options.precision_options
 @options.policy_options
+@options.shield_option
 @options.model_options
 def command(
     model_path: str,

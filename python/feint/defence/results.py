@@ -1,4 +1,4 @@
-"""What `harden` reports."""
+"""What `harden` and `shield` report."""
 
 from __future__ import annotations
 
@@ -6,7 +6,61 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from feint.training.results import plain_fields
+from feint.analysis.results import Values
+from feint.policies.shield import Shield
+from feint.support.plain import plain_fields
+from feint.threats.threat import Threat
+
+
+@dataclass(frozen=True)
+class OtherProperty:
+    """The values of a property beside the defended one, when nobody attacks."""
+
+    property: str
+    name: str | None
+    before: Values
+    after: Values
+    kept: bool
+    """Whether it was given to `keep`, and so is proved to hold afterwards."""
+
+
+@dataclass(frozen=True)
+class Unshielded:
+    """The values of the policy alone."""
+
+    clean: Values
+    attacked: Values
+
+
+@dataclass(frozen=True)
+class ShieldResult:
+    """A shield, with its verified values in the direction that the attacker pushes."""
+
+    shield: Shield
+    path: Path | None
+    property: str
+    direction: str
+    threat: Threat
+    clean: Values
+    attacked: Values
+    """The worst case against an attacker who knows the shield."""
+    before: Unshielded
+    optimum: float
+    """No policy does better, even if it sees the truth and the model's other choices favour it."""
+    interference: float
+    """The expected share of the policy's decisions that are overruled when nobody attacks."""
+    memories: int
+    """The number of memories that the shield can be in."""
+    forgets: bool
+    """Whether the sets of states grew too many to track them all."""
+    others: tuple[OtherProperty, ...]
+    complete: bool
+    """If not, a limit cut the search short. The values are verified all the same."""
+    notes: tuple[str, ...]
+    seconds: float
+
+    def to_json(self) -> dict[str, Any]:
+        return plain_fields(self, "shield")
 
 
 @dataclass(frozen=True)

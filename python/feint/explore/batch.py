@@ -26,9 +26,12 @@ class Batch:
     states: Ints
     enabled: Flags
     poll: Poll | None = None
+    memory: Ints | None = None
+    """By row, behind a shield."""
 
     def __getitem__(self, rows: slice | Ints | Flags) -> Batch:
-        return replace(self, states=self.states[rows], enabled=self.enabled[rows])
+        memory = None if self.memory is None else self.memory[rows]
+        return replace(self, states=self.states[rows], enabled=self.enabled[rows], memory=memory)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -37,6 +40,11 @@ class Batch:
     def truths(self) -> Ints:
         """What the policy would see without an attack."""
         return self.states[:, self.policy.matched.variables]
+
+    @property
+    def situations(self) -> Ints:
+        """What the rules of an attack go by: the states, and a shield's memory."""
+        return self.states if self.memory is None else np.column_stack([self.states, self.memory])
 
     @property
     def is_decision(self) -> Flags:

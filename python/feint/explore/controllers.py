@@ -39,9 +39,11 @@ class Views:
     """The views of a batch: their rows, ascending and with none left out, and their offsets."""
     most: int = 1
     """In one state."""
+    bent: tuple[str, ...] | None = None
+    """The features that may have an offset, if that is known."""
 
 
-TRUTH = Views(lambda batch: (np.arange(len(batch)), np.zeros_like(batch.truths)))
+TRUTH = Views(lambda batch: (np.arange(len(batch)), np.zeros_like(batch.truths)), bent=())
 
 
 class Mixtures(NamedTuple):

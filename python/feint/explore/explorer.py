@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from feint.support.errors import Reason, UndecidedError
 from feint.support.limits import Watch
 from feint.support.log import Log
 from feint.support.settings import Settings
+
+if TYPE_CHECKING:
+    from feint.explore.shielded import Product
 
 Controller = Views | _core.Attacker | _core.WitnessSearch
 
@@ -44,6 +47,8 @@ class Explored:
     mixtures: Mixtures | None = None
     run: Ints | None = None
     """If this is only a violating run and what branches off it: the valuations of that run."""
+    product: Product | None = None
+    """Behind a shield. A decision is then a view's place in its state, too."""
 
     @property
     def has_ties(self) -> bool:
@@ -103,6 +108,11 @@ class Explorer:
 
         `along` is the valuations of a run: it starts there, and all other states are sinks.
         """
+        if self.settings.shield:
+            # Imported late, as it needs SciPy, which loads slowly.
+            from feint.explore.shielded import explore_shielded
+
+            return explore_shielded(self, scope, controller or TRUTH, with_fractions, along)
         exact = with_fractions or self.settings.exact
         if exact and self.bound_policy and self.policy.matched.stochastic:
             raise UndecidedError("There is no exact value: a softmax is not a fraction.")
@@ -186,6 +196,16 @@ class Explorer:
             )
             if index not in self.program.left_out
         }
+
+    def situations(self, explored: Explored, states: Ints | slice = slice(None)) -> Ints:
+        """`valuations`, with a last column for a shield's memory."""
+        values, product = self.valuations(explored, states), explored.product
+        return np.column_stack([values, product.memory[states]]) if product else values
+
+    @property
+    def situation_names(self) -> tuple[str, ...]:
+        memory = ("shield memory",) if self.settings.shield else ()
+        return (*(variable.name for variable in self.program.variables), *memory)
 
     def batch(self, valuations: Ints) -> Batch:
         enabled = _core.Simulator(self.dynamics, self.policy.controlled).inspect(valuations)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,11 +26,13 @@ MAX_STATES = 1_000_000
 class FullModel:
     """Matrices have a row for each state and a column for each of the policy's actions."""
 
-    def __init__(self, explorer: Explorer, scope: Scope) -> None:
+    def __init__(self, explorer: Explorer, scope: Scope, with_fractions: bool = False) -> None:
         """A limit leaves a frontier."""
         policy, matched = explorer.policy, explorer.policy.matched
         self.rule, actions = matched.rule, len(matched.actions)
-        self.explored = replace(explorer, bound_policy=None).explore(scope)
+        settings = replace(explorer.settings, shield=None)
+        unbound = replace(explorer, bound_policy=None, settings=settings)
+        self.explored = unbound.explore(scope, with_fractions=with_fractions)
         self.states = explorer.valuations(self.explored)
         self.views: Ints = self.states[:, list(matched.variables)]
         # The extra last entry serves the choices without a label, whose action is -1.
@@ -50,8 +53,7 @@ class FullModel:
     @staticmethod
     def for_planning(explorer: Explorer, scope: Scope) -> FullModel:
         """All of it, past the states where the property is decided. Raises LimitError."""
-        watch = explorer.watch.with_timeout(None)
-        watch.timeout = explorer.watch.timeout
+        watch = copy.copy(explorer.watch)
         watch.max_states = min(watch.max_states or MAX_STATES, MAX_STATES)
         full = FullModel(replace(explorer, watch=watch), scope.widened())
         if full.sparse.frontier.any():
@@ -63,6 +65,14 @@ class FullModel:
                 reason=limit,
             )
         return full
+
+    @cached_property
+    def commanded(self) -> Ints:
+        """The same as `effect` for a shield, whose one action comes with no order of the rest."""
+        if self.rule.on_disabled != "mask":
+            return self.effect
+        first = np.where(self.enabled.any(axis=1), self.enabled.argmax(axis=1), -1)
+        return np.where(self.enabled, self.effect, first[:, None])
 
     @cached_property
     def transitions(self) -> csr_array:

@@ -51,6 +51,9 @@ class Goal:
     structure: int | None = None
     must_arrive: bool = False
     """Missing the target costs infinitely much, as in Rmax=? [ F ]."""
+    steps: int | None = None
+    is_negated: bool = False
+    """The property's value is 1 minus the probability of reaching the target."""
 
     @staticmethod
     def against(query: Query) -> Goal | None:
@@ -62,8 +65,11 @@ class Goal:
             return np.ones(len(states), bool)
 
         if isinstance(objective, CumulativeReward | DiscountedReward | TotalReward | LongRunReward):
-            discount = float(getattr(objective, "discount", _discount(scope_of(objective).horizon)))
-            return Goal(sign, discount, always, lambda s: ~always(s), objective.structure)
+            steps = scope_of(objective).horizon
+            discount = float(getattr(objective, "discount", _discount(steps)))
+            return Goal(
+                sign, discount, always, lambda s: ~always(s), objective.structure, False, steps
+            )
         if isinstance(objective, ReachReward):
             target = _condition(query, objective.target)
             return target and Goal(sign, _DISCOUNT, always, target, objective.structure, sign < 0)
@@ -74,7 +80,13 @@ class Goal:
             return None
         sign = -sign if negated else sign
         stay, target = _condition(query, path.left), _condition(query, path.right)
-        return Goal(sign, _discount(path.last), stay, target) if stay and target else None
+        if not (stay and target):
+            return None
+        return Goal(sign, _discount(path.last), stay, target, None, False, path.last, negated)
+
+    def worth(self, value: float) -> float:
+        """A value of the property as an undiscounted payoff."""
+        return self.sign * (1 - value if self.is_negated else value)
 
     def payoff(self, states: Ints) -> tuple[Floats, Flags]:
         """What arriving in each state pays, and whether the property is decided there."""
@@ -93,4 +105,5 @@ def _condition(query: Query, formula: Formula) -> Condition | None:
         return None
     dynamics = _core.Dynamics(query.program)
     tests = {node: _core.Simulator(dynamics, [], None, node) for node in formulas.atoms(formula)}
-    return lambda states: formulas.holds(formula, lambda node: tests[node].inspect(states)[1])
+    own = slice(len(query.program.variables))  # The rule "stop" adds a variable.
+    return lambda states: formulas.holds(formula, lambda n: tests[n].inspect(states[:, own])[1])

@@ -57,6 +57,10 @@ class MissingExtraError(FeintError, ImportError):
     """An optional dependency is not installed."""
 
 
+class Alarm(FeintError):
+    """No state fits a shield's views: the attack is beyond its threat, or the model is wrong."""
+
+
 class UndecidedError(FeintError):
     """No sound answer can be given."""
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from feint.support.resources import available_cores
 from feint.support.shortcuts import SHORTCUTS
+
+if TYPE_CHECKING:
+    from feint.policies.shield import Shield
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class Settings:
     given_threads: int | None = None
     shortcuts: frozenset[str] = frozenset(SHORTCUTS)
     counts_starts: bool = False
+    shield: Shield | None = None
 
     @property
     def threads(self) -> int:

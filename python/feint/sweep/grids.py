@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from feint.model.query import Query
 
 AXES = {
-    "check": (),
-    "fgsm": ("features", "epsilon", "clip"),
-    "impact": ("features", "epsilon", "norm", "clip"),
-    "verify": ("features", "epsilon", "norm", "clip", "alpha", "budget"),
+    "check": ("shield",),
+    "fgsm": ("features", "epsilon", "clip", "shield"),
+    "impact": ("features", "epsilon", "norm", "clip", "shield"),
+    "verify": ("features", "epsilon", "norm", "clip", "alpha", "budget", "shield"),
 }
 """What each analysis varies over, beside models, constants, policies and properties."""
 KEYS = ("analysis", "model", "constants", "policy", "property", *AXES["verify"])
@@ -96,6 +96,10 @@ class Grid:
                         "property": query.text,
                         "name": query.name,
                     }
+                    files = {}
+                    if (shield := variant.entries.get("shield")) and shield.value is not False:
+                        files["shield"] = inputs.file(shield)
+                        labels["shield"] = files["shield"].name
                     job = Job(
                         variant.analysis,
                         variant.arguments,
@@ -106,6 +110,7 @@ class Grid:
                         property=query.context + query.text,
                         policy=policy_file,
                         settings=settings,
+                        files=files,
                     )
                     entries = variant.entries | {"property": source}
                     preflight.on_model(job, entries, model, policy, query)
@@ -147,7 +152,7 @@ class Grid:
             keys = [key for key in AXES[name] if key in self._axes]
             for chosen in itertools.product(*(self._axes[key] for key in keys)):
                 entries = dict(zip(keys, chosen, strict=True))
-                arguments, labels = _arguments(entries) if entries else ({}, {})
+                arguments, labels = _arguments(entries) if "features" in entries else ({}, {})
                 yield _Variant(name, arguments, labels, entries | {"analysis": analysis})
 
 

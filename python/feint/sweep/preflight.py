@@ -38,7 +38,8 @@ class Preflight:
         def start() -> None:
             # What goes wrong in a state is a finding of the job, and no mistake in the study.
             with contextlib.suppress(ModelError, UndecidedError):
-                analyse(job, model, policy, query, progress=_stop, max_states=1, threads=1)
+                files = {name: entries[name].path() for name in job.files}
+                analyse(job, model, policy, query, progress=_stop, max_states=1, threads=1, **files)
 
         setting = (job.model, job.agent(), job.analysis, job.arguments.get("clip"))
         self._try(setting, entries, entries.get("features", entries["analysis"]), start)

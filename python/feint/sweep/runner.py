@@ -64,7 +64,8 @@ class Runner:
             import torch  # noqa: F401
 
         def call() -> Outcome:
-            result = analyse(job, model, policy, query, **options)
+            files = {name: self._folder / file.digest for name, file in job.files.items()}
+            result = analyse(job, model, policy, query, **options, **files)
             notes = tuple(self._renamed(note, job) for note in result.notes)
             entry = replace(result, notes=notes).to_json() | {"queries": result.queries}
             unfinished = _unfinished(" ".join(notes), result.limit)

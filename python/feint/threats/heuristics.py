@@ -37,7 +37,7 @@ def fgsm(allowed: Perturbations, settings: Settings) -> Views:
             offsets[open_rows] = -_gradient_signs(batch[open_rows]) * allowed.radii
         return np.arange(len(batch)), allowed.clipped(batch.truths, offsets)
 
-    return Views(views)
+    return Views(views, bent=allowed.bent)
 
 
 def _gradient_signs(batch: Batch) -> NDArray[np.int8]:
@@ -67,12 +67,13 @@ def timed(allowed: Perturbations, beta: float, settings: Settings) -> Views:
         shares = softmax(batch.competing_scores(), matched.temperature)
         competes = matched.rule.competing(batch.enabled)
         cares = shares.max(axis=1) - shares.min(axis=1, where=competes, initial=1) >= beta
+        cares &= batch.is_decision
         offsets = np.zeros_like(batch.truths)
         if cares.any():
             offsets[cares] = worst(batch[cares])
         return np.arange(len(batch)), offsets
 
-    return Views(views)
+    return Views(views, bent=allowed.bent)
 
 
 def _least_preferred(batch: Batch, candidates: Flags) -> Ints:

@@ -37,6 +37,7 @@ class Perturbations:
         self.threat = Threat(epsilons, norm=threat.norm, clip=threat.clip)
         """The same threat, with "all" spelt out."""
         self.radii = np.array(radii, np.int64)
+        self.bent = tuple(name for name, radius in epsilons.items() if radius)
         self._is_l1, self._clip = threat.norm == "l1", threat.clip
         if not self._clip and (unsafe := [n for n in matched.needs_clip if epsilons.get(n)]):
             raise UsageError(
@@ -61,14 +62,15 @@ class Perturbations:
 
     def controller(self, settings: Settings) -> Views | _core.Attacker:
         """Shows the policy all the views, or as many as can make a difference."""
-        return self.all_views() if self.policy.matched.stochastic else self.attacker(settings)
+        each_counts = self.policy.matched.stochastic or settings.shield
+        return self.all_views() if each_counts else self.attacker(settings)
 
     def attacker(self, settings: Settings) -> _core.Attacker:
         self._require_at_most(MAX_ENUMERATED_VIEWS, "This run must enumerate them")
         return _core.Attacker(self.policy.agent, self.neighbourhood, settings.uses("view-skipping"))
 
     def all_views(self) -> Views:
-        self._require_at_most(MAX_STOCHASTIC_VIEWS, "For a stochastic policy each is a choice")
+        self._require_at_most(MAX_STOCHASTIC_VIEWS, "With a softmax or a shield, each is a choice")
         listed = self.neighbourhood.offsets()
 
         def views(batch: Batch) -> tuple[Ints, Ints]:
@@ -77,7 +79,7 @@ class Perturbations:
             allowed = self.allows(batch.truths[rows], offsets)
             return rows[allowed], offsets[allowed]
 
-        return Views(views, len(listed))
+        return Views(views, len(listed), self.bent)
 
     def _require_at_most(self, views: int, why: str) -> None:
         if self.neighbourhood.size > views:

@@ -102,7 +102,7 @@ class EpisodeBatch:
             self.is_over[stuck] = self._pay_nothing(self.states[stuck], self.enabled[stuck])
         if self.task.payoff is None:
             return 0.0
-        payoff, is_decided = self.task.payoff(self.states[:, : len(self.model.program.variables)])
+        payoff, is_decided = self.task.payoff(self.states)
         self.is_over |= is_decided
         return payoff
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from feint.analysis.results import to_plain
+from feint.support.plain import plain_fields
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,3 @@ class TrainResult:
 
     def to_json(self) -> dict[str, Any]:
         return plain_fields(self)
-
-
-def plain_fields(result: Any) -> dict[str, Any]:
-    fields = asdict(result, dict_factory=_present) | {"path": str(result.path)}
-    return {name: to_plain(value) for name, value in fields.items()}
-
-
-def _present(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in fields if value is not None}

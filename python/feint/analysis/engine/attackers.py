@@ -50,7 +50,7 @@ class OptimalAttacker:
             and settings.uses("bracketing")
             and settings.uses("view-skipping")
             and matched.on_disabled != "error"
-            and not matched.stochastic
+            and not (matched.stochastic or settings.shield)
         )
         self.search = (
             _core.WitnessSearch(allowed.policy.agent, allowed.neighbourhood) if is_wide else None

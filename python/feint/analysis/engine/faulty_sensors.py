@@ -35,6 +35,8 @@ class FaultySensors:
     def judge(
         self, explorer: Explorer, query: Query, clean: Solved, alpha: Fraction | None = None
     ) -> Outcome:
+        if explorer.settings.shield:
+            raise UsageError("A shield can't be checked under a fault. Verify it under a threat.")
         if has_nested_operator(query.objective) or explorer.settings.tie_tolerance:
             raise UsageError(
                 "A sensor fault takes neither a tie tolerance nor a property with an operator or "

@@ -56,7 +56,7 @@ class OptimalAttack:
     def attack(self, direction: str | None) -> Attack:
         way, strategy = self._strategy(direction)
         matched = self._policy.matched
-        states = self._explorer.valuations(self._explored, strategy.state).tolist()
+        states = self._explorer.situations(self._explored, strategy.state).tolist()
         offsets = self._offsets(strategy.state, strategy.decision).tolist()
         names = [*matched.actions, None]
         columns = strategy.first_step, strategy.last_step, strategy.spent, strategy.mode
@@ -68,7 +68,7 @@ class OptimalAttack:
                     for name, entry in zip(matched.features, offset, strict=True)
                     if entry
                 },
-                None if matched.stochastic else names[decision],
+                None if self._explored.mixtures else names[decision],
                 None if (first, last) == (0, Rules.FOREVER) else (first, last),
                 spent,
                 mode,
@@ -93,7 +93,7 @@ class OptimalAttack:
             self._value(way),
             self._attacker.allowed.threat,
             self._attacker.budget,
-            tuple(variable.name for variable in self._explorer.program.variables),
+            self._explorer.situation_names,
             tuple(rules),
             tuple(map(tuple, [] if self._explored.run is None else self._explored.run.tolist())),
             {each.name: each.initial for each in left_out},
@@ -137,7 +137,7 @@ class OptimalAttack:
             )
         if way not in self._strategies:
             self._explorer.log.stop_reporting()
-            is_stochastic = self._policy.matched.stochastic
+            is_stochastic = self._explored.mixtures is not None
             self._strategies[way] = optimal_rules(
                 sparse,
                 self._query.objective,

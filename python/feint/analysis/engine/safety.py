@@ -69,6 +69,7 @@ def _applies(explorer: Explorer, query: Query, attacker: Attacker | None) -> boo
         settings.uses("safety-search")
         and settings.uses("early-stop")
         and is_enumerated
+        and not settings.shield
         and not (policy and policy.matched.stochastic)
         and safety.is_safety(query)
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from feint.analysis.options import Options
 from feint.explore.bound_policy import BoundPolicy
 from feint.explore.cache import Cache
@@ -9,6 +11,7 @@ from feint.languages.model import Model
 from feint.model.formulas import has_nested_operator
 from feint.model.query import Query
 from feint.policies.policy import Policy
+from feint.policies.shield import Shield
 from feint.support.checks import non_negative, one_of, whole_number
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
@@ -41,6 +44,7 @@ def start(model: object, options: Options) -> tuple[Settings, Watch, Log]:
         None if threads is None else whole_number(threads, "The number of threads", 1, 1024),
         frozenset(SHORTCUTS.keys() - off),
         counts_starts=bool(options.get("count_starts")),
+        shield=_shield(options),
     )
     log = Log(options.get("progress"))
     watch = Watch(
@@ -50,6 +54,16 @@ def start(model: object, options: Options) -> tuple[Settings, Watch, Log]:
         log.polled,
     )
     return settings, watch, log
+
+
+def _shield(options: Options) -> Shield | None:
+    if (shield := options.get("shield")) is not None and options.get("tie_tolerance"):
+        raise UsageError("A shield holds the policy's decisions, so it takes no tie tolerance.")
+    if isinstance(shield, str | os.PathLike):
+        return Shield.load(shield)
+    if not isinstance(shield, Shield | None):
+        raise UsageError(f"A shield is a feint.Shield or its file, not a {type(shield).__name__}.")
+    return shield
 
 
 def compile_query(model: Model, query: Query | PathLike, log: Log, *, exact: bool = False) -> Query:
@@ -107,4 +121,7 @@ def bind_policy(
         )
     size = min(_MAX_CACHE_BYTES, (watch.max_memory or 2**62) // 16) * settings.uses("score-cache")
     with log.phase("parse"):
-        return (cache or Cache())._bind(model, policy, margin, settings, size, log)
+        bound = (cache or Cache())._bind(model, policy, margin, settings, size, log)
+    if settings.shield:
+        settings.shield.check_origin(model, bound.matched)
+    return bound

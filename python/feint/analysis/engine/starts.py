@@ -38,6 +38,7 @@ def report_starts(
     is_plain = attacker is None or (
         isinstance(attacker, OptimalAttacker) and attacker.budget is None and not attacker.search
     )
+    is_plain &= not explorer.settings.shield
     if until and is_plain and not (policy and (policy.matched.stochastic or policy.tie_tolerance)):
         fields["counterexample"] = _run(explorer, solved.explored, until, start, attacker)
     return fields

@@ -1,0 +1,134 @@
+"""`feint shield`, and what it shares with `feint harden`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import feint
+from feint.cli import options
+from feint.cli.job import Job, print_json, print_text
+from feint.cli.main import UNDECIDED
+from feint.support.errors import UsageError
+from feint.support.files import check_output
+
+if TYPE_CHECKING:
+    from feint.defence.results import OtherProperty, ShieldResult
+
+Row = tuple[str, float | None, float | None]
+
+keep_option = click.option(
+    "--keep",
+    metavar="PROP",
+    multiple=True,
+    help="A property with a threshold, which must still hold when nobody attacks. May repeat.",
+)
+
+
+@click.command("shield")
+@options.model_argument
+@options.policy_argument
+@options.property_option
+@options.threat_options
+@click.option("--out", metavar="FILE", required=True, help="The shield to write.")
+@keep_option
+@click.option(
+    "--max-sets",
+    metavar="N",
+    type=click.IntRange(0),
+    help="Forget the past beyond this many sets of states. By default, at about a gigabyte.",
+)
+@options.policy_options
+@options.model_options
+def command(
+    model_path: str,
+    policy_path: str,
+    specs: tuple[str, ...],
+    out: str,
+    keep: tuple[str, ...],
+    max_sets: int | None,
+    settings: dict[str, Any],
+    job: Job,
+    **flags: Any,
+) -> int:
+    """Build a shield that overrules POLICY under attack, and verify it.
+
+    The first property is defended, and says which way the attacker pushes: Pmax=? or Pmin=?.
+    Any others are shown before and after.
+
+    \b
+    feint shield taxi.prism taxi.onnx -p 'Pmin=? [ F "finished" ]' \\
+        --const MAX_JOBS=2,MAX_FUEL=10 --features fuel --epsilon 2 --out taxi.shield
+    """
+    threat = threat_of(flags)
+    check_output(out, model_path, policy_path, *specs, *keep)
+    model = job.load_model(model_path)
+    policy = job.load_policy(policy_path, settings)
+    result = job.call(
+        feint.shield, model, policy, specs, threat, keep=keep, max_sets=max_sets, **job.options()
+    )
+    result.shield.save(out)
+    if job.as_json:
+        print_json(result.to_json() | {"path": out})
+    else:
+        print_text(f"{_summary(result)}\nWrote {out}.")
+    return 0 if result.complete else UNDECIDED
+
+
+def threat_of(flags: dict[str, Any]) -> feint.Threat:
+    """Takes those of `threat_options` out of `flags`."""
+    given = {name: flags.pop(name) for name in ("features", "epsilon", "norm", "clip")}
+    if given["features"] is None:
+        raise UsageError("Name what the attacker may bend with --features.")
+    return feint.Threat(**given)
+
+
+def table(
+    heads: tuple[str, str], rows: list[Row], direction: str, others: Sequence[OtherProperty]
+) -> list[str]:
+    """The lines that set the values before a defence beside those after it."""
+    sign, cells = 1 if direction == "max" else -1, [("", *heads, "")]
+    for name, old, new in rows:
+        is_worse = old is not None and new is not None and sign * (new - old) > 1e-5
+        cells.append((name, _number(old), _number(new), "worse" * is_worse))
+    width = max(len(name) for name, *_ in cells)
+    if others:
+        cells += [("", "", "", ""), ("when nobody attacks:", "", "", "")]
+        width = max(width, len(cells[-1][0]))
+    for each in others:
+        name = " ".join((each.name or each.property).split())
+        remark = "kept" if each.kept else "changed" * (_range(each.before) != _range(each.after))
+        cells.append((f"  {name}", _range(each.before), _range(each.after), remark))
+        width = max(width, min(len(name) + 2, 48))
+    return [f"{a:{width}}  {b:>10}  {c:>10}  {d}".rstrip() for a, b, c, d in cells]
+
+
+def _number(value: float | None) -> str:
+    return "?" if value is None else f"{value:.6g}"
+
+
+def _range(values: feint.Values) -> str:
+    ends = [f"{end:.4g}" for end in (values.min, values.max) if end is not None]
+    return "?" if values.bounds else "..".join(dict.fromkeys(ends))
+
+
+def _summary(result: ShieldResult) -> str:
+    way, before = result.direction, result.before
+    rows: list[Row] = [
+        ("clean", getattr(before.clean, way), getattr(result.clean, way)),
+        ("worst case", getattr(before.attacked, way), getattr(result.attacked, way)),
+    ]
+    share = f"{result.interference:.2%}" if result.interference else "none"
+    return "\n".join(
+        [
+            result.property,
+            "",
+            *table(("without", "with"), rows, way, result.others),
+            "",
+            f"No policy that sees the truth does better than {result.optimum:.6g}.",
+            f"When nobody attacks, the shield overrules {share} of the policy's decisions.",
+            *result.notes,
+        ]
+    )

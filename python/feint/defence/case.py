@@ -1,0 +1,134 @@
+"""What `shield` and `harden` share: their checked arguments, and the verifier as their judge."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any, cast
+
+from feint.analysis.check import check
+from feint.analysis.engine.setup import bind_policy, start
+from feint.analysis.options import Options
+from feint.analysis.results import Result, Values
+from feint.analysis.verify import verify
+from feint.defence.game import Constraint, Game
+from feint.defence.properties import Agenda, Properties
+from feint.defence.results import OtherProperty
+from feint.explore.cache import Cache
+from feint.explore.explorer import Explorer
+from feint.explore.full_model import FullModel
+from feint.explore.goal import Goal
+from feint.explore.scope import scope_of
+from feint.languages.model import Model
+from feint.model.query import Query
+from feint.policies.policy import Policy
+from feint.support.errors import FeintError, LimitError, UsageError
+from feint.support.files import PathLike, check_output
+from feint.support.progress import Listener, Progress
+from feint.threats.perturbations import Perturbations
+from feint.threats.threat import Threat
+
+
+class Case:
+    """A policy to defend. `purpose` names the defence, whose search gets `share` of the time."""
+
+    def __init__(
+        self,
+        model: Model,
+        policy: Policy,
+        query: Properties,
+        threat: Threat,
+        keep: Properties,
+        out: PathLike | None,
+        options: Options,
+        purpose: str,
+        share: float,
+    ) -> None:
+        settings, self.watch, log = start(model, options)
+        if not isinstance(threat, Threat):
+            raise UsageError(
+                f'{purpose} needs a Threat, such as feint.Threat(["fuel"], epsilon=1).'
+            )
+        if settings.shield is not None:
+            raise UsageError(f"{purpose} starts from the policy alone. Leave out the shield.")
+        self.model, self.agenda = model, Agenda.of(model, query, keep, purpose)
+        self.query = self.agenda.defended
+        (self.direction,) = self.query.directions
+        self.goal = Goal.against(self.query)
+        self._cache = options.get("cache") or Cache()
+        bound = bind_policy(model, policy, threat.epsilon, settings, self.watch, log, self._cache)
+        self.matched, self.allowed = bound.matched, Perturbations(bound, threat)
+        if out is not None:
+            files = [each for each in (query, keep) if isinstance(each, str | os.PathLike)]
+            weights = getattr(policy.network, "weight_files", ())
+            check_output(out, model.path, policy.path, *weights, *files)
+        self._searching = self.watch.part(share)
+        self.explorer = Explorer(self.query.program, bound, settings, self._searching, log)
+        self._options, self.listener = options, cast(Listener, options.get("progress"))
+        self._kept = self.agenda.goals(model)
+        log.stop_reporting()
+
+    def poll(self) -> None:
+        """Raises LimitError when the search has used its share."""
+        if limit := self._searching.exceeded():
+            described = self.watch.describe(limit)
+            raise LimitError(f"The search stopped early, at {described}.", reason=limit)
+
+    def report(self, text: str, done: int = 0, total: int = 0) -> None:
+        if self.listener:
+            self.listener(Progress(text, seconds=self.watch.elapsed(), done=done, total=total))
+
+    def options(self, policy: Policy | None = None, **more: Any) -> Options:
+        """For the next analysis, with the time that is left."""
+        more.setdefault("cache", self._cache if policy is self.matched.policy else None)
+        if self.watch.timeout is not None:
+            self.watch.check()
+            more["timeout"] = self.watch.timeout - self.watch.elapsed()
+        return self._options | cast(Options, more)
+
+    def full_model(self) -> FullModel:
+        self.report("exploring the whole model")
+        scope = scope_of(self.query.objective)
+        rewards = [goal.structure for goal, _ in self._kept if goal.structure is not None]
+        scope = replace(scope, rewards=tuple(dict.fromkeys((*scope.rewards, *rewards))))
+        return FullModel.for_planning(self.explorer, scope)
+
+    def constraints(self, game: Game) -> list[Constraint]:
+        return [Constraint(game, goal, threshold, self.poll) for goal, threshold in self._kept]
+
+    def verify(self, policy: Policy, threat: Threat | None = None, **more: Any) -> Result:
+        threat = threat or self.allowed.threat
+        # A threshold would let the search of a wide threat end before it has the value.
+        query = replace(self.query, threshold=None)
+        return verify(self.model, policy, query, threat, **self.options(policy, **more))
+
+    def value(self, values: Values | None) -> float:
+        """In the direction in which the attacker pushes."""
+        value: float | None = getattr(values, self.direction, None)
+        if value is None:
+            raise LimitError("A limit of time, memory or states left the policy without a value.")
+        return value
+
+    def broken(self, policy: Policy, **more: Any) -> Query | None:
+        """A kept property that is not proved to hold."""
+        kept = self.agenda.kept
+        return next((each for each in kept if not self._check(policy, each, more).robust), None)
+
+    def compare(
+        self, before: Policy, after: Policy, notes: list[str], **more: Any
+    ) -> tuple[OtherProperty, ...]:
+        """The clean values of the other properties. Only `after` gets `more` as options."""
+        self.report("checking the other properties")
+        rows, kept = [], self.agenda.kept
+        for each in (*kept, *self.agenda.shown):
+            try:
+                old, new = self._check(before, each, {}).clean, self._check(after, each, more).clean
+            except FeintError as error:
+                notes.append(f"{each.text} is left out. {error}")
+                continue
+            assert old is not None and new is not None
+            rows.append(OtherProperty(each.text, each.name, old, new, each in kept))
+        return tuple(rows)
+
+    def _check(self, policy: Policy, query: Query, more: dict[str, Any]) -> Result:
+        return check(self.model, policy, query, **self.options(policy, **more))

@@ -1,0 +1,195 @@
+"""A model under a threat, as a game between an attacker and a lookup table.
+
+The game moves between *positions*: a state, with whatever the defender remembers. In each, the
+attacker picks one of `width` offsets, of which the first is zero. That gives a *pair* of the state
+and an *observation*, which is all that the defender knows. The table then picks an action.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from feint.explore.batch import Flags, Floats, Ints
+from feint.explore.full_model import FullModel
+from feint.explore.goal import Goal
+from feint.solver.numbers import ranges
+from feint.support.errors import LimitError
+from feint.threats.perturbations import Perturbations
+
+MAX_PAIRS = 2_000_000
+_SWEEPS, _UNDISCOUNTED_SWEEPS = 200, 2000
+_CONVERGED = 1e-10
+
+Poll = Callable[[], None]
+
+
+def view_table(full: FullModel, allowed: Perturbations) -> tuple[Ints, Ints]:
+    """The distinct views, and the number of the one that each state shows under each offset."""
+    count = len(full.states)
+    if count * allowed.neighbourhood.size > MAX_PAIRS:
+        raise LimitError(
+            f"The {count:,} states have more than {MAX_PAIRS:,} views in all, too many to plan on. "
+            "Attack fewer features, or lower ε."
+        )
+    truths = full.views[:, None]
+    shown = truths + allowed.clipped(truths, allowed.neighbourhood.offsets()[None])
+    views, number = np.unique(shown.reshape(-1, shown.shape[2]), axis=0, return_inverse=True)
+    return views, number.reshape(count, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    """A *table* has an action for each position and offset."""
+
+    full: FullModel
+    state: Ints
+    """By position."""
+    initial: Ints
+    pair: Ints
+    """By position and offset."""
+    pair_state: Ints
+    observation: Ints
+    """By pair."""
+    among: Flags
+    """By pair: the actions that the table may pick."""
+    move: Ints
+    """By pair and action: its row in `choices`."""
+    choices: csr_array
+    """From moves to the model's choices, among which the environment picks."""
+    transitions: csr_array
+    """From the entries of `choices` to positions."""
+
+    @staticmethod
+    def without_memory(full: FullModel, view: Ints) -> Game:
+        """Positions are states, and observations are the views of `view_table`."""
+        count, actions = full.enabled.shape
+        states = np.arange(count)
+        owner = np.repeat(states, view.shape[1])
+        choices = full.open_choices(np.repeat(states, actions), full.effect.ravel())
+        return Game(
+            full,
+            states,
+            full.sparse.initial.astype(np.int64),
+            np.arange(view.size).reshape(view.shape),
+            owner,
+            view.ravel(),
+            full.among[owner],
+            np.arange(count * actions).reshape(count, actions)[owner],
+            choices,
+            full.transitions[choices.indices],
+        )
+
+    def reachable(self, table: Ints, stops: Flags | None = None) -> Flags:
+        """The positions that a run can meet, under the offsets for which `table` has a column."""
+        moves = self.move[self.pair[:, : table.shape[1]], table]
+        is_met, layer = np.zeros(len(moves), bool), self.initial
+        while len(layer):
+            is_met[layer] = True
+            layer = layer if stops is None else layer[~stops[layer]]
+            entries = ranges(self.choices.indptr, np.unique(moves[layer]))[1]
+            targets = self.transitions.indices[ranges(self.transitions.indptr, entries)[1]]
+            layer = np.unique(targets[~is_met[targets]])
+        return is_met
+
+    def chain(self, moves: Ints) -> csr_array:
+        """From these moves to positions, if the environment's choices are equally likely."""
+        first, entries = ranges(self.choices.indptr.astype(np.int64), moves)
+        shares = np.repeat(1 / np.diff(first), np.diff(first))
+        return (
+            csr_array((shares, entries, first), (len(moves), self.choices.nnz)) @ self.transitions
+        )
+
+
+class Payoff:
+    """What a goal is worth in a game. Whatever the table does not control goes against it."""
+
+    def __init__(self, game: Game, goal: Goal, poll: Poll, *, discounted: bool = True) -> None:
+        self.game, self.goal, self.poll = game, goal, poll
+        full = game.full
+        # Without a discount, a cost until arrival would not converge where a table never arrives.
+        is_plain = not discounted and (goal.structure is None or goal.steps is not None)
+        self.discount = 1.0 if is_plain else goal.discount
+        self._sweeps = _SWEEPS
+        if is_plain:
+            steps = _UNDISCOUNTED_SWEEPS if goal.steps is None else goal.steps
+            self._sweeps = min(steps, _UNDISCOUNTED_SWEEPS)
+        payoff, is_decided = goal.payoff(full.states)
+        self.prize, self.is_decided = payoff[game.state], is_decided[game.state]
+        self.matters: Flags = ~is_decided[game.pair_state]
+        """By pair."""
+        self.reward, self.scale = None, 1.0
+        """`scale` is about the size of the greatest value."""
+        if goal.structure is not None and full.sparse.other_rewards:
+            reward = full.sparse.other_rewards[goal.structure]
+            self.reward = goal.sign * reward[game.choices.indices]
+            self.scale = (float(abs(reward).mean()) or 1.0) / (1 - goal.discount)
+            if goal.must_arrive:
+                # Without a toll on every step, a free loop or a dead end would beat any way there.
+                self.reward -= abs(reward).sum() / max(np.count_nonzero(reward), 1) or 1.0
+
+    def q_values(self, values: Floats) -> Floats:
+        """By pair and action, given the values of the positions. All 0 where nothing matters."""
+        game = self.game
+        by_move = self._least(game.transitions @ values, self.reward, game.choices.indptr)
+        return np.asarray(by_move[game.move] * self.matters[:, None])
+
+    def or_prize(self, values: Floats) -> Floats:
+        return np.where(self.is_decided, self.prize, values)
+
+    def iterate(self, step: Callable[[Floats], Floats]) -> Floats:
+        """Value iteration, where `step` looks one step further ahead."""
+        values = self.prize
+        for sweep in range(self._sweeps):
+            if sweep % 8 == 0:
+                self.poll()
+            values, before = self.or_prize(step(values)), values
+            if abs(values - before).max() < _CONVERGED:
+                break
+        return values
+
+    def values(self, table: Ints, positions: Flags | None = None) -> Floats:
+        """Under the worst of the offsets for which `table` has a column.
+
+        With `positions`, which no run may leave, only their values are right.
+        """
+        game = self.game
+        moves = game.move[game.pair[:, : table.shape[1]], table]
+        if positions is not None:
+            moves = np.where(positions[:, None], moves, 0)
+        used, place = np.unique(moves, return_inverse=True)
+        first, entries = ranges(game.choices.indptr.astype(np.int64), used)
+        transitions = game.transitions[entries]
+        reward = None if self.reward is None else self.reward[entries]
+        by_offset = np.ascontiguousarray(place.reshape(moves.shape).T)
+        return self.iterate(
+            lambda values: self._least(transitions @ values, reward, first)[by_offset].min(axis=0)
+        )
+
+    def guarantee(self, table: Ints) -> float:
+        """The least value of an initial state."""
+        met = self.game.reachable(table, self.is_decided)
+        return float(self.values(table, met)[self.game.initial].min())
+
+    def _least(self, expected: Floats, reward: Floats | None, first: Ints) -> Floats:
+        by_choice = self.discount * expected + (0 if reward is None else reward)
+        is_single = len(first) == len(by_choice) + 1
+        return by_choice if is_single else np.minimum.reduceat(by_choice, first[:-1])
+
+
+class Constraint:
+    """A goal whose clean value must meet a threshold."""
+
+    def __init__(self, game: Game, goal: Goal, threshold: float, poll: Poll) -> None:
+        self.payoff = Payoff(game, goal, poll)
+        self._estimate, self._least = (
+            Payoff(game, goal, poll, discounted=False),
+            goal.worth(threshold),
+        )
+
+    def is_met(self, table: Ints) -> bool:
+        """By an estimate, which is only good for ranking."""
+        return self._estimate.guarantee(table[:, :1]) >= self._least - 1e-6

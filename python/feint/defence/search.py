@@ -1,0 +1,70 @@
+"""Runs the planners on a game, and estimates what each of their tables is worth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from feint.defence.case import Case
+from feint.defence.game import Game, Payoff
+from feint.defence.lumping import lumped
+from feint.defence.planning import Planner, Term
+from feint.explore.batch import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A table with estimates of its values, of which greater is better."""
+
+    table: Ints
+    attacked: float
+    clean: float
+    is_keeping: bool
+
+
+class Search:
+    """`preference`, by pair and action, breaks ties and is where policy gradient starts."""
+
+    def __init__(self, case: Case, game: Game, preference: Floats) -> None:
+        assert case.goal is not None
+        self._case, self.game, self._preference = case, game, preference
+        self.payoff = Payoff(game, case.goal, case.poll)
+        self.estimate = Payoff(game, case.goal, case.poll, discounted=False)
+        self._kept = case.constraints(game)
+
+    @cached_property
+    def planner(self) -> Planner:
+        summed = np.zeros((self.game.observation.max() + 1, self._preference.shape[1]))
+        np.add.at(summed, self.game.observation, self._preference)
+        return Planner(self.game, summed)
+
+    def assess(self, table: Ints) -> Plan:
+        attacked, clean = (self.estimate.guarantee(each) for each in (table, table[:, :1]))
+        return Plan(table, attacked, clean, all(each.is_met(table) for each in self._kept))
+
+    def pessimistic(self) -> Iterator[Plan]:
+        small = self._small[0]
+        return self._lifted(small.planner.pessimistic(small.payoff))
+
+    def ascending(self, clean_weight: float) -> Iterator[Plan]:
+        """By policy gradient on the worst case plus this much of the clean value."""
+        small = self._small[0]
+        terms = [Term(small.payoff, 1, True), Term(small.payoff, clean_weight, False)]
+        return self._lifted(small.planner.keeping(terms, small._kept))
+
+    @cached_property
+    def _small(self) -> tuple[Search, Ints]:
+        game, position, pair = lumped([self.payoff, *(each.payoff for each in self._kept)])
+        preference = np.zeros(game.among.shape)
+        np.add.at(preference, pair, self._preference)
+        return Search(self._case, game, preference), position
+
+    def _lifted(self, tables: Iterator[Ints]) -> Iterator[Plan]:
+        (small, position), last = self._small, None
+        for table in tables:
+            if last is None or not np.array_equal(table, last):
+                plan, last = small.assess(table), table
+                yield Plan(table[position], plan.attacked, plan.clean, plan.is_keeping)

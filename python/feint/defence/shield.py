@@ -1,0 +1,190 @@
+"""`shield`: build a controller that overrules a policy under attack, and verify it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from feint.analysis.options import Options
+from feint.analysis.results import Result
+from feint.defence.case import Case
+from feint.defence.properties import Properties
+from feint.defence.results import ShieldResult, Unshielded
+from feint.defence.shielding.synthesis import Synthesis
+from feint.explore.full_model import FullModel
+from feint.languages.model import Model
+from feint.policies.policy import Policy
+from feint.policies.shield import Shield
+from feint.solver.solve import TOLERANCE, solve
+from feint.support.checks import whole_number
+from feint.support.errors import LimitError, UndecidedError, UsageError
+from feint.support.files import PathLike
+from feint.threats.threat import Threat
+
+_PLANNING_SHARE = 0.6
+"""Of a time limit. The rest is for verifying."""
+
+
+def shield(
+    model: Model,
+    policy: Policy,
+    query: Properties,
+    threat: Threat,
+    out: PathLike | None = None,
+    *,
+    keep: Properties = (),
+    max_sets: int | None = None,
+    **options: Unpack[Options],
+) -> ShieldResult:
+    """A shield that tracks which states fit the views, and overrules `policy` where that helps.
+
+    Its values are verified against an attacker who knows it, and its worst case is never worse
+    than that of the policy alone.
+
+    Args:
+        model: the world that the policy acts in.
+        policy: a deterministic policy.
+        query: the property to defend, with the direction in which the attacker pushes. Any
+            further ones are reported on, before and after.
+        threat: what the attacker may do, in whole offsets.
+        out: the file to write.
+        keep: properties with a threshold, which must hold with the shield when nobody attacks.
+        max_sets: how many sets of states to track before forgetting. By default, as many as
+            take about a gigabyte to plan on.
+        **options: see `Options`. `timeout` is for the whole call.
+
+    Returns:
+        The shield, and the values with it and without.
+
+    Raises:
+        UsageError: a shield can't serve this property, policy or threat.
+        LimitError: the model has too many states or views to plan on, or time ran out.
+        UndecidedError: no shield was found that meets `keep`.
+
+    Example:
+        >>> threat = feint.Threat(["fuel"], epsilon=2)
+        >>> feint.shield(model, policy, 'Pmin=? [ F "finished" ]', threat).attacked.min
+        1.0
+    """
+    max_sets = None if max_sets is None else whole_number(max_sets, "`max_sets`", 0)
+    case = Case(model, policy, query, threat, keep, out, options, "A shield", _PLANNING_SHARE)
+    if case.matched.stochastic or options.get("tie_tolerance"):
+        raise UsageError("A shield needs one action for each view: no softmax, no tie tolerance.")
+    if case.goal is None:
+        raise UsageError(
+            f"A shield can't defend {case.query.text}. It takes F, G or U over state conditions, "
+            "with or without an upper step bound, "
+            "and the rewards R [ F ], R [ C<=k ] and R [ Cdiscount=γ ]."
+        )
+    before = case.verify(policy)
+    full = case.full_model()
+    optimum = _optimum(case, full)
+    synthesis = Synthesis(case, full, max_sets)
+    notes, is_complete = [], True
+    try:
+        synthesis.search(case.goal.worth(optimum))
+    except LimitError as error:
+        notes.append(str(error))
+        is_complete = False
+
+    found, interference, disabled, after = _best_verified(case, synthesis, before)
+    if out is not None:
+        found.save(out)
+    if synthesis.tracker.forgets:
+        notes.append(
+            "The sets of states grew too many, so after some histories the shield forgets the "
+            "past. Its values are verified all the same."
+        )
+    if _is_no_worse(case, before, after) and not interference:
+        notes.append("No shield was found that lowers the worst case.")
+    notes += _deployment_notes(found, disabled, case.matched.on_disabled)
+    others = case.compare(policy, policy, notes, shield=found)
+    assert before.clean and before.attacked and after.clean and after.attacked
+    return ShieldResult(
+        found,
+        None if out is None else Path(out),
+        case.query.text,
+        case.direction,
+        case.allowed.threat,
+        after.clean,
+        after.attacked,
+        Unshielded(before.clean, before.attacked),
+        optimum,
+        interference,
+        int(found.tables.contexts[:, 0].max()) + 1,
+        synthesis.tracker.forgets,
+        others,
+        is_complete and case.explorer.log.limit is None,
+        (*dict.fromkeys((*after.notes, *notes)),),
+        case.watch.elapsed(),
+    )
+
+
+def _best_verified(
+    case: Case, synthesis: Synthesis, before: Result
+) -> tuple[Shield, float, bool, Result]:
+    """The first of `_shields` that is as good under attack as none, and keeps what it must."""
+    policy = case.matched.policy
+    for found, interference, disabled in _shields(case, synthesis):
+        case.report("verifying the shield")
+        after = case.verify(policy, shield=found)
+        if _is_no_worse(case, after, before) and not case.broken(policy, shield=found):
+            return found, interference, disabled, after
+    kept = " and ".join(each.text for each in case.agenda.kept)
+    raise UndecidedError(
+        "No shield was found that is as good under attack as none"
+        + (f", and keeps {kept}. Try a looser threshold." if kept else ".")
+    )
+
+
+def _shields(case: Case, synthesis: Synthesis) -> Iterator[tuple[Shield, float, bool]]:
+    """The best first, each with its interference and whether it may pick a disabled action."""
+    full = synthesis.tracker.game.full
+    made_for = {
+        **Shield.origin(case.model, case.matched),
+        "threat": case.allowed.threat.to_json(),
+        "property": case.query.text,
+        "masks": case.matched.on_disabled == "mask"
+        and not full.enabled[full.enabled.any(axis=1)].all(),
+    }
+    for each in synthesis.ranked():
+        disabled = synthesis.may_pick_disabled(each.table)
+        if not (disabled and case.matched.on_disabled == "error"):
+            yield synthesis.shield(each.table, made_for), each.interference, disabled
+    # A mask tells the policy something about the true state that no view does.
+    if made_for["masks"]:
+        forgetful = Synthesis(case, full, 0)
+        yield forgetful.shield(forgetful.candidates[0].table, made_for, masked=True), 0.0, False
+
+
+def _optimum(case: Case, full: FullModel) -> float:
+    """The best value of any policy that sees the truth, in the worst initial state."""
+    is_max = case.direction == "max"
+    direction = "min" if is_max else "max"
+    found = solve(full.sparse, case.query.objective, direction, watch=case.watch)
+    return float((np.max if is_max else np.min)(found.value)) + 0.0
+
+
+def _is_no_worse(case: Case, new: Result, old: Result) -> bool:
+    ours, theirs = (case.value(each.attacked) for each in (new, old))
+    is_close = math.isclose(ours, theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    return is_close or (ours < theirs) == (case.direction == "max")
+
+
+def _deployment_notes(found: Shield, may_pick_disabled: bool, on_disabled: str) -> list[str]:
+    if found.needs_mask:
+        return [
+            "The policy does better than any shield that was found, as its mask shows it part of "
+            "the true state. So this shield only raises the alarm, and `step` needs `enabled`."
+        ]
+    if not may_pick_disabled:
+        return []
+    order = sorted(found.actions) if on_disabled == "first" else found.actions
+    return [
+        "The shield may pick an action that is disabled in the true state. Its values assume that "
+        f"the first enabled one of these is then taken: {', '.join(order)}."
+    ]

@@ -1,0 +1,1 @@
+"""The parts of `shield`: tracking the states that fit the views, and picking actions on them."""

@@ -1,0 +1,180 @@
+"""Finds candidate shields on the tracker's game, and ranks them by estimates of their values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from feint.defence.case import Case
+from feint.defence.game import Payoff, view_table
+from feint.defence.search import Plan, Search
+from feint.defence.shielding.tracking import Tracker
+from feint.explore.batch import Flags, Floats, Ints
+from feint.explore.full_model import FullModel, reachable
+from feint.policies.shield import Shield, Tables
+
+_CLEAN_WEIGHT = 0.5
+_SAME = 5e-7
+"""Values that are closer count as equal, so that the one with less interference wins."""
+_COUNTED_STEPS = 1000
+
+_P = TypeVar("_P", bound=Plan)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate(Plan):
+    interference: float
+
+
+class Synthesis:
+    def __init__(self, case: Case, full: FullModel, max_sets: int | None) -> None:
+        assert case.goal is not None
+        self._case, allowed, poll = case, case.allowed, case.poll
+        case.report("tracking the states that fit the views")
+        self._views, view = view_table(full, allowed)
+        group = np.unique(full.views * (allowed.radii == 0), axis=0, return_inverse=True)[1].ravel()
+        self.tracker = tracker = Tracker(full, view, group, max_sets, poll)
+        self._game = game = tracker.game
+        top = full.rule.top(self._scores(full.views, full.enabled), full.enabled)
+        self._own = full.rule.taken(top, full.enabled)
+        """By state: what the policy does when it sees the truth, or -1."""
+        _, shown, belief = tracker.edges.T
+        among = tracker.among[belief]
+        self._proposal = full.rule.top(self._scores(self._views[shown], among), among)[tracker.edge]
+        """The policy as a table."""
+        votes = self._own[game.pair_state, None] == np.arange(full.enabled.shape[1])
+        self._search = Search(case, game, votes.astype(float))
+        self._payoff = self._search.payoff
+        self.candidates: list[Candidate] = []
+        self._add(self._search.assess(self._proposal))
+
+    def search(self, optimum: float) -> None:
+        """Add candidates, until one reaches `optimum`. If a limit ends that, the best is kept."""
+        search, best = self._search, self.candidates[0]
+        self._case.report("planning")
+
+        def is_optimal(plan: Plan) -> bool:
+            return plan.is_keeping and plan.attacked >= optimum - _SAME
+
+        if is_optimal(best):
+            return
+        plans = [search.assess(search.planner.imitating(self._payoff, np.maximum(self._own, 0)))]
+        try:
+            for more in (search.pessimistic, partial(search.ascending, _CLEAN_WEIGHT)):
+                if not any(map(is_optimal, plans)):
+                    plans.extend(more())
+        finally:
+            leader = _leaders(plans, best.clean)[0]
+            self._add(leader)
+        for table in self._relaxed(leader.table):
+            if not any(np.array_equal(table, each.table) for each in self.candidates):
+                self._add(search.assess(table))
+            if not self.ranked()[0].interference and is_optimal(self.ranked()[0]):
+                return
+
+    def ranked(self) -> list[Candidate]:
+        """By the worst case, then by the loss of clean value, and then by interference."""
+        rest, ranked = list(self.candidates), []
+        while rest:
+            ranked.append(
+                min(_leaders(rest, self.candidates[0].clean), key=lambda c: c.interference)
+            )
+            rest.remove(ranked[-1])
+        return ranked
+
+    def may_pick_disabled(self, table: Ints) -> bool:
+        game, met = self._game, self._game.reachable(table)
+        taken = game.full.commanded[game.state[met, None], table[met]]
+        return bool(((taken != table[met]) & (taken >= 0)).any())
+
+    def shield(self, table: Ints, made_for: dict[str, Any], *, masked: bool = False) -> Shield:
+        """The part of the tracker that `table` can get to. `masked` follows the policy instead."""
+        tracker, matched = self.tracker, self._case.matched
+        (memory, _, narrowed), (context, view, belief) = tracker.narrowings.T, tracker.edges.T
+        action = np.empty(len(belief), np.int64)
+        action[tracker.edge] = table
+        then, memories = tracker.next_memory[belief, action], memory.max() + 1
+        source = np.append(memory, memories + context)
+        target = np.append(memories + narrowed, then)
+        is_met = reachable(source, target, np.zeros(1, np.int64), source.max() + 1)
+        new_memory, new_context = (np.cumsum(each) - 1 for each in np.split(is_met, [memories]))
+        steps = is_met[memories + context]
+        used, new_view = np.unique(view[steps], return_inverse=True)
+        a_view = np.zeros(len(new_context), np.int64)
+        a_view[context[steps]] = new_view
+        contexts = new_memory[memory], a_view[narrowed], new_context[narrowed]
+        ranked = self._views[used if masked else used[:0]]
+        scores = self._scores(ranked, np.ones((len(ranked), len(matched.actions)), bool))
+        tables = Tables(
+            self._views[used],
+            np.column_stack(contexts)[is_met[memory]],
+            np.column_stack(
+                [new_context[context[steps]], new_view, action[steps], new_memory[then[steps]]]
+            ),
+            np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1),
+        )
+        return Shield(matched.features, self._case.allowed.bent, matched.actions, made_for, tables)
+
+    def _scores(self, views: Ints, enabled: Flags) -> Floats:
+        explorer = self._case.explorer
+        return explorer.policy.agent.scores(views, explorer.poll(), enabled)
+
+    def _relaxed(self, table: Ints) -> Iterator[Ints]:
+        """`table`, but with the policy's own action wherever that costs nothing.
+
+        Without a discount, an action that only puts off the goal costs nothing either, and a run
+        might put it off for ever. So there are three versions, from bold to careful.
+        """
+        game, edge = self._game, self.tracker.edge
+
+        def harmless(payoff: Payoff) -> Ints:
+            q_values = payoff.q_values(payoff.values(table))
+            guaranteed = q_values[game.pair, table].min(axis=1, keepdims=True)
+            is_worse = q_values[game.pair, self._proposal] < guaranteed - 1e-9 * abs(guaranteed)
+            return np.asarray((np.bincount(edge.ravel(), is_worse.ravel()) == 0)[edge])
+
+        in_the_end, in_time = harmless(self._search.estimate), harmless(self._payoff)
+        bold = np.where(in_the_end, self._proposal, table)
+        is_clean = np.isin(edge, edge[game.reachable(bold[:, :1]), 0])
+        yield bold
+        if (in_the_end & ~in_time).any():
+            yield np.where(in_the_end & (in_time | is_clean), self._proposal, table)
+        yield np.where(in_time, self._proposal, table)
+
+    def _add(self, plan: Plan) -> None:
+        self.candidates.append(
+            Candidate(**vars(plan), interference=self._interference(plan.table[:, 0]))
+        )
+
+    def _interference(self, actions: Ints) -> float:
+        """The share of the policy's decisions that are overruled, when nobody attacks."""
+        game, payoff = self._game, self._payoff
+        met = np.flatnonzero(game.reachable(actions[:, None], payoff.is_decided))
+        met = met[~payoff.is_decided[met]]
+        own = self._own[game.state[met]]
+        differs = game.full.commanded[game.state[met], actions[met]] != own
+        if not differs.any():
+            return 0.0
+        step = game.chain(game.move[game.pair[met, 0], actions[met]])[:, met]
+        share = np.bincount(game.initial, minlength=len(game.state))[met] * 1.0
+        visits = np.zeros(len(met))
+        for _ in range(min(payoff.goal.steps or _COUNTED_STEPS, _COUNTED_STEPS)):
+            visits += share
+            if (share := share @ step).sum() < 1e-9:
+                break
+        return (
+            float(visits[differs].sum() / visits[own >= 0].sum()) if visits[differs].any() else 0.0
+        )
+
+
+def _leaders(plans: list[_P], clean: float) -> list[_P]:
+    """The best by the kept properties, the worst case, and the clean value up to `clean`."""
+    plans = [each for each in plans if each.is_keeping] or plans
+    for merit in (lambda each: each.attacked, lambda each: min(each.clean, clean)):
+        top = max(map(merit, plans))
+        plans = [each for each in plans if merit(each) >= top - _SAME * max(1, abs(top))]
+    return plans

@@ -1,0 +1,210 @@
+"""The sets of states that a shield may have to track, whichever actions it picks.
+
+This is the subset construction for games of imperfect information (Reif, 1984). It cycles through
+three kinds of set:
+
+    memory    the states that fit the past: its views and the shield's own actions
+    context   those of a memory that agree with the unattacked features of the next view
+    belief    those of a context that can show the whole view
+
+The successors of a belief under an action are the next memory. Past the limit on sets, the next
+memory is the set of all states instead, which forgets the past and so still holds the true state.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from feint.defence.game import Game, Poll
+from feint.explore.batch import Flags, Ints
+from feint.explore.full_model import FullModel
+
+MAX_WORK = 16_000_000
+"""The game's transitions plus four times its offsets, past which the shield forgets."""
+_BRANCHES_AT_ONCE = 1_000_000
+
+
+class _Sets:
+    """Numbers sets of states, which come as the rows of a sparse matrix."""
+
+    def __init__(self, states: int) -> None:
+        # Two sets with one hash would only cost an alarm, which the verification would report.
+        self._hashes = np.random.default_rng(0).integers(2**64, size=states, dtype=np.uint64)
+        self._numbers: dict[int, int] = {}
+        self._blocks: list[csr_array] = []
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def add(self, sets: csr_array) -> tuple[Ints, csr_array]:
+        """The number of each set, and the new sets in the order of their numbers."""
+        known, numbers = len(self), self._numbers
+        keys = np.add.reduceat(self._hashes[sets.indices], sets.indptr[:-1]).tolist()
+        found = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+        distinct, first = np.unique(found, return_index=True)
+        new = sets[first[distinct >= known]]
+        new.sort_indices()
+        self._blocks.append(new)
+        return found, new
+
+    def split(self, labels: Ints, states: Ints) -> tuple[Ints, Ints, Ints, csr_array]:
+        """Add a set for each label: the distinct labels, each entry's, and what `add` returns."""
+        distinct, place = np.unique(labels, return_inverse=True)
+        entries = np.ones(len(states), bool), (place, states)
+        return distinct, place, *self.add(csr_array(entries, (len(distinct), len(self._hashes))))
+
+    def members(self) -> tuple[Ints, Ints]:
+        """The number of a set and one of its states, for all of them, in ascending order."""
+        return _members(vstack(self._blocks, format="csr"), 0)
+
+
+class Tracker:
+    """The sets that can arise, and the game on them.
+
+    A position is a state of a context, and an observation is a belief.
+    """
+
+    def __init__(
+        self, full: FullModel, view: Ints, group: Ints, max_sets: int | None, poll: Poll
+    ) -> None:
+        """`view` is by state and offset, and `group` numbers the states' unattacked features."""
+        count, actions = full.enabled.shape
+        self._full, self._view, self._group = full, view, group
+        self._views, self._groups = int(view.max()) + 1, int(group.max()) + 1
+        self._memories, self._contexts, self._beliefs = _Sets(count), _Sets(count), _Sets(count)
+        self._narrowings: list[Ints] = []
+        self._edges: list[Ints] = []
+        self._edge_of: list[Ints] = []
+        self._pending: deque[csr_array] = deque()
+        self._edge_count = self._work = 0
+        self.forgets = False
+        moves = full.open_choices(np.repeat(np.arange(count), actions), full.commanded.ravel())
+        self._successors = moves @ full.transitions.astype(bool)
+        self._branches = np.diff(self._successors.indptr).reshape(count, actions).sum(axis=1)
+
+        self._remember(_one_set(full.sparse.initial, count))
+        next_memory, done = [], 0
+        while self._pending:
+            poll()
+            room = 2**62 if max_sets is None else max_sets - done
+            beliefs = self._next_beliefs(room)
+            if room > 0 and self._work < MAX_WORK:
+                next_memory.append(self._remember(self._predictions(beliefs)))
+            else:
+                self.forgets = True
+                (everything,) = self._remember(_one_set(np.arange(count), count))
+                next_memory.append(np.full(beliefs.shape[0] * actions, everything))
+            done += beliefs.shape[0]
+        self.next_memory: Ints = np.concatenate(next_memory).reshape(-1, actions)
+        """By belief and action."""
+        self.narrowings: Ints = np.concatenate(self._narrowings)
+        """Rows of a memory, a group and their context, in ascending order."""
+        self.edges: Ints = np.concatenate(self._edges)
+        """Rows of a context, a view and their belief."""
+        self.edge: Ints = np.concatenate(self._edge_of)
+        """By position and offset."""
+        self.context, state = self._contexts.members()
+        """By position."""
+        self.game = self._game(state)
+
+    def _next_beliefs(self, room: int) -> csr_array:
+        beliefs = self._pending.popleft()
+        branches = np.cumsum(beliefs @ self._branches)
+        taken = max(1, int(np.searchsorted(branches, _BRANCHES_AT_ONCE)))
+        taken = min(taken, room) if room > 0 else taken
+        if taken < beliefs.shape[0]:
+            self._pending.appendleft(beliefs[taken:])
+        return beliefs[:taken]
+
+    def _predictions(self, beliefs: csr_array) -> csr_array:
+        """The successors of each belief under each action."""
+        count, actions = self._full.commanded.shape
+        belief, state = (
+            each[:, None] * actions + np.arange(actions) for each in _members(beliefs, 0)
+        )
+        entries = np.ones(belief.size, bool), (belief.ravel(), state.ravel())
+        self._work += int((beliefs @ self._branches).sum())
+        return csr_array(entries, (beliefs.shape[0] * actions, count * actions)) @ self._successors
+
+    def _remember(self, memories: csr_array) -> Ints:
+        """The numbers of these memories. New ones get their contexts and beliefs."""
+        known_memories, known_contexts = len(self._memories), len(self._contexts)
+        numbers, new = self._memories.add(memories)
+        if not new.shape[0]:
+            return numbers
+        memory, state = _members(new, known_memories)
+        keys, _, contexts, new = self._contexts.split(
+            memory * self._groups + self._group[state], state
+        )
+        self._narrowings.append(np.column_stack([*np.divmod(keys, self._groups), contexts]))
+        if not new.shape[0]:
+            return numbers
+        context, state = _members(new, known_contexts)
+        shown = context[:, None] * self._views + self._view[state]
+        keys, edge, beliefs, new = self._beliefs.split(
+            shown.ravel(), np.repeat(state, shown.shape[1])
+        )
+        self._edges.append(np.column_stack([*np.divmod(keys, self._views), beliefs]))
+        self._edge_of.append(self._edge_count + edge.reshape(shown.shape))
+        self._edge_count += len(keys)
+        self._work += 4 * shown.size
+        if new.shape[0]:
+            self._pending.append(new)
+        return numbers
+
+    def _game(self, state: Ints) -> Game:
+        full, (count, actions) = self._full, self._full.commanded.shape
+        belief, pair_state = self._beliefs.members()
+        pair = np.searchsorted(
+            belief * count + pair_state, self.edges[self.edge, 2] * count + state[:, None]
+        )
+        self.among = self._candidates(belief, pair_state)
+        # A move is a next memory, a state, and the action that takes effect.
+        keys = (self.next_memory[belief] * count + pair_state[:, None]) * (actions + 1)
+        keys, move = np.unique(keys + self._full.commanded[pair_state] + 1, return_inverse=True)
+        rest, action = np.divmod(keys, actions + 1)
+        memory, source = np.divmod(rest, count)
+        choices = full.open_choices(source, action - 1)
+        model = full.transitions[choices.indices]
+        memory = np.repeat(np.repeat(memory, np.diff(choices.indptr)), np.diff(model.indptr))
+        positions = self.context * count + state
+
+        def position(memories: Ints | int, states: Ints) -> Ints:
+            known = self.narrowings[:, 0] * self._groups + self.narrowings[:, 1]
+            row = np.searchsorted(known, memories * self._groups + self._group[states])
+            return np.searchsorted(positions, self.narrowings[row, 2] * count + states)
+
+        target = position(memory, model.indices).astype(np.int32)
+        return Game(
+            full,
+            state,
+            position(0, full.sparse.initial.astype(np.int64)),
+            pair,
+            pair_state,
+            belief,
+            self.among[belief],
+            move.reshape(-1, actions),
+            choices,
+            csr_array((model.data, target, model.indptr), (model.shape[0], len(state))),
+        )
+
+    def _candidates(self, belief: Ints, state: Ints) -> Flags:
+        """By belief: the actions enabled in one of its states or, under "error", in all."""
+        enabled, starts = self._full.enabled[state], np.flatnonzero(np.diff(belief, prepend=-1))
+        if self._full.rule.on_disabled == "error":
+            among = np.logical_and.reduceat((self._full.commanded[state] < 0) | enabled, starts)
+        else:
+            among = np.logical_or.reduceat(enabled, starts)
+        return np.asarray(among | ~among.any(axis=1, keepdims=True))
+
+
+def _members(sets: csr_array, first_number: int) -> tuple[Ints, Ints]:
+    numbers = first_number + np.arange(sets.shape[0])
+    return np.repeat(numbers, np.diff(sets.indptr)), sets.indices.astype(np.int64)
+
+
+def _one_set(states: Ints, count: int) -> csr_array:
+    return csr_array((np.ones(len(states), bool), states, [0, len(states)]), (1, count))
