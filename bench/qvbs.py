@@ -45,8 +45,11 @@ def main():
     parser.add_argument("--min-states", type=int, default=0)
     parser.add_argument("--max-states", type=int, default=10**12)
     parser.add_argument("--match", default="")
+    parser.add_argument("--language", choices=["jani", "prism"])
     parser.add_argument("--timeout", type=float)
+    parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
+    options = {"timeout": arguments.timeout, "threads": arguments.threads}
     failures, checks, seconds = 0, 0, {"jani": 0.0, "prism": 0.0}
     for row in sorted(rows(arguments.folder), key=lambda row: row.get("states") or 0):
         title = f"{row['jani']} {row.get('constants') or '-'} {row['property']}"
@@ -55,10 +58,10 @@ def main():
             arguments.min_states <= states <= arguments.max_states and arguments.match in title
         ):
             continue
-        for language in filter(row.get, seconds):
+        for language in filter(row.get, [arguments.language] if arguments.language else seconds):
             start = time.process_time()
             try:
-                found = answer(arguments.folder, row, language, timeout=arguments.timeout)
+                found = answer(arguments.folder, row, language, **options)
                 verdict = "ok" if agrees(found, row["value"]) else f"WRONG {found} {row['value']}"
             except feint.FeintError as error:
                 verdict = f"REFUSED {error}"

@@ -22,6 +22,8 @@ _WITH_BOUNDS = {
     "reward-bounds": [{"exp": "r", "accumulate": ["steps"], "bounds": {"lower": 1}}],
 }
 _CONDITION = {"op": "state-condition", "exp": w.exp(("<", "i", 2))}
+_STATE = [{"var": n, "value": w.exp(v)} for n, v in (("a", [0, 1, 2]), ("i", 0), ("own", True))]
+_LISTED = {"op": "states-values", "values": [{"variables": _STATE}]}
 _SMALL = w.network(
     [
         w.variable(
@@ -50,7 +52,7 @@ _SMALL = w.network(
             ("-", 1, w.expected("Emin", ("*", "r", "i"), "steps", reach="lit")), "max"
         ),
         "s": w.initially({"op": "Smax", "exp": w.exp(("∃", ("U", ("!", "lit"), ("G", "own"))))}),
-        "pa": {"op": "PA", "start": _CONDITION, "reach": _CONDITION, "objective": {}},
+        "pa": {"op": "PA", "start": _CONDITION, "reach": _LISTED, "objective": {}},
     },
 )
 _SAMPLES = [_SMALL, _SMALL, json.loads(EXAMPLES["harbour"].model.read_text(encoding="utf-8"))]

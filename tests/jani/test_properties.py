@@ -196,3 +196,15 @@ def test_a_pa_property_runs_from_its_own_starts_until_a_goal(start, goal, robust
         assert feint.replay(model, policy, tmp_path / "attack.json").confirmed
     with pytest.raises(feint.ModelError, match=r"start\.jani, which is missing"):
         model.queries(path)
+
+
+def test_a_pa_property_may_list_its_starts():
+    def pa(*states):
+        start = {"op": "states-values", "values": [{"variables": each} for each in states]}
+        return load(ledge(p={"op": "PA", "start": start, "reach": condition(FALLEN)}))
+
+    model = pa(*([{"var": "x-pos", "value": value}] for value in (1, 2, 3)))
+    starts = feint.check(model, walker(), "p", count_starts=True).starts
+    assert (starts.total, starts.violating) == (3, 1)
+    with pytest.raises(feint.ModelError, match=r"start\.values\[0\]: .* no value to x-pos"):
+        pa([]).queries("p")

@@ -98,6 +98,14 @@ def test_damaged_json_is_refused(spoil, words):
         feint.build(feint.Model.from_text(spoil(json.dumps(changed("name", "m")))))
 
 
+def test_a_transient_value_may_not_read_another():
+    lamps = [variable(name, "bool", False, transient=True) for name in "uv"]
+    main = automaton("m", locations={"l": [("u", True), ("v", ("call", "same", "u"))]})
+    functions = [function("same", "bool", "v", v="bool")]
+    with pytest.raises(feint.ModelError, match=r"transient-values\[1\].*such as u"):
+        feint.build(load(network(lamps, main, functions=functions)))
+
+
 def test_too_many_combined_destinations_are_refused(monkeypatch):
     monkeypatch.setattr(composition, "MAX_COMBINATIONS", 7)
     coins = [edge(True, goto(("x", 0), p=0.5), goto(p=0.5), action="go")]

@@ -17,6 +17,7 @@ from feint.model.program import Op, Type
 from feint.support.errors import suggestion
 
 _BASIC_TYPES = {"bool": Type.BOOL, "int": Type.INT, "real": Type.REAL}
+_NO_OPERANDS = ("op", "function", "var", "constant")
 
 
 class DeclaredType(NamedTuple):
@@ -270,19 +271,23 @@ def indexed(expression: schema.Expression) -> tuple[schema.Expression, list[sche
 
 
 def keys_read(expressions: Iterable[schema.Expression], names: Names) -> set[str]:
-    """The variables that these expressions may read, and possibly more."""
+    """The constants and variables that these expressions name, also within what they call."""
     found, entered = set(), set()
-    stack = [(expression, names) for expression in expressions]
+    stack = [(expression, names, frozenset[str]()) for expression in expressions]
     while stack:
-        item, names = stack.pop()
-        if isinstance(item, dict | list):
-            stack += ((part, names) for part in (item.values() if isinstance(item, dict) else item))
-        elif isinstance(item, str):
-            if item in names.keys:
-                found.add(names.keys[item])
-            if (function := names.functions.get(item)) and function not in entered:
-                entered.add(function)
-                stack.append((function[0].body, function[1]))
+        item, names, bound = stack.pop()
+        if isinstance(item, str) and item in names.keys and item not in bound:
+            found.add(names.keys[item])
+        elif isinstance(item, list):
+            stack += ((part, names, bound) for part in item)
+        elif isinstance(item, dict):
+            stack += ((part, names, bound) for key, part in item.items() if key not in _NO_OPERANDS)
+            name = item.get("function")
+            called = names.functions.get(name) if isinstance(name, str) else None
+            if called and called not in entered:
+                entered.add(called)
+                function, own = called
+                stack.append((function.body, own, frozenset(p.name for p in function.parameters)))
     return found
 
 

@@ -17,6 +17,7 @@ from feint.languages.jani.expressions import (
     Scope,
     declared_type,
     indexed,
+    keys_read,
 )
 from feint.languages.jani.limits import MAX_VARIABLES
 from feint.languages.jani.operators import Invalid
@@ -252,6 +253,12 @@ class Network:
                     if cell != before:
                         indices = tuple(map(graph.integer, path))
                         writes.setdefault(key, []).append(Write(when, indices, cell))
+        for instance in self.instances:
+            for each in (
+                v for place in instance.automaton.locations for v in place.transient_values
+            ):
+                if read := sorted(keys_read([each.value], instance.names) & writes.keys()):
+                    raise Misfit(each, f"A transient value can't read another, such as {read[0]}.")
         return {key: self._assigned(key, each) for key, each in writes.items()}
 
     def _assigned(self, key: str, writes: Sequence[Write]) -> Value:

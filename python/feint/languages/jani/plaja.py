@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from feint.languages.jani import schema
 from feint.languages.jani.document import Misfit, is_json, parse, shaped
+from feint.languages.jani.expressions import keys_read
 from feint.languages.jani.states import StateCompiler
 from feint.model.graph import FALSE
 from feint.model.limits import MAX_CHARACTERS
@@ -32,6 +33,21 @@ class _Condition(Struct, forbid_unknown_fields=True):
     op: str
     exp: schema.Expression = True
     locations: list[_Where] = []
+
+
+class _Setting(Struct, forbid_unknown_fields=True):
+    var: schema.Expression
+    value: schema.Expression
+
+
+class _State(Struct, forbid_unknown_fields=True):
+    variables: list[_Setting] = []
+    locations: list[_Where] = []
+
+
+class _States(Struct, forbid_unknown_fields=True):
+    op: str
+    values: list[_State]
 
 
 def with_references_read(source: Source) -> Source:
@@ -72,15 +88,36 @@ def safety(compiler: StateCompiler, expression: dict[str, Any]) -> tuple[Probabi
 
 def _states(compiler: StateCompiler, parent: dict[str, Any], key: str) -> int:
     written, graph = parent[key], compiler.graph
-    if not isinstance(written, dict) or written.get("op") != "state-condition":
-        sign = written.get("op") if isinstance(written, dict) else None
-        what = f"'{sign}'" if isinstance(sign, str) else "This form"
-        raise Misfit(parent, f"{what} is not supported as '{key}', only a 'state-condition'.")
-    condition = shaped(written, _Condition)
-    parts = [compiler.holds(condition.exp, written)]
+    sign = written.get("op") if isinstance(written, dict) else None
+    if sign == "state-condition":
+        condition = shaped(written, _Condition)
+        there = _placed(compiler, condition.locations, written, is_start=key == "start")
+        return graph.connective(Op.AND, [compiler.holds(condition.exp, written), there])
+    if sign != "states-values":
+        raise Misfit(parent, f"'{key}' must be a 'state-condition' or a 'states-values'.")
+    network, states = compiler.network, []
+    for state, at in zip(shaped(written, _States).values, written["values"], strict=True):
+        named = keys_read([each.var for each in state.variables], compiler.scope.names)
+        if missing := [k for k in network.types if k not in named and k not in network.transient]:
+            raise Misfit(at, f"This state gives no value to {missing[0]}.")
+        tests = ({"op": "=", "left": each.var, "right": each.value} for each in state.variables)
+        there = _placed(compiler, state.locations, at, is_start=key == "start")
+        try:
+            states.append(
+                graph.connective(Op.AND, [*(compiler.holds(t, at) for t in tests), there])
+            )
+        except Misfit as misfit:
+            raise Misfit(at, str(misfit)) from None
+    return graph.connective(Op.OR, states)
+
+
+def _placed(
+    compiler: StateCompiler, locations: list[_Where], written: object, is_start: bool
+) -> int:
+    graph, parts = compiler.graph, []
     instances = compiler.network.instances
     placed = set()
-    for where in condition.locations:
+    for where in locations:
         fitting = [i for i, each in enumerate(instances) if each.automaton.name == where.automaton]
         if len(fitting) != 1 and where.index not in fitting:
             hint = suggestion(where.automaton, (each.automaton.name for each in instances))
@@ -88,7 +125,7 @@ def _states(compiler: StateCompiler, parent: dict[str, Any], key: str) -> int:
         instance = instances[fitting[0] if len(fitting) == 1 else where.index or 0]
         parts.append(instance.is_in(graph, [where.location], written))
         placed.add(instance)
-    for instance in instances if key == "start" else ():
+    for instance in instances if is_start else ():
         if instance not in placed:
             parts.append(instance.is_in(graph, instance.automaton.initial_locations, written))
     return graph.connective(Op.AND, parts)
