@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from feint.languages.jani import arrays, rewards, schema
-from feint.languages.jani.composition import Composition, Team, as_commands
+from feint.languages.jani.composition import Composition, as_commands
 from feint.languages.jani.expressions import Compiler
-from feint.languages.jani.network import Network, cell_name
+from feint.languages.jani.instances import cell_name
+from feint.languages.jani.moves import Team
+from feint.languages.jani.network import Network
 from feint.model.front_end import Compiled
 from feint.model.graph import Graph
 from feint.model.program import Program, Type

@@ -11,53 +11,17 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from feint.languages.jani import arrays, operators, schema
-from feint.languages.jani.arrays import Value, Write
 from feint.languages.jani.document import Misfit
-from feint.languages.jani.expressions import Compiler, Scope, keys_read
+from feint.languages.jani.expressions import Compiler
+from feint.languages.jani.instances import Instance, by_name
 from feint.languages.jani.limits import MAX_COMBINATIONS
-from feint.languages.jani.network import Instance, Network, by_name
+from feint.languages.jani.moves import Module, Move, Outcome, Team, changes_by
+from feint.languages.jani.network import Network
+from feint.languages.jani.scopes import Scope, keys_read
 from feint.model.program import Branch, Command, Op, Type
 from feint.support.errors import suggestion
-
-Changes = dict[str, Value]
-
-
-class Outcome(NamedTuple):
-    probability: int
-    assignments: tuple[tuple[Instance, schema.Assignment], ...]
-    relocations: tuple[tuple[int, int], ...]
-    changes: Changes
-    """By key: the value once all assignments are done."""
-
-
-class Move(NamedTuple):
-    """An edge, or one from each of several automata."""
-
-    guard: int
-    outcomes: list[Outcome]
-    edges: tuple[tuple[int, int], ...]
-    line: int
-
-
-class Module(NamedTuple):
-    """What one automaton, or several whose edges were combined, can do in one vector."""
-
-    number: int
-    moves: list[Move]
-
-    def writes(self) -> set[str]:
-        return {key for move in self.moves for each in move.outcomes for key in each.changes}
-
-
-class Team(NamedTuple):
-    """The modules of a synchronisation vector, or one module with its silent edges."""
-
-    action: int
-    sync: int
-    modules: list[Module]
 
 
 class Composition:
@@ -139,7 +103,7 @@ class Composition:
             probability,
             assignments,
             () if destination.location == edge.location else (relocation,),
-            _changes(self._network, self._compiler, assignments, self._scopes),
+            changes_by(self._network, self._compiler, assignments, self._scopes),
         )
 
     def _dependent(self, modules: list[Module]) -> set[int]:
@@ -210,7 +174,7 @@ def combined(network: Network, compiler: Compiler, team: Team, numbers: set[int]
             graph.chain(Op.MUL, Type.REAL, [one.probability for one in each]),
             assignments,
             tuple(pair for one in each for pair in one.relocations),
-            _changes(network, compiler, assignments, scopes),
+            changes_by(network, compiler, assignments, scopes),
         )
 
     moves = [
@@ -245,31 +209,3 @@ def as_commands(network: Network, compiler: Compiler, teams: Sequence[Team]) -> 
                 branches = tuple(map(branch, outcomes))
                 found.append(Command(number, action, guard, branches, line, sync, edges))
     return tuple(found)
-
-
-def _changes(
-    network: Network,
-    compiler: Compiler,
-    assignments: Sequence[tuple[Instance, schema.Assignment]],
-    scopes: dict[Instance, Scope],
-) -> Changes:
-    """Those of one index are simultaneous, and see what the lower indices assigned."""
-    changes: Changes = {}
-    ordered = sorted(assignments, key=lambda pair: pair[1].index)
-    for _, level in itertools.groupby(ordered, lambda pair: pair[1].index):
-        values = network.in_step | changes if changes else network.in_step
-        writes: dict[str, tuple[schema.Assignment, list[Write]]] = {}
-        for instance, each in level:
-            scope = Scope(instance.names, values) if changes else scopes[instance]
-            key, write = network.write(compiler, each, scope)
-            writes.setdefault(key, (each, []))[1].append(write)
-        for key, (first, own) in writes.items():
-            if len(own) == 1 and isinstance(values[key], int):
-                changes[key] = own[0].value
-                continue
-            compiler.count(len(own) * sum(1 for _ in arrays.cells(values[key])) // 4)
-            try:
-                changes[key] = arrays.assign(compiler.graph, values[key], own)
-            except operators.Invalid as error:
-                raise Misfit(first, str(error)) from None
-    return changes

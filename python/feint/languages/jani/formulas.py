@@ -9,10 +9,12 @@ from typing import Any
 
 from feint.languages.jani import rewards
 from feint.languages.jani.arrays import Value
-from feint.languages.jani.composition import Team, as_commands
+from feint.languages.jani.composition import as_commands
 from feint.languages.jani.document import Misfit, shaped
-from feint.languages.jani.expressions import Compiler, keys_read
+from feint.languages.jani.expressions import Compiler
+from feint.languages.jani.moves import Team
 from feint.languages.jani.schema import Expectation, Interval, Temporal
+from feint.languages.jani.scopes import keys_read
 from feint.languages.jani.states import StateCompiler
 from feint.model import paths, query
 from feint.model.formulas import plain_until

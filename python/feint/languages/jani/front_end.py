@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from feint.languages.jani import compiler, composition, network, plaja, properties, schema
+from feint.languages.jani import compiler, composition, plaja, properties, schema
 from feint.languages.jani.document import Misfit, is_json, locating, parse, shaped
-from feint.languages.jani.expressions import declared_type
+from feint.languages.jani.instances import by_name, elements, location_name
+from feint.languages.jani.scopes import declared_type
 from feint.model.arithmetic import INT_MAX, INT_MIN
 from feint.model.constants import missing_values
 from feint.model.front_end import Compiled, FrontEnd, Outline
@@ -32,7 +33,7 @@ class Jani(FrontEnd):
             _check_kind(written)
             self._model = model = shaped(written, schema.Model)
         with locating(source.name, model):
-            self._properties = network.by_name(model.properties, "a property")
+            self._properties = by_name(model.properties, "a property")
             self.property_names = tuple(self._properties)
             self.defined = {
                 each.name: f"constants[{position}]"
@@ -58,11 +59,9 @@ class Jani(FrontEnd):
             )
         ranges, labels, rewards = {}, [], []
         with locating(self._source.name, model):
-            for prefix, owner in [("", model), *network.elements(model)]:
+            for prefix, owner in [("", model), *elements(model)]:
                 if isinstance(owner, schema.Automaton) and len(owner.locations) > 1:
-                    ranges[network.location_name(prefix, owner)] = (
-                        f"[0..{len(owner.locations) - 1}]"
-                    )
+                    ranges[location_name(prefix, owner)] = f"[0..{len(owner.locations) - 1}]"
                     labels += [f"{prefix}.{location.name}" for location in owner.locations]
                 for variable in owner.variables:
                     name = f"{prefix}.{variable.name}" if prefix else variable.name
@@ -94,7 +93,7 @@ class Jani(FrontEnd):
         if context.strip() == self._source.text.strip():
             context = ""
         with locating(source.name, file):
-            network.by_name(file.properties, "a property")
+            by_name(file.properties, "a property")
             picked = [each for each in file.properties if not name or each.name.strip() == name]
             if not picked:
                 raise Misfit(

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from feint.languages.jani import schema
 from feint.languages.jani.document import Misfit, is_json, parse, shaped
-from feint.languages.jani.expressions import keys_read
+from feint.languages.jani.scopes import keys_read
 from feint.languages.jani.states import StateCompiler
 from feint.model.graph import FALSE
 from feint.model.limits import MAX_CHARACTERS

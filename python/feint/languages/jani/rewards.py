@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from feint.languages.jani import composition, schema
 from feint.languages.jani.arrays import Value
-from feint.languages.jani.composition import Move, Team
-from feint.languages.jani.expressions import Compiler, Names, Scope, keys_read
+from feint.languages.jani.expressions import Compiler
+from feint.languages.jani.moves import Move, Team
 from feint.languages.jani.network import Network
+from feint.languages.jani.scopes import Names, Scope, keys_read
 from feint.model.graph import TRUE
 from feint.model.program import Op, RewardItem, Rewards, Type
 

@@ -6,8 +6,9 @@ from collections import Counter
 from typing import Any
 
 from feint.languages.jani.arrays import Value
-from feint.languages.jani.expressions import Compiler, Names, Scope
+from feint.languages.jani.expressions import Compiler
 from feint.languages.jani.network import Network
+from feint.languages.jani.scopes import Names, Scope
 from feint.model.front_end import Compiled
 from feint.model.program import Node, Op, Type
 
