@@ -14,6 +14,7 @@ option(FEINT_SANITIZE "Build with the address and undefined-behaviour sanitizers
 
 # Contraction into fused multiply-adds would let a guard differ between processors.
 add_compile_options(-Wall -Wextra -ffp-contract=off)
+set_source_files_properties(cpp/bounds/dense.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 if(FEINT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)

@@ -92,6 +92,28 @@ py::tuple react(Agent& agent, const Array<int64_t>& views, const Array<int64_t>&
                         adopt(near_ties));
 }
 
+/// The same for scores that came from elsewhere. A disabled action is given, and not refused.
+py::tuple react_to(const Agent& agent, const Array<double>& scores, const Array<bool>& enabled) {
+  const size_t actions = agent.actions();
+  const size_t rows = rows_of(scores, actions);
+  require(rows_of(enabled, actions) == rows, "one row of enabled actions a row of scores");
+  Buffer<int64_t> taken;
+  Buffer<bool> near_ties;
+  Buffer<bool> tied;
+  tied.assign(rows * actions, false);
+  for (size_t row = 0; row < rows; ++row) {
+    const double* own = scores.data() + row * actions;
+    const auto* flags = reinterpret_cast<const uint8_t*>(enabled.data()) + row * actions;
+    require(*std::max_element(flags, flags + actions) == 1, "a state needs an enabled action");
+    const size_t top = agent.rule().top(own, flags);
+    taken.push_back(static_cast<int64_t>(agent.rule().taken(top, flags)));
+    near_ties.push_back(agent.rule().open_ties(
+        own, flags, top, [&](size_t other) { tied[row * actions + other] = true; }));
+  }
+  return py::make_tuple(adopt(taken), copy_matrix<bool>(tied.data(), rows, actions),
+                        adopt(near_ties));
+}
+
 std::unique_ptr<Neighbourhood> make_neighbourhood(
     std::vector<int64_t> radii, bool is_l1,
     const std::vector<std::pair<int64_t, int64_t>>& clip_to) {
@@ -121,7 +143,8 @@ void bind_agent(py::module_& module) {
            "sees_enabled"_a = false)
       .def_property_readonly("queries", [](const Agent& self) { return self.queries(); })
       .def("scores", &scores, "views"_a, "poll"_a = py::none(), "enabled"_a = py::none())
-      .def("react", &react, "views"_a, "states"_a, "enabled"_a, "poll"_a = py::none());
+      .def("react", &react, "views"_a, "states"_a, "enabled"_a, "poll"_a = py::none())
+      .def("react_to", &react_to, "scores"_a, "enabled"_a);
   py::class_<Neighbourhood>(module, "Neighbourhood")
       .def(py::init(&make_neighbourhood), "radii"_a, "is_l1"_a, "clip_to"_a)
       .def_property_readonly("size", [](const Neighbourhood& self) { return self.size(); })

@@ -9,6 +9,7 @@ void bind_controllers(py::module_& module);
 void bind_explorer(py::module_& module);
 void bind_simulator(py::module_& module);
 void bind_mdp(py::module_& module);
+void bind_bounds(py::module_& module);
 
 }  // namespace feint::bindings
 
@@ -47,4 +48,5 @@ PYBIND11_MODULE(_core, module) {
   feint::bindings::bind_explorer(module);
   feint::bindings::bind_simulator(module);
   feint::bindings::bind_mdp(module);
+  feint::bindings::bind_bounds(module);
 }

@@ -20,6 +20,7 @@ class ActionRule {
   size_t actions() const { return names_.size(); }
   const std::string& name(size_t action) const { return names_[action]; }
   OnDisabled on_disabled() const { return on_disabled_; }
+  double tie_tolerance() const { return tie_tolerance_; }
 
   /// The action with the highest score: among the enabled ones under kMask, else among all.
   size_t top(const double* scores, const uint8_t* enabled) const;

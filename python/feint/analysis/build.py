@@ -118,7 +118,7 @@ def build(
     names = [*model.program.labels, "deadlock"]
     program, (deadlock,) = model.expressions(['"deadlock"'])
     nodes = (*program.labels.values(), deadlock)
-    bound, margin = None, threat.epsilon if threat else 0
+    bound, margin = None, threat.margin if threat else 0
     if policy is not None or threat:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     explorer = Explorer(program, bound, settings, watch, log)

@@ -32,6 +32,7 @@ from feint.support.files import PathLike
 from feint.threats import heuristics
 from feint.threats.faults import Fault
 from feint.threats.perturbations import Perturbations
+from feint.threats.real_perturbations import perturbations_of
 from feint.threats.sensors import Sensors, margin_for
 from feint.threats.threat import FGSM, Timed
 
@@ -77,7 +78,7 @@ def check(
             "Use `replay` for files."
         )
     query = compile_query(model, query, log, exact=settings.exact)
-    bound, margin = None, attack.threat.epsilon if isinstance(attack, FGSM | Timed) else 0
+    bound, margin = None, attack.threat.margin if isinstance(attack, FGSM | Timed) else 0
     margin = margin_for(faults, query.program) if faults else margin
     if policy is not None or attack:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
@@ -97,10 +98,11 @@ def check(
         fields = summarise(explorer, query, decide_exactly(explorer, query, outcome, sensors))
         return Result("check", faults=tuple(fault.text for fault in faults), **fields)
 
-    allowed = Perturbations(explorer.policy, attack.threat)
     if isinstance(attack, FGSM):
+        allowed = perturbations_of(explorer.policy, attack.threat)
         attacker = FixedAttacker(heuristics.fgsm(allowed, settings))
     else:
+        allowed = Perturbations(explorer.policy, attack.threat)
         attacker = FixedAttacker(heuristics.timed(allowed, attack.beta, settings))
     outcome = attacker.judge(explorer, query, solve_under(explorer, query))
     outcome = decide_exactly(explorer, query, outcome, attacker)

@@ -28,9 +28,18 @@ from feint.support.errors import LimitError, MissingExtraError, PolicyError, Usa
 from feint.support.files import PathLike
 from feint.threats import heuristics
 from feint.threats.faults import Fault
-from feint.threats.perturbations import MAX_STOCHASTIC_VIEWS, Perturbations
+from feint.threats.perturbations import MAX_STOCHASTIC_VIEWS, PerturbationSet
+from feint.threats.real_perturbations import perturbations_of
 from feint.threats.sensors import Sensors
-from feint.threats.threat import ALL, MAX_EPSILON, Features, Threat, parse_features
+from feint.threats.threat import (
+    ALL,
+    Epsilon,
+    Features,
+    Threat,
+    absolute,
+    parse_epsilon,
+    parse_features,
+)
 
 _DEFAULT_HORIZON = 100
 
@@ -40,7 +49,7 @@ def impact(
     policy: Policy,
     query: Query | PathLike,
     features: Features = ALL,
-    epsilons: Iterable[int] | int = (1,),
+    epsilons: Iterable[Epsilon] | Epsilon = (1,),
     *,
     norm: str = "linf",
     clip: bool = False,
@@ -48,6 +57,8 @@ def impact(
     reward: str | None = None,
     horizon: int | None = None,
     seed: int = 0,
+    offsets: str | None = None,
+    perturb: str = "variables",
     **options: Unpack[Options],
 ) -> Result:
     """For each feature and ε: the impact of FGSM on it, beside the verified worst case and noise.
@@ -67,6 +78,8 @@ def impact(
         reward: the reward structure of the return; by default the property's, or the first.
         horizon: the steps of an episode; by default the property's step bound, or 100.
         seed: of the episodes.
+        offsets: as for `Threat`. If one ε is a fraction or a share, all rows have real offsets.
+        perturb: as for `Threat`. Noise is shown only for whole offsets on variables.
         **options: see `Options`.
 
     Returns:
@@ -82,19 +95,23 @@ def impact(
         >>> feint.impact(model, policy, 'Pmax=? [ F "empty" ]', ["fuel", "x"], [1, 2]).best
     """
     settings, watch, log = start(model, options)
-    sizes = sorted({whole_number(size, "ε", 0, MAX_EPSILON) for size in listed(epsilons, "ε")})
+    given = dict.fromkeys(parse_epsilon(size) for size in listed(epsilons, "ε"))
+    sizes = sorted(given, key=lambda size: absolute(size, 100))
     own = parse_features(features)
-    threats = [Threat(_with_epsilon(own, size), norm=norm, clip=clip) for size in sizes]
+    threats = [Threat(_with_epsilon(own, s), None, norm, clip, offsets, perturb) for s in sizes]
+    kind = min(threats, key=lambda threat: threat.offsets == "whole")
+    threats = [kind.with_epsilons(threat.epsilons) for threat in threats]
     # A threshold plays no part in an impact, and would start exact passes in vain.
     query = replace(compile_query(model, query, log, exact=settings.exact), threshold=None)
-    margin = max(sizes[-1], threats[-1].epsilon)
+    margin = threats[-1].margin
     bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     explorer = Explorer(query.program, bound, settings, watch, log)
-    columns = [Perturbations(bound, threat).threat.epsilons for threat in threats]
-    cells = dict.fromkeys((name, column[name]) for name in columns[0] for column in columns)
+    columns = [perturbations_of(bound, threat).threat for threat in threats]
+    names = columns[0].features
+    cells = dict.fromkeys((name, absolute(c.epsilons[name], 0)) for name in names for c in columns)
     sampler = None if sri is None else _sampler(explorer, query, sri, reward, horizon, seed)
 
-    table = _Table(explorer, query, clip, sampler)
+    table = _Table(explorer, query, kind, sampler)
     rows = tuple(table.row(feature, size) for feature, size in cells)
     whole = table.all_at_once(dict(zip(sizes, threats, strict=True)))
     effects = [
@@ -106,10 +123,11 @@ def impact(
     fields["complete"] &= table.complete and all(e.impact is not None for e in effects)
     leaders = _leaders(rows)
     best, tied = next(iter(leaders), None), leaders if len(leaders) > 1 else ()
+    fields["threat"] = columns[-1]
     return Result("impact", features=rows, fgsm_all=whole, best=best, best_tied=tied, **fields)
 
 
-def _with_epsilon(features: dict[str, int | None], size: int) -> dict[str, int]:
+def _with_epsilon(features: dict[str, Epsilon | None], size: Epsilon) -> dict[str, Epsilon]:
     return {name: size if own is None else own for name, own in features.items()}
 
 
@@ -152,15 +170,15 @@ def _leaders(rows: tuple[FeatureImpact, ...]) -> tuple[str, ...]:
 
 class _Table:
     def __init__(
-        self, explorer: Explorer, query: Query, clip: bool, sampler: Sampler | None
+        self, explorer: Explorer, query: Query, kind: Threat, sampler: Sampler | None
     ) -> None:
-        self._explorer, self._query, self._clip, self._sampler = explorer, query, clip, sampler
+        self._explorer, self._query, self._kind, self._sampler = explorer, query, kind, sampler
         self.clean = solve_under(explorer, query)
         self.complete = True
 
-    def row(self, feature: str, size: int) -> FeatureImpact:
+    def row(self, feature: str, size: float) -> FeatureImpact:
         explorer, query = self._explorer, self._query
-        allowed = Perturbations(explorer.policy, Threat({feature: size}, clip=self._clip))
+        allowed = perturbations_of(explorer.policy, self._kind.with_epsilons({feature: size}))
         verified = noise = drop = None
         if has_nested_operator(query.objective):
             explorer.log.note("A property with a nested operator has no verified worst case.")
@@ -182,25 +200,28 @@ class _Table:
         effect = self._effect(FixedAttacker(fgsm)) if fgsm else None
         return FeatureImpact(feature, size, effect, verified, drop, noise)
 
-    def all_at_once(self, threats: dict[int, Threat]) -> dict[int, Effect]:
+    def all_at_once(self, threats: dict[Epsilon, Threat]) -> dict[Epsilon, Effect]:
         policy = self._explorer.policy
-        attacks = {size: self._fgsm(Perturbations(policy, each)) for size, each in threats.items()}
+        attacks = {
+            size: self._fgsm(perturbations_of(policy, each)) for size, each in threats.items()
+        }
         return {
             size: self._effect(FixedAttacker(views)) for size, views in attacks.items() if views
         }
 
-    def _fgsm(self, allowed: Perturbations) -> Views | None:
+    def _fgsm(self, allowed: PerturbationSet) -> Views | None:
         try:
             return heuristics.fgsm(allowed, self._explorer.settings)
         except (PolicyError, MissingExtraError) as error:
             self._explorer.log.note(f"FGSM is left out. {error}")
             return None
 
-    def _noise(self, feature: str, size: int) -> Effect | None:
+    def _noise(self, feature: str, size: float) -> Effect | None:
         settings = self._explorer.settings
-        if settings.tie_tolerance or settings.shield or 2 * size + 1 > MAX_STOCHASTIC_VIEWS:
+        is_listed = self._kind.is_plain and 2 * size + 1 <= MAX_STOCHASTIC_VIEWS
+        if settings.tie_tolerance or settings.shield or not is_listed:
             return None
-        fault = Fault(f"noise:{feature}:{size}", clip=self._clip)
+        fault = Fault(f"noise:{feature}:{size}", clip=self._kind.clip)
         return self._effect(FaultySensors(Sensors(self._explorer.policy, [fault])))
 
     def _effect(self, attacker: Attacker) -> Effect:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Unpack
 
 from feint.analysis.engine.attackers import OptimalAttacker
 from feint.analysis.engine.exact_pass import decide_exactly
+from feint.analysis.engine.real_radius import bracket_radius, is_tight
 from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unverifiable, start
 from feint.analysis.engine.solving import solve_under
 from feint.analysis.engine.summary import note_stalling, summarise
@@ -20,7 +23,7 @@ from feint.policies.policy import Policy
 from feint.support.checks import whole_number
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike
-from feint.threats.perturbations import Perturbations
+from feint.threats.real_perturbations import perturbations_of
 from feint.threats.threat import (
     MAX_EPSILON,
     Features,
@@ -39,6 +42,8 @@ def radius(
     limit: int = 64,
     norm: str = "linf",
     clip: bool = False,
+    offsets: str | None = None,
+    perturb: str = "variables",
     **options: Unpack[Options],
 ) -> Result:
     """The greatest ε, up to `limit`, for which the policy is proved (ε, α)-robust.
@@ -54,10 +59,13 @@ def radius(
         limit: the greatest ε to try.
         norm: as for `Threat`.
         clip: as for `Threat`.
+        offsets: "real" finds the radius to three digits; by default it is a whole number.
+        perturb: as for `Threat`.
         **options: see `Options`.
 
     Returns:
-        A result with `radius`, and `by_epsilon` for each ε that was tried.
+        A result with `radius`, and `by_epsilon` for each ε that was tried. Under real offsets,
+        `radius_bounds` holds the proved lower end and the least ε with an attack.
 
     Raises:
         UsageError: an argument is out of range, or does not fit the others.
@@ -80,46 +88,25 @@ def radius(
     if tolerated is None and query.threshold is None:
         raise UsageError("A radius needs --alpha, or a property with a threshold such as P<=0.05.")
 
-    def threat(size: int) -> Threat:
+    def threat(size: float) -> Threat:
         epsilons = {name: size if given is None else given for name, given in own.items()}
-        return Threat(epsilons, norm=norm, clip=clip)
+        return Threat(epsilons, None, norm, clip, offsets, perturb)
 
-    margin = threat(limit).epsilon
-    bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
-    Perturbations(bound, threat(limit))  # Refuses a bad feature before any work.
+    widest = threat(limit)
+    bound = bind_policy(model, policy, widest.margin, settings, watch, log, options.get("cache"))
+    perturbations_of(bound, widest)  # Refuses a bad feature before any work.
     explorer = Explorer(query.program, bound, settings, watch, log)
-    clean = solve_under(explorer, query)
-    effects: dict[int, Effect] = {}
-
-    def verdict_at(size: int) -> Verdict | None:
-        try:
-            attacker = OptimalAttacker(Perturbations(bound, threat(size)), settings)
-            outcome = attacker.judge(explorer, query, clean, tolerated)
-            outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
-        except LimitError as error:
-            log.note(f"At ε = {size}: {error}", error.reason)
-            return "undecided"
-        effects[size] = outcome.effect(query.directions)
-        note_stalling(outcome, log)
-        return outcome.verdict
-
-    # The worst case only grows with ε. So double it, and then bisect.
-    robust, failing, failure = -1, limit + 1, None
-    while failing - robust > 1:
-        size = (robust + failing) // 2 if failure else min(max(2 * robust, robust + 1), limit)
-        verdict = verdict_at(size)
-        if verdict == "robust":
-            robust = size
-        else:
-            failing, failure = size, verdict
+    trials = _Trials(explorer, query, threat, tolerated)
+    find = _real_radius if widest.offsets == "real" else _whole_radius
+    robust, failing, failure = find(trials, limit)
     if failure is None:
         log.note(f"The search ended at its limit of {limit}; the radius may be greater.")
-    elif failure == "undecided":
+    elif failure == "undecided" and widest.offsets == "whole":
         log.note(f"ε = {failing} is undecided, so the radius may be greater.")
-    elif robust < 0:
+    elif robust < 0 and failure == "not robust":
         log.note("The property fails even at ε = 0, so there is no radius.")
     verdict = failure if robust < 0 else None
-    fields = summarise(explorer, query, Outcome(clean, verdict=verdict))
+    fields = summarise(explorer, query, Outcome(trials.clean, verdict=verdict))
     fields["complete"] = failure != "undecided"
     return Result(
         "radius",
@@ -127,6 +114,70 @@ def radius(
         alpha=None if tolerated is None else float(tolerated),
         radius=robust if robust >= 0 else None,
         radius_limit=limit,
-        by_epsilon=dict(sorted(effects.items())),
+        by_epsilon=dict(sorted(trials.effects.items())),
+        radius_bounds=(robust, failing) if widest.offsets == "real" and robust >= 0 else None,
         **fields,
     )
+
+
+class _Trials:
+    """The worst case for one ε after another."""
+
+    def __init__(
+        self,
+        explorer: Explorer,
+        query: Query,
+        threat: Callable[[float], Threat],
+        alpha: Fraction | None,
+    ) -> None:
+        self._explorer, self._query, self._threat, self._alpha = explorer, query, threat, alpha
+        self.clean = solve_under(explorer, query)
+        self.effects: dict[float, Effect] = {}
+        self.has_bounds = True
+        self._attackers: dict[float, OptimalAttacker] = {}
+
+    def verdict_at(self, size: float) -> Verdict | None:
+        explorer, query, log = self._explorer, self._query, self._explorer.log
+        sizes = sorted(self._attackers)
+        place = bisect.bisect(sizes, size)
+        near = self._attackers = {
+            s: self._attackers[s] for s in sizes[max(place - 1, 0) : place + 2]
+        }
+        try:
+            allowed = perturbations_of(explorer.policy, self._threat(size))
+            attacker = OptimalAttacker(allowed, explorer.settings, related=list(near.values()))
+            self._attackers[size], self.has_bounds = attacker, not attacker.obstacle
+            outcome = attacker.judge(explorer, query, self.clean, self._alpha)
+            outcome = decide_exactly(explorer, query, outcome, attacker, self._alpha)
+        except LimitError as error:
+            log.note(f"At ε = {size}: {error}", error.reason)
+            return "undecided"
+        self.effects[size] = outcome.effect(query.directions)
+        note_stalling(outcome, log)
+        return outcome.verdict
+
+
+_Found = tuple[float, float, Verdict | None]
+"""The greatest robust ε or -1, the least beyond it, and the verdict there if there is one."""
+
+
+def _whole_radius(trials: _Trials, limit: int) -> _Found:
+    # The worst case only grows with ε. So double it, and then bisect.
+    robust, failing, failure = -1, limit + 1, None
+    while failing - robust > 1:
+        size = (robust + failing) // 2 if failure else min(max(2 * robust, robust + 1), limit)
+        verdict = trials.verdict_at(size)
+        if verdict == "robust":
+            robust = size
+        else:
+            failing, failure = size, verdict
+    return robust, failing, failure
+
+
+def _real_radius(trials: _Trials, limit: int) -> _Found:
+    if (verdict := trials.verdict_at(0)) != "robust":
+        return -1, 0, verdict
+    proved, refuted = bracket_radius(trials.verdict_at, limit, lambda: trials.has_bounds)
+    if proved == limit:
+        return proved, refuted, None
+    return proved or 0, refuted, "not robust" if is_tight(proved, refuted) else "undecided"

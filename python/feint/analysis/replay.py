@@ -15,7 +15,7 @@ from feint.analysis.engine.solving import BOTH, Solved, unknown
 from feint.analysis.engine.summary import logged
 from feint.analysis.options import Options
 from feint.analysis.results import Result
-from feint.explore.batch import Batch, Ints, row_keys
+from feint.explore.batch import Batch, Ints, Offsets, row_keys
 from feint.explore.bound_policy import BoundPolicy
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explored, Explorer
@@ -33,7 +33,7 @@ from feint.support.errors import FileError, LimitError, UsageError
 from feint.support.files import PathLike
 from feint.support.log import Log
 from feint.threats.attack import Attack
-from feint.threats.perturbations import Perturbations
+from feint.threats.real_perturbations import perturbations_of
 
 _AGREEMENT = 3e-6
 
@@ -78,7 +78,7 @@ def replay(
     _report(log, differences, allow_different)
     with log.phase("parse"):
         query = _query_of(model, attack)
-    margin = attack.threat.epsilon
+    margin = attack.threat.margin
     bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     if bound.matched.settings() != attack.policy.settings:
         differences.append("The policy is not matched to the model as it was for the attack.")
@@ -88,7 +88,7 @@ def replay(
     table = _ViewTable(explorer, attack)
     run = _checked_run(explorer, query, attack) if attack.run else None
     scope = (scope_of if attack.run else explorer.scope)(query.objective)
-    views = Views(table.views, table.most_views, table.bent)
+    views = Views(table.views, table.most_views, table.bent, attack.threat.perturb == "inputs")
     explored = explorer.explore(scope, views, along=run)
     try:
         with log.phase("solve"):
@@ -198,7 +198,7 @@ class _ViewTable:
         self._explorer, self._attack = explorer, attack
         self._states, self._offsets = _checked_rules(explorer, attack)
         self._keys = row_keys(self._states)
-        self.bent = Perturbations(explorer.policy, attack.threat).bent
+        self.bent = perturbations_of(explorer.policy, attack.threat).bent
         truth = bytes(self._offsets.itemsize * self._offsets.shape[1])
         self._only_truth = {truth: 0}
         self._views: dict[bytes, dict[bytes, int]] = {}
@@ -209,10 +209,12 @@ class _ViewTable:
         self._places = np.array(places, np.int64)
         self.most_views = max(map(len, self._views.values()), default=1)
 
-    def views(self, batch: Batch) -> tuple[Ints, Ints]:
+    def views(self, batch: Batch) -> tuple[Ints, Offsets]:
         views = [self._views.get(key, self._only_truth) for key in row_keys(batch.situations)]
         rows = np.repeat(np.arange(len(batch)), list(map(len, views)))
-        offsets = np.frombuffer(b"".join(offset for each in views for offset in each), np.int64)
+        offsets = np.frombuffer(
+            b"".join(offset for each in views for offset in each), self._offsets.dtype
+        )
         return rows, offsets.reshape(len(rows), -1)
 
     def rules(self, explored: Explored) -> Rules:
@@ -228,7 +230,8 @@ class _ViewTable:
             )
         elif not explorer.policy.matched.stochastic and is_bent.any():
             batch = explorer.batch(explorer.valuations(explored, state[is_bent]))
-            taken, clean = batch.react(self._offsets[is_bent])[0], batch.react()[0]
+            on_inputs = self._attack.threat.perturb == "inputs"
+            taken, clean = batch.react(self._offsets[is_bent], on_inputs)[0], batch.react()[0]
             decision[is_bent] = np.where(taken == clean, Rules.CLEAN, taken)
         memory = [
             (rule.mode, rule.spent, *(rule.steps or (0, Rules.FOREVER)), rule.next_mode)
@@ -239,27 +242,31 @@ class _ViewTable:
         return Rules(*(column[state >= 0] for column in columns))
 
 
-def _checked_rules(explorer: Explorer, attack: Attack) -> tuple[Ints, Ints]:
+def _checked_rules(explorer: Explorer, attack: Attack) -> tuple[Ints, Offsets]:
     """The state of each rule, in the model's order of variables, and its offsets."""
-    names, matched = explorer.situation_names, explorer.policy.matched
+    names = explorer.situation_names
     if sorted(names) != sorted(attack.variables):
         raise UsageError(
             f"The attack is for a model with the variables {', '.join(attack.variables)}. "
             "One that was found with --shield needs that shield, and any other takes none."
         )
-    allowed = Perturbations(explorer.policy, attack.threat)
+    allowed = perturbations_of(explorer.policy, attack.threat)
+    allowed.refuse_shield(explorer.settings)
     states = np.array([rule.state for rule in attack.rules], np.int64).reshape(-1, len(names))
     states = states[:, [attack.variables.index(name) for name in names]]
-    offsets = np.zeros((len(states), len(matched.features)), np.int64)
-    columns = {name: column for column, name in enumerate(matched.features)}
+    offsets = np.zeros((len(states), len(allowed.features)), allowed.radii.dtype)
+    columns = {name: column for column, name in enumerate(allowed.features)}
     is_allowed = np.ones(len(states), bool)
     for row, rule in enumerate(attack.rules):
         for name, entry in rule.offset.items():
-            if name in columns:
+            if name in columns and (entry % 1 == 0 or attack.threat.offsets == "real"):
                 offsets[row, columns[name]] = entry
             else:
                 is_allowed[row] = False
-    is_allowed &= allowed.allows(states[:, matched.variables], offsets) | ~offsets.any(axis=1)
+    origins = Batch(explorer.policy, states, np.empty((len(states), 0), bool)).origins(
+        allowed.on_inputs
+    )
+    is_allowed &= allowed.allows(origins, offsets) | ~offsets.any(axis=1)
     if not is_allowed.all():
         number = int(is_allowed.argmin())
         raise FileError(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from feint.support import hooks
 from feint.support.errors import Reason, UsageError
-from feint.threats.threat import Threat
+from feint.threats.threat import Epsilon, Threat
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,7 +74,7 @@ class FeatureImpact:
     """One row of an impact table."""
 
     feature: str
-    epsilon: int
+    epsilon: float
     fgsm: Effect | None
     """Under FGSM on this feature alone, if it has a gradient. Its impact is the property impact."""
     verified: Effect | None = None
@@ -99,7 +100,7 @@ class FeatureImpact:
 @dataclass(frozen=True)
 class Step:
     state: dict[str, int | bool]
-    shown: dict[str, int]
+    shown: dict[str, float]
     """The features that the attacker bends here, as the policy sees them."""
     clean_action: str | None
     """None where the policy has no say. For a stochastic policy, its likeliest action."""
@@ -173,18 +174,18 @@ class Result:
     expected_attacks: Values | None = None
     """Of a timed attack, until the property is decided or its step bound is used up."""
     features: tuple[FeatureImpact, ...] = ()
-    fgsm_all: dict[int, Effect] = field(default_factory=dict)
+    fgsm_all: dict[Epsilon, Effect] = field(default_factory=dict)
     """By ε: FGSM on all the chosen features at once."""
     best: str | None = None
     """The feature with the greatest property impact: the property impact attack.
 
     If FGSM is left out for some feature, the worst cases decide.
     """
-    radius: int | None = None
+    radius: float | None = None
     """The greatest ε that was proved robust."""
     radius_limit: int | None = None
     """Where the search ends. If `radius` equals it, the true radius may be greater."""
-    by_epsilon: dict[int, Effect] = field(default_factory=dict)
+    by_epsilon: dict[float, Effect] = field(default_factory=dict)
     """The worst case for each ε that the search for the radius tried."""
     confirmed: bool | None = None
     """Whether a replay gave the value that its file states."""
@@ -210,6 +211,8 @@ class Result:
     """The sensor faults under which `attacked` holds."""
     error: str | None = None
     """Why the command line could not take this property, while it answered the others."""
+    radius_bounds: Bounds | None = None
+    """Under real offsets: `radius`, and the least ε with an attack, which may be infinite."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:
@@ -260,7 +263,7 @@ class Result:
         return self._evidence
 
 
-def _by_epsilon(effects: dict[int, Effect]) -> list[dict[str, Any]]:
+def _by_epsilon(effects: Mapping[Any, Effect]) -> list[dict[str, Any]]:
     return [{"epsilon": epsilon} | effect.to_json() for epsilon, effect in effects.items()]
 
 

@@ -27,7 +27,7 @@ from feint.support.checks import whole_number
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
 from feint.support.limits import MAX_BUDGET
-from feint.threats.perturbations import Perturbations
+from feint.threats.real_perturbations import perturbations_of
 from feint.threats.threat import (
     Threat,
 )
@@ -78,8 +78,8 @@ def verify(
     query = compile_query(model, query, log, exact=settings.exact)
     refuse_unverifiable(query)
 
-    bound = bind_policy(model, policy, threat.epsilon, settings, watch, log, options.get("cache"))
-    attacker = OptimalAttacker(Perturbations(bound, threat), settings, budget)
+    bound = bind_policy(model, policy, threat.margin, settings, watch, log, options.get("cache"))
+    attacker = OptimalAttacker(perturbations_of(bound, threat), settings, budget)
     explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
 
     outcome = decide_safety(explorer, query, attacker) if tolerated is None else None

@@ -32,6 +32,7 @@ from feint.support.errors import UsageError
     help="A faulty sensor: noise:x:2, stuck:x:5, dropout:x:0.1 or delay:x. May repeat.",
 )
 @options.threat_options
+@options.offset_options
 @reporting.report_option
 @options.starts_option
 @options.precision_options
@@ -46,12 +47,13 @@ def command(
     timed: float | None,
     faults: tuple[str, ...],
     features: str | None,
-    epsilon: int | None,
+    epsilon: float | str | None,
     norm: str,
     clip: bool,
     report: str | None,
     settings: dict[str, Any],
     job: Job,
+    **kind: Any,
 ) -> int:
     """The value with no attack, under one fixed attack, or with faulty sensors.
 
@@ -64,11 +66,11 @@ def command(
     attack: feint.FGSM | feint.Timed | list[feint.Fault] | None
     if faults:
         options.refuse(
-            ["fgsm", "timed", "features", "epsilon", "norm"], "does not go with --fault."
+            ["fgsm", "timed", "features", "epsilon", "norm", *kind], "does not go with --fault."
         )
         attack = [feint.Fault(text, clip=clip) for text in faults]
     else:
-        attack = _attack(fgsm, timed, features, 1 if epsilon is None else epsilon, norm, clip)
+        attack = _attack(fgsm, timed, features, 1 if epsilon is None else epsilon, norm, clip, kind)
     reporting.check_report(report, model_path, policy_path, *specs)
     with answering(job) as answers:
         model = job.load_model(model_path)
@@ -81,20 +83,26 @@ def command(
 
 
 def _attack(
-    fgsm: str | None, timed: float | None, features: str | None, epsilon: int, norm: str, clip: bool
+    fgsm: str | None,
+    timed: float | None,
+    features: str | None,
+    epsilon: float | str,
+    norm: str,
+    clip: bool,
+    kind: dict[str, Any],
 ) -> feint.FGSM | feint.Timed | None:
     if fgsm is not None:
         options.refuse(["timed"], "and --fgsm are two attacks. Choose one.")
         options.refuse(["features"], "goes with --timed. --fgsm names its features itself.")
         if norm != "linf":
             raise UsageError("FGSM is an linf attack. Leave out --norm l1, or use `feint verify`.")
-        return feint.FGSM(fgsm, epsilon, clip=clip)
+        return feint.FGSM(fgsm, epsilon, clip=clip, **kind)
     if timed is not None:
         if features is None:
             raise UsageError("--timed needs the features to attack: --features a,b or all.")
-        return feint.Timed(feint.Threat(features, epsilon, norm, clip), timed)
+        return feint.Timed(feint.Threat(features, epsilon, norm, clip, **kind), timed)
     options.refuse(
-        ["features", "epsilon", "norm", "clip"],
+        ["features", "epsilon", "norm", "clip", *kind],
         "needs an attack: --fgsm or --timed. For the worst of all attacks, use `feint verify`.",
     )
     return None

@@ -9,8 +9,7 @@ import click
 from feint.cli import options, reporting
 from feint.cli.answers import answering
 from feint.cli.job import Job
-from feint.support.checks import whole_number
-from feint.threats.threat import MAX_EPSILON
+from feint.threats.threat import parse_epsilon
 
 
 @click.command("impact")
@@ -20,6 +19,7 @@ from feint.threats.threat import MAX_EPSILON
 @options.list_option("--features", "A,B|all", "The features to try, one at a time.  [default: all]")
 @options.list_option("--epsilon", "N,...", "The sizes of attack to try.  [default: 1]")
 @options.norm_options
+@options.offset_options
 @click.option(
     "--sri", metavar="N", type=click.IntRange(2), help="Also sample the drop in return, N episodes."
 )
@@ -44,6 +44,8 @@ def command(
     epsilon: str | None,
     norm: str,
     clip: bool,
+    offsets: str | None,
+    perturb: str,
     report: str | None,
     grid: int | None,
     settings: dict[str, Any],
@@ -54,16 +56,15 @@ def command(
     if sampling["sri"] is None:
         options.refuse(["reward", "horizon", "seed"], "is for sampling. Add --sri N.")
     sizes = ("1" if epsilon is None else epsilon).strip().removesuffix(",").split(",")
-    epsilons = list(
-        dict.fromkeys(whole_number(size, "--epsilon", 0, MAX_EPSILON) for size in sizes)
-    )
+    epsilons = list(dict.fromkeys(parse_epsilon(size, "--epsilon") for size in sizes))
     table = {"features": "all" if features is None else features, "epsilons": epsilons}
+    kind: dict[str, Any] = {"norm": norm, "clip": clip, "offsets": offsets, "perturb": perturb}
     reporting.check_report(report, model_path, policy_path, *specs)
     with answering(job) as answers:
         model = job.load_model(model_path)
         queries = job.load_properties(model, specs)
         policy = job.load_policy(policy_path, settings)
         for query in queries:
-            answers.ask("impact", model, policy, query, norm=norm, clip=clip, **table, **sampling)
-        reporting.write_report(report, grid, answers, model, policy, queries, norm=norm, clip=clip)
+            answers.ask("impact", model, policy, query, **kind, **table, **sampling)
+        reporting.write_report(report, grid, answers, model, policy, queries)
     return answers.finish()

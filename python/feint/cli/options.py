@@ -25,9 +25,8 @@ from click.core import ParameterSource
 
 from feint.analysis.options import SHORTCUTS, Options
 from feint.cli.job import Job
-from feint.support.checks import whole_number
 from feint.support.errors import UsageError, suggestion
-from feint.threats.threat import MAX_EPSILON
+from feint.threats.threat import Epsilon, parse_epsilon
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -84,8 +83,8 @@ def _shortcuts(_context: click.Context, _flag: click.Parameter, lists: Iterable[
     return names
 
 
-def _epsilon(_context: click.Context, _flag: click.Parameter, text: str | None) -> int | None:
-    return None if text is None else whole_number(text, "--epsilon", 0, MAX_EPSILON)
+def _epsilon(_context: click.Context, _flag: click.Parameter, text: str | None) -> Epsilon | None:
+    return None if text is None else parse_epsilon(text, "--epsilon")
 
 
 def list_option(flag: str, metavar: str, help: str) -> Decorator:
@@ -125,9 +124,27 @@ norm_options = stacked(
     ),
     _switch("--clip", "Keep what the policy sees in each variable's range."),
 )
+offset_options = stacked(
+    click.option(
+        "--offsets",
+        type=click.Choice(["whole", "real"]),
+        help="Add whole numbers, or any real ones. A fractional epsilon or a share implies real.",
+    ),
+    click.option(
+        "--perturb",
+        type=click.Choice(["variables", "inputs"]),
+        default="variables",
+        help="Bend variables (the default), or the network's inputs, by name or position from 0.",
+    ),
+)
 threat_options = stacked(
     list_option("--features", "A,B|all", "What the attacker may bend. x:2 has its own epsilon."),
-    _value("--epsilon", "N", "How far, as a whole number.", callback=_epsilon),
+    _value(
+        "--epsilon",
+        "N",
+        "How far: a number, or a share of the range such as 5%.",
+        callback=_epsilon,
+    ),
     norm_options,
 )
 

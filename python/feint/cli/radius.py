@@ -27,6 +27,7 @@ from feint.support.errors import UsageError
     help="The greatest epsilon to try.",
 )
 @options.norm_options
+@options.offset_options
 @reporting.report_options
 @options.precision_options
 @options.policy_options
@@ -47,6 +48,7 @@ def command(
     """The greatest epsilon at which the policy is still robust.
 
     It needs --alpha, or a property with a threshold such as P<=0.05 [ ... ].
+    With --offsets real it has three digits, between a proved and a witnessed end.
     """
     if threat["features"] is None:
         raise UsageError("Name what the attacker may bend: --features a,b or --features all.")

@@ -19,6 +19,7 @@ from feint.support.files import check_output
 @options.policy_argument
 @options.property_option
 @options.threat_options
+@options.offset_options
 @options.alpha_option
 @click.option(
     "--budget", metavar="K", type=click.IntRange(0), help="The attacker may change K actions a run."
@@ -35,9 +36,11 @@ def command(
     policy_path: str,
     specs: tuple[str, ...],
     features: str | None,
-    epsilon: int | None,
+    epsilon: float | str | None,
     norm: str,
     clip: bool,
+    offsets: str | None,
+    perturb: str,
     alpha: str | None,
     budget: int | None,
     save_attack: str | None,
@@ -54,7 +57,7 @@ def command(
     """
     if features is None:
         raise UsageError("Name what the attacker may bend: --features a,b or --features all.")
-    threat = feint.Threat(features, epsilon, norm, clip)
+    threat = feint.Threat(features, epsilon, norm, clip, offsets, perturb)
     reporting.check_report(report, model_path, policy_path, *specs)
     if save_attack is not None:
         check_output(save_attack, model_path, policy_path, report, *specs)

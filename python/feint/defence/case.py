@@ -56,7 +56,7 @@ class Case:
         (self.direction,) = self.query.directions
         self.goal = Goal.against(self.query)
         self._cache = options.get("cache") or Cache()
-        bound = bind_policy(model, policy, threat.epsilon, settings, self.watch, log, self._cache)
+        bound = bind_policy(model, policy, threat.margin, settings, self.watch, log, self._cache)
         self.matched, self.allowed = bound.matched, Perturbations(bound, threat)
         if out is not None:
             files = [each for each in (query, keep) if isinstance(each, str | os.PathLike)]

@@ -91,7 +91,7 @@ def harden(
     )
     settings, watch, log = start(model, options)
     chosen = require_direction(compile_query(model, query, log).for_attacker(), "Hardening")
-    bound = bind_policy(model, policy, threat.epsilon, settings, watch, log)
+    bound = bind_policy(model, policy, threat.margin, settings, watch, log)
     matched, training = bound.matched, watch.part(_TRAINING_SHARE)
     explorer = Explorer(chosen.program, bound, settings, training, log)
 

@@ -41,6 +41,7 @@ class BoundPolicy:
         # The core must not hold `self`: the collector can't see a cycle that runs through C++.
         self._meter = _Meter(log)
         self.gradient = self._meter.timed(matched.gradient, are_queries=False)
+        self.gradient_of_inputs = self._meter.timed(matched.gradient_of_inputs, are_queries=False)
         self.agent = _core.Agent(
             program.variables,
             matched.variables,
@@ -53,6 +54,16 @@ class BoundPolicy:
             cache_bytes,
             matched.sees_enabled,
         )
+
+    def scores(self, views: NDArray[Any], enabled: NDArray[Any], on_inputs: bool) -> NDArray[Any]:
+        """For views that need not be whole, or for the network's inputs. None is remembered."""
+        scores = self.matched.scores_of_inputs if on_inputs else self.matched.scores
+        return self._meter.timed(scores, are_queries=True)(views, enabled).astype(float)
+
+    @property
+    def queries(self) -> int:
+        """The views that the network has been shown in the present call."""
+        return self._meter.log.queries
 
     def report_to(self, log: Log) -> None:
         self._meter.log = log

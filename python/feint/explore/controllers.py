@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feint.explore.batch import Batch, Flags, Floats, Ints, Poll
+from feint import _core
+from feint.explore.batch import Batch, Flags, Floats, Ints, Offsets, Poll
 from feint.explore.bound_policy import BoundPolicy
 from feint.support.errors import LimitError
 
@@ -35,12 +36,36 @@ class Access(IntEnum):
 class Views:
     """What the policy may be shown."""
 
-    of: Callable[[Batch], tuple[Ints, Ints]]
+    of: Callable[[Batch], tuple[Ints, Offsets]]
     """The views of a batch: their rows, ascending and with none left out, and their offsets."""
     most: int = 1
     """In one state."""
     bent: tuple[str, ...] | None = None
     """The features that may have an offset, if that is known."""
+    on_inputs: bool = False
+    """Whether the offsets are added to the network's inputs, and not to variables."""
+
+
+class Decider(NamedTuple):
+    """A controller in Python that works out each action's access itself."""
+
+    decide: Callable[[Batch], NDArray[np.uint8]]
+    count_near_ties: Callable[[], int]
+
+    @property
+    def near_ties(self) -> int:
+        return self.count_near_ties()
+
+    def callback(self, policy: BoundPolicy, poll: Poll) -> _core.Callback:
+        def decide(states: Ints, enabled: Flags) -> NDArray[np.uint8] | None:
+            try:
+                return self.decide(Batch(policy, states, enabled, poll))
+            except LimitError:
+                if not poll(0):
+                    raise
+                return None
+
+        return _core.Callback(len(policy.program.variables), len(policy.controlled), decide)
 
 
 TRUTH = Views(lambda batch: (np.arange(len(batch)), np.zeros_like(batch.truths)), bent=())
@@ -51,15 +76,15 @@ class Mixtures(NamedTuple):
 
     counts: Ints
     """For each state in which it decides."""
-    offsets: Ints
+    offsets: Offsets
     weights: Floats
 
 
 class ViewController:
     """Opens the actions that the policy takes on `views`. It serves one exploration."""
 
-    def __init__(self, policy: BoundPolicy, views: Views, poll: Poll) -> None:
-        self._policy, self._views, self._poll = policy, views, poll
+    def __init__(self, views: Views) -> None:
+        self._views = views
         self._shown: list[Mixtures] = []
         self.near_ties = 0
 
@@ -68,34 +93,27 @@ class ViewController:
             return None
         return Mixtures(*map(np.concatenate, zip(*self._shown, strict=True)))
 
-    def decide(self, states: Ints, enabled: Flags) -> NDArray[np.uint8] | None:
-        """Each action's access, or None at a limit."""
-        batch = Batch(self._policy, states, enabled, self._poll)
-        access = np.zeros(enabled.shape, np.uint8)
-        open_actions = self._mix if self._policy.matched.stochastic else self._react
+    def decide(self, batch: Batch) -> NDArray[np.uint8]:
+        access = np.zeros(batch.enabled.shape, np.uint8)
+        open_actions = self._mix if batch.policy.matched.stochastic else self._react
         at_once = max(1, _VIEWS_AT_ONCE // self._views.most)
         for start in range(0, len(batch), at_once):
             part = batch[start : start + at_once]
-            try:
-                open_actions(part, *self._views.of(part), access[start : start + at_once])
-            except LimitError:
-                if not self._poll(0):
-                    raise
-                return None
+            open_actions(part, *self._views.of(part), access[start : start + at_once])
         return access
 
-    def _react(self, batch: Batch, rows: Ints, offsets: Ints, access: NDArray[np.uint8]) -> None:
-        taken, tied, is_near_tie = batch[rows].react(offsets)
+    def _react(self, batch: Batch, rows: Ints, offsets: Offsets, access: NDArray[np.uint8]) -> None:
+        taken, tied, is_near_tie = batch[rows].react(offsets, self._views.on_inputs)
         self.near_ties += len(np.unique(rows[is_near_tie]))
         view, action = np.nonzero(tied)
         access[rows[view], action] = Access.TIED
         # Under `error`, asking about a truth that the policy is never shown could raise it.
-        may_raise = self._policy.matched.on_disabled == "error"
+        may_raise = batch.policy.matched.on_disabled == "error"
         clean = batch.top_actions() if may_raise else batch.react()[0]
         access[rows, taken] = np.where(taken == clean[rows], Access.CLEAN, Access.FORCED)
 
-    def _mix(self, batch: Batch, rows: Ints, offsets: Ints, access: NDArray[np.uint8]) -> None:
-        weights = batch[rows].action_weights(offsets)
+    def _mix(self, batch: Batch, rows: Ints, offsets: Offsets, access: NDArray[np.uint8]) -> None:
+        weights = batch[rows].action_weights(offsets, self._views.on_inputs)
         view, action = np.nonzero(weights)
         access[rows[view], action] = Access.CLEAN
         self._shown.append(Mixtures(np.bincount(rows), offsets, weights))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from feint import _core
 from feint.explore.batch import Batch, Flags, Ints, Poll
 from feint.explore.bound_policy import BoundPolicy
 from feint.explore.built import Choices, sparse_model
-from feint.explore.controllers import TRUTH, Access, Mixtures, ViewController, Views
+from feint.explore.controllers import TRUTH, Access, Decider, Mixtures, ViewController, Views
 from feint.explore.scope import Scope, scope_of
 from feint.model.program import Program, Type
 from feint.model.query import Objective
@@ -26,7 +26,7 @@ from feint.support.settings import Settings
 if TYPE_CHECKING:
     from feint.explore.shielded import Product
 
-Controller = Views | _core.Attacker | _core.WitnessSearch
+Controller = Views | Decider | _core.Attacker | _core.WitnessSearch
 
 # The rest of the time and memory is kept for solving what has been explored.
 _TIME_SHARE, _MEMORY_SHARE = 0.75, 0.35
@@ -117,13 +117,14 @@ class Explorer:
         if exact and self.bound_policy and self.policy.matched.stochastic:
             raise UndecidedError("There is no exact value: a softmax is not a fraction.")
         poll, running = self.poll(), controller or self.unattacked()
-        views = ViewController(self.policy, running, poll) if isinstance(running, Views) else None
+        views = None
+        if isinstance(running, Views):
+            views = ViewController(running)
+            running = Decider(views.decide, lambda: views.near_ties)
         with self.log.phase("explore"):
             built = _core.explore(
                 self.dynamics,
-                _core.Callback(len(self.program.variables), len(self.controlled), views.decide)
-                if views
-                else cast(_core.Controller | None, running),
+                running.callback(self.policy, poll) if isinstance(running, Decider) else running,
                 self.controlled,
                 scope.atoms,
                 scope.rewards,
@@ -138,7 +139,7 @@ class Explorer:
                 None if along is None else self.dynamics.pack(along),
             )
             states = len(built.kind)
-            self.log.count_near_ties(getattr(views or running, "near_ties", 0))
+            self.log.count_near_ties(running.near_ties if running else 0)
             self.record(states, built.was_cut_short, built.scaled_sum)
             choices = Choices.of(built, self.program, self.controlled)
             if mixtures := views.mixtures() if views else None:

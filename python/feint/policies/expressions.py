@@ -103,7 +103,7 @@ class Expressions:
     def __init__(
         self, nodes: Sequence[Node], roots: Sequence[int], table_columns: Sequence[Array] = ()
     ) -> None:
-        self._nodes, self._roots, self._table_columns = nodes, roots, table_columns
+        self.nodes, self.roots, self._table_columns = nodes, roots, table_columns
         self.lookups = [entry for entry, root in enumerate(roots) if nodes[root].op == LOOKUP]
         """The entries that come from a table."""
         used = self._reached(roots, lambda node: True)
@@ -115,18 +115,18 @@ class Expressions:
 
     def read_by(self, entries: Sequence[int], *, smoothly: bool = False) -> tuple[int, ...]:
         """The variables that those entries read; `smoothly`, only where they have a derivative."""
-        roots = [self._roots[entry] for entry in entries]
+        roots = [self.roots[entry] for entry in entries]
         if not smoothly:
             return self._variables_in(self._reached(roots, lambda node: True))
         reached = self._reached(roots, _is_smooth)
         return self._variables_in(
-            [i for i in reached if self._nodes[i].type != Type.BOOL or i in roots]
+            [i for i in reached if self.nodes[i].type != Type.BOOL or i in roots]
         )
 
     def evaluate(self, views: Array) -> Array:
         values = self._values(views)
-        result = np.empty((len(views), len(self._roots)))
-        for entry, root in enumerate(self._roots):
+        result = np.empty((len(views), len(self.roots)))
+        for entry, root in enumerate(self.roots):
             column = self._column(root)
             result[:, entry] = values[root] if column is None else views[:, column]
         return result
@@ -139,10 +139,10 @@ class Expressions:
         values = self._values(views)
         result = np.zeros(views.shape)
         pending: dict[int, Array] = {}
-        for entry, root in enumerate(self._roots):
+        for entry, root in enumerate(self.roots):
             pending[root] = pending.get(root, 0) + by_entry[:, entry]
         for index in reversed(self._order):
-            node, gradient = self._nodes[index], pending.pop(index, None)
+            node, gradient = self.nodes[index], pending.pop(index, None)
             if gradient is not None and (column := self._column(index)) is not None:
                 result[:, column] += gradient
             elif gradient is not None and _is_smooth(node):
@@ -159,7 +159,7 @@ class Expressions:
         is_real = views.dtype.kind == "f" and (views != np.floor(views)).any(axis=1)
         with np.errstate(all="ignore"):
             for index in self._order:
-                node = self._nodes[index]
+                node = self.nodes[index]
                 if node.op == Op.LITERAL:
                     value = np.array([node.value], np.float64)
                 elif (column := self._column(index)) is not None:
@@ -179,7 +179,7 @@ class Expressions:
         return values
 
     def _column(self, index: int) -> int | None:
-        node = self._nodes[index]
+        node = self.nodes[index]
         return self._columns[int(node.value)] if node.op == Op.VARIABLE else None
 
     def _reached(self, roots: Sequence[int], enters: Callable[[Node], bool]) -> list[int]:
@@ -189,12 +189,12 @@ class Expressions:
         while stack:
             if (index := stack.pop()) not in seen:
                 seen[index] = None
-                if enters(self._nodes[index]):
-                    stack.extend(reversed(self._nodes[index].operands))
+                if enters(self.nodes[index]):
+                    stack.extend(reversed(self.nodes[index].operands))
         return list(seen)
 
     def _variables_in(self, indices: Sequence[int]) -> tuple[int, ...]:
-        nodes = (self._nodes[index] for index in indices)
+        nodes = (self.nodes[index] for index in indices)
         return tuple(dict.fromkeys(int(node.value) for node in nodes if node.op == Op.VARIABLE))
 
 

@@ -65,10 +65,10 @@ class MatchedPolicy:
         self.rule = ActionRule(self.actions, self.on_disabled, self.temperature)
         self.controlled = list(map(with_actions(program, actions).actions.index, actions))
         """The action of the `labelled` program for each of the policy's."""
-        self._expressions = compile_entries(observe, model, tables)
+        self.expressions = compile_entries(observe, model, tables)
         self.input_names = tuple(input_name(entry, tables) for entry in observe)
         self._digests = {file: table.digest for file, table in tables.read.items()}
-        self.variables = self._expressions.variables
+        self.variables = self.expressions.variables
         """Indices into the program's variables, in the order of their first use."""
         if not self.variables:
             raise UsageError(
@@ -81,7 +81,8 @@ class MatchedPolicy:
         """Whether float32 views go to the network as they are."""
         self._lock = threading.Lock()
         self._module: torch.nn.Module | None = None
-        self._class_columns = self._place_classes()
+        self.class_columns = self._place_classes()
+        """For a classifier, the action of each class."""
         self._audits: Audits | None = None
         self._try_out(program)
         self._audits = Audits()
@@ -89,7 +90,7 @@ class MatchedPolicy:
         observed = [program.variables[index] for index in self.variables]
         self.notes = _misfits(network, observed) if self._is_direct else []
         """Those that hold for this model alone; the network has the rest."""
-        self.needs_clip = self._features_in({*network.bounded_columns, *self._expressions.lookups})
+        self.needs_clip = self.features_in({*network.bounded_columns, *self.expressions.lookups})
         """The features that the network misreads outside their range."""
 
     def labelled(self, program: Program) -> Program:
@@ -110,7 +111,7 @@ class MatchedPolicy:
         """What the network is given for each view, `[n, len(observe)]`."""
         encoded = views = self._checked(views)
         if not self._is_direct:
-            encoded = self._expressions.evaluate(views)
+            encoded = self.expressions.evaluate(views)
             if not np.isfinite(encoded).all():
                 row, entry = np.argwhere(~np.isfinite(encoded))[0]
                 raise PolicyError(
@@ -146,8 +147,8 @@ class MatchedPolicy:
                     "there, or export the policy with float32 inputs."
                 )
         scores = self.network.scores(self._with_mask(inputs, enabled), self._audits)
-        if self._class_columns is not None:
-            return self._from_classes(scores, self._class_columns)
+        if self.class_columns is not None:
+            return self._from_classes(scores, self.class_columns)
         if len(scores):
             self._check_count(scores.shape[1])
         return scores
@@ -167,7 +168,7 @@ class MatchedPolicy:
         self._torch_module()
         stepped = self.network.stepped_columns
         entries = [entry for entry in range(len(self.observe)) if entry not in stepped]
-        smooth = self._features_in(entries, smoothly=True)
+        smooth = self.features_in(entries, smoothly=True)
         for feature in features:
             if feature not in self.features:
                 raise UsageError(
@@ -182,16 +183,32 @@ class MatchedPolicy:
 
     def gradient(self, views: ArrayLike, actions: ArrayLike, enabled: Array | None = None) -> Array:
         """For each view, the derivative of the score of its action by each variable."""
-        module = self._torch_module()
+        views = self._checked(views)
+        encoded = self.encode(views)
+        gradient = self.gradient_of_inputs(encoded, actions, enabled)
+        if self._normalisation:
+            gradient *= self._normalisation.slope(encoded)
+        if not self._is_direct:
+            gradient = self.expressions.pull_back(views, gradient)
+        if (bad := np.isnan(gradient).any(axis=1)).any():
+            raise PolicyError(
+                f"The gradient of {self.network.name} is NaN in the view "
+                f"{self._describe(views[bad.argmax()])}. `verify` needs no gradient."
+            )
+        return gradient
+
+    def gradient_of_inputs(
+        self, encoded: Array, actions: ArrayLike, enabled: Array | None = None
+    ) -> Array:
+        """The same by each input of the network, for what `encode` gave."""
+        module, chosen = self._torch_module(), np.asarray(actions)
         from feint.policies.torch.network import input_gradient
 
-        views, chosen = self._checked(views), np.asarray(actions)
-        encoded = self.encode(views)
         inputs = self._with_mask(encoded, enabled)
         shape = (not self.sees_enabled and self.network.input_shape) or inputs.shape[1:]
         dtype = np.float32 if self.network.takes_float32 else np.float64
         gradient = np.empty(encoded.shape)
-        for start in range(0, len(views), _GRADIENT_ROWS):
+        for start in range(0, len(inputs), _GRADIENT_ROWS):
             rows = slice(start, start + _GRADIENT_ROWS)
             batch = inputs[rows].astype(dtype).reshape(-1, *shape)
             scores, slopes = input_gradient(module, batch, chosen[rows])
@@ -201,15 +218,6 @@ class MatchedPolicy:
                     "in torch gives other scores. `verify` needs no gradient."
                 )
             gradient[rows] = slopes.reshape(len(batch), -1)[:, : encoded.shape[1]]
-        if self._normalisation:
-            gradient *= self._normalisation.slope(encoded)
-        if not self._is_direct:
-            gradient = self._expressions.pull_back(views, gradient)
-        if (bad := np.isnan(gradient).any(axis=1)).any():
-            raise PolicyError(
-                f"The gradient of {self.network.name} is NaN in the view "
-                f"{self._describe(views[bad.argmax()])}. `verify` needs no gradient."
-            )
         return gradient
 
     def _torch_module(self) -> torch.nn.Module:
@@ -231,9 +239,10 @@ class MatchedPolicy:
             )
         return views
 
-    def _features_in(self, entries: Iterable[int], *, smoothly: bool = False) -> tuple[str, ...]:
+    def features_in(self, entries: Iterable[int], *, smoothly: bool = False) -> tuple[str, ...]:
+        """The features that these inputs of the network read."""
         observed = [entry for entry in entries if entry < len(self.observe)]  # not the mask
-        read = set(self._expressions.read_by(observed, smoothly=smoothly))
+        read = set(self.expressions.read_by(observed, smoothly=smoothly))
         return tuple(n for n, v in zip(self.features, self.variables, strict=True) if v in read)
 
     def _place_classes(self) -> list[int] | None:
@@ -279,7 +288,7 @@ class MatchedPolicy:
                 scores = self.scores(views, np.ones((len(views), len(self.actions)), bool))
             if self.stochastic and scores is not None:
                 self._beware_of_probabilities(scores)
-        if network.action_count is not None and self._class_columns is None:
+        if network.action_count is not None and self.class_columns is None:
             self._check_count(network.action_count)
 
     def _beware_of_probabilities(self, scores: Array) -> None:

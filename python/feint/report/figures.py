@@ -95,7 +95,8 @@ def radius_figure(result: Result) -> Figure:
         _curve(axes, points, "worst impact", _COLOURS["max"])
         axes.axhline(result.alpha, color=_GREY, ls="--", lw=1, label=f"α = {result.alpha:g}")
     if result.radius is not None:
-        axes.axvspan(-0.05, result.radius + 0.05, color="#1f7a4d", alpha=0.1, label="proved robust")
+        edge = 0 if result.radius_bounds else 0.05
+        axes.axvspan(-edge, result.radius + edge, color="#1f7a4d", alpha=0.1, label="proved robust")
     axes.legend(frameon=False, fontsize=9)
     return figure
 

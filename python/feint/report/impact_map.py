@@ -15,6 +15,7 @@ from matplotlib.patches import Rectangle
 from feint.analysis.results import Effect, Result
 from feint.report.canvas import Picture
 from feint.report.numbers import against_the_property, number, outward
+from feint.threats.threat import absolute
 
 FGSM, VERIFIED, SAMPLED = "FGSM", "Verified worst case", "Sampled reward drop"
 NOISE = "Noise"
@@ -32,7 +33,7 @@ class Cell(NamedTuple):
     is_bound: bool = False
 
 
-Panels = dict[str, dict[tuple[str, int], Cell]]
+Panels = dict[str, dict[tuple[str, float], Cell]]
 """By kind of attack, the cell of each feature and ε."""
 
 
@@ -51,7 +52,9 @@ def panels_of(results: Iterable[Result]) -> Panels:
             feature, *others = result.threat.features
             if result.attacked and not others and feature != "all":
                 effect = Effect(result.attacked, result.impact, result.impact_bounds)
-                panels[VERIFIED].setdefault((feature, result.threat.epsilon), _cell(effect))
+                panels[VERIFIED].setdefault(
+                    (feature, absolute(result.threat.epsilon, 100)), _cell(effect)
+                )
     return {kind: cells for kind, cells in panels.items() if cells}
 
 
@@ -102,7 +105,7 @@ def grid_positions(features: list[str], columns: int) -> dict[str, int]:
     return cells | {name: cell for cell, name in enumerate(others, below)}
 
 
-def _as_grids(panels: Panels, features: list[str], epsilons: list[int], columns: int) -> Figure:
+def _as_grids(panels: Panels, features: list[str], epsilons: list[float], columns: int) -> Figure:
     positions = grid_positions(features, columns)
     rows = max(positions.values()) // columns + 1
     width = max(2.6, columns * max(0.62, 0.075 * max(map(len, features))) + 0.2)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from feint.analysis.results import Run, Step
 from feint.report.numbers import counted, number
 from feint.report.tables import Table
@@ -23,8 +25,10 @@ def summary(run: Run) -> str:
     return f"{text}; it goes on beyond these" if run.is_cut else text
 
 
-def assignments(values: Mapping[str, int | bool]) -> dict[str, str]:
-    return {name: f"{name}={str(value).lower()}" for name, value in values.items()}
+def assignments(values: Mapping[str, float]) -> dict[str, str]:
+    """A real value has the few digits that identify it as a float32."""
+    plain = {k: np.float32(v) if isinstance(v, float) else v for k, v in values.items()}
+    return {name: f"{name}={str(value).lower()}" for name, value in plain.items()}
 
 
 def changed(step: Step, earlier: Step) -> dict[str, int | bool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,10 +11,12 @@ from feint.analysis.results import Result
 from feint.analysis.verify import verify
 from feint.languages.model import Model
 from feint.model.query import Query
+from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
 from feint.support.errors import LimitError, Reason
 from feint.support.files import PathLike
-from feint.threats.threat import Threat
+from feint.threats.input_ranges import input_names
+from feint.threats.threat import ALL, Features, Threat, parse_features
 
 _BUDGET = 5
 _MAP_COLUMNS = 4
@@ -38,7 +41,7 @@ def supporting_results(
         query: likewise.
         result: of `verify`, `impact` or `radius`.
         verifier: stands in for `feint.verify`, for instance to add options.
-        **threat_options: the `norm` and `clip` of an impact or a radius, and a radius's `features`.
+        **threat_options: a radius's `features`, if some have an ε of their own.
 
     Returns:
         One result after another, for the `supporting` of `write_report`.
@@ -59,35 +62,37 @@ def supporting_results(
     if result.budget is None and result.impact != 0:
         runs.append((threat, _BUDGET))
     if not result.features:
-        runs += (
-            (single, None) for single in _single_features(threat, policy.match(model).features)
-        )
+        runs += ((single, None) for single in _single_features(threat, policy.match(model)))
     for each, budget in runs:
         if (seconds := deadline - time.monotonic()) <= 0:
             raise LimitError("They would take too long.", reason=Reason.TIME_LIMIT)
         yield verifier(model, policy, query, each, budget=budget, timeout=seconds, exact=False)
 
 
-def _telling_threat(
-    result: Result, features: str = "all", norm: str = "linf", clip: bool = False
-) -> Threat | None:
+def _telling_threat(result: Result, features: Features | None = None, **_: Any) -> Threat | None:
     """The threat whose budget curve and run say most about the result."""
-    if result.analysis == "verify":
-        return result.threat
+    if (kind := result.threat) is None or result.analysis == "verify":
+        return kind
     if result.analysis == "radius" and result.radius is not None:
-        return Threat(features, min(result.radius + 1, result.radius_limit or 0), norm, clip)
+        beyond = result.radius_bounds[1] if result.radius_bounds else result.radius + 1
+        own = parse_features(features or kind.features)
+        size = min(beyond, result.radius_limit or 0)
+        return kind.with_epsilons({name: size if x is None else x for name, x in own.items()})
     impacts = {(r.feature, r.epsilon): r.verified and r.verified.impact for r in result.features}
     if not any(impacts.values()):
         return None
     feature, epsilon = max(impacts, key=lambda place: impacts[place] or 0)
-    return Threat(feature, epsilon, norm, clip)
+    return kind.with_epsilons({feature: epsilon})
 
 
-def _single_features(threat: Threat, observed: tuple[str, ...]) -> Iterator[Threat]:
+def _single_features(threat: Threat, matched: MatchedPolicy) -> Iterator[Threat]:
     """Each feature of the threat alone, at a few ε up to its own."""
-    greatest = threat.epsilon
-    steps = {-(-greatest * column // _MAP_COLUMNS) for column in range(1, _MAP_COLUMNS + 1)}
-    for feature in observed:
-        own = threat.epsilons.get(feature, threat.epsilons.get("all", 0))
-        for epsilon in sorted(step for step in {*steps, own} if 0 < step <= own):
-            yield Threat(feature, epsilon, threat.norm, threat.clip)
+    observed = input_names(matched) if threat.perturb == "inputs" else matched.features
+    sizes = {n: threat.epsilons.get(n, threat.epsilons.get(ALL, 0)) for n in observed}
+    greatest = max((size for size in sizes.values() if not isinstance(size, str)), default=0)
+    parts = [greatest * column / _MAP_COLUMNS for column in range(1, _MAP_COLUMNS + 1)]
+    is_real = threat.offsets == "real"
+    steps = {float(f"{part:.3g}") for part in parts[:-1]} if is_real else set(map(math.ceil, parts))
+    for feature, own in sizes.items():
+        smaller = () if isinstance(own, str) else sorted(s for s in steps if 0 < s < own)
+        yield from (threat.with_epsilons({feature: size}) for size in (*smaller, own) if size)

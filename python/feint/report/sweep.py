@@ -51,7 +51,9 @@ def _section(rows: Sequence[Row], with_figure: bool) -> dict[str, Any]:
         policy = row.job["policy"] or "no policy"
         cells = lines.setdefault(sweep_text.describe(row, silent), {}).setdefault(policy, [])
         cells.append(_cell(record, measure, scale))
-        if "epsilon" in row.job and math.isfinite(record.get(measure, math.inf)):
+        if isinstance(row.job.get("epsilon"), int | float) and math.isfinite(
+            record.get(measure, math.inf)
+        ):
             attack = sweep_text.describe(row, (*silent, "epsilon", "alpha"))
             points = curves.setdefault(attack, {}).setdefault(policy, {})
             points[row.job["epsilon"]] = record[measure]

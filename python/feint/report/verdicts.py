@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Literal, NamedTuple
 
@@ -67,7 +68,8 @@ def caveats(result: Result) -> list[str]:
 
 
 def _norm(threat: Threat) -> str:
-    return f"({threat.norm}{', clipped' if threat.clip else ''})"
+    inputs = " on the network's inputs" if threat.perturb == "inputs" else ""
+    return f"({threat.norm}{', clipped' if threat.clip else ''}, {threat.offsets} offsets{inputs})"
 
 
 def _verdict(result: Result) -> Conclusion | None:
@@ -128,6 +130,10 @@ def _radius(result: Result) -> Conclusion | None:
         return Conclusion("undecided", "no ε was proved robust", "open")
     goal = "the bound holds" if result.alpha is None else f"robust for α = {result.alpha:.12g}"
     proved = f"{goal} up to ε = {radius}"
+    if result.radius_bounds and (refuted := result.radius_bounds[1]) < math.inf:
+        word = f"radius {radius}" if result.complete else f"radius between {radius} and {refuted}"
+        reason = f"{proved}, and an attack succeeds at {refuted}"
+        return Conclusion(word, reason, "plain" if result.complete else "open")
     if not result.complete:
         return Conclusion(f"radius at least {radius}", f"{proved}; beyond is undecided", "open")
     if radius == result.radius_limit:

@@ -3,11 +3,12 @@
 SHORTCUTS = {
     "early-stop": "do not expand a state in which the property is decided, or past its step bound",
     "view-skipping": "stop showing views once every enabled action has a witness",
-    "bracketing": "search wide threats for witnesses, and enumerate only where it matters",
+    "bracketing": "search wide threats for witnesses, and exclude actions only where it matters",
     "slicing": "leave out variables that affect neither the property, the policy nor any guard",
     "score-cache": "ask the network once for each view",
     "guard-index": "look guards up in tables, and precompute constant updates",
     "core-solver": "solve step-bounded properties in the core rather than in Storm",
     "safety-search": "decide P<=0 and P>=1 from the visited states, up to the first violation",
+    "cell-sharing": "let neighbouring states share the bounds on boxes of real offsets",
 }
 OFF_WHEN_EXHAUSTIVE = ("early-stop", "view-skipping", "bracketing", "slicing")

@@ -17,12 +17,13 @@ def analyse(
     if job.analysis == "check" or policy is None:
         return feint.check(model, policy, query, **options)
     given = job.arguments
-    threat = feint.Threat(given["features"], None, given["norm"], given["clip"])
+    kind = {key: given[key] for key in ("clip", "offsets", "perturb") if key in given}
+    threat = feint.Threat(given["features"], None, given["norm"], **kind)
     if job.analysis == "fgsm":
-        attack = feint.FGSM(threat.epsilons, clip=threat.clip)
+        attack = feint.FGSM(threat.epsilons, **kind)
         return feint.check(model, policy, query, attack, **options)
     if job.analysis == "impact":
-        options |= {"features": threat.epsilons, "norm": threat.norm, "clip": threat.clip}
+        options |= {"features": threat.epsilons, "norm": threat.norm, **kind}
         return feint.impact(model, policy, query, epsilons=[threat.epsilon], **options)
     return feint.verify(
         model, policy, query, threat, given.get("alpha"), budget=given.get("budget"), **options

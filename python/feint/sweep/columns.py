@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from feint.sweep.results import Row
 
 _HEAD = ("analysis", "model", "constants", "policy", "property", "name")
-_THREAT = ("features", "epsilon", "norm", "clip", "alpha", "budget")
+_THREAT = ("features", "epsilon", "norm", "clip", "offsets", "alpha", "budget")
 _VALUES = tuple(f"{side}_{end}" for side in ("clean", "attacked") for end in ("min", "max"))
 _ON_MODELS = (*_VALUES, "impact", "verdict", "best", "worst", "states", "queries")
 _IN_SIMULATORS = ("return", "attack_rate", "success_rate", "max_perturbation")
@@ -42,6 +42,8 @@ def flatten(row: Row) -> Json:
     record = {name: result.get(name) for name in ("verdict", "best", "queries", *_IN_SIMULATORS)}
     if "env" in row.job:
         record |= {name: result.get(name) for name in ("epsilon", "beta", "seed")}
+    if "features" in row.job:
+        record["offsets"] = "whole"
     record |= _labels(row.job)
     for side in ("clean", "attacked"):
         values = result.get(side, {})

@@ -16,17 +16,18 @@ from feint.sweep.document import Entry
 from feint.sweep.inputs import Inputs
 from feint.sweep.jobs import File, Job, Json
 from feint.sweep.preflight import Preflight
-from feint.threats.threat import MAX_EPSILON, Threat, parse_features
+from feint.threats.threat import Threat, parse_epsilon, parse_features
 
 if TYPE_CHECKING:
     from feint.languages.model import Model
     from feint.model.query import Query
 
+_KIND = ("offsets", "perturb")
 AXES = {
     "check": ("shield",),
-    "fgsm": ("features", "epsilon", "clip", "shield"),
-    "impact": ("features", "epsilon", "norm", "clip", "shield"),
-    "verify": ("features", "epsilon", "norm", "clip", "alpha", "budget", "shield"),
+    "fgsm": ("features", "epsilon", "clip", *_KIND, "shield"),
+    "impact": ("features", "epsilon", "norm", "clip", *_KIND, "shield"),
+    "verify": ("features", "epsilon", "norm", "clip", *_KIND, "alpha", "budget", "shield"),
 }
 """What each analysis varies over, beside models, constants, policies and properties."""
 KEYS = ("analysis", "model", "constants", "policy", "property", *AXES["verify"])
@@ -175,27 +176,33 @@ def _arguments(entries: dict[str, Entry]) -> tuple[Json, Json]:
             return parse(entries[key].value)
 
     features = read("features", parse_features)
-    epsilon = read("epsilon", lambda value: whole_number(value, "ε", 0, MAX_EPSILON))
+    epsilon = read("epsilon", parse_epsilon)
     if epsilon is None and None in features.values():
         entries["features"].refuse("These features have no ε. Add the key `epsilon`.")
+    given = entries["features"].value
     threat = Threat(
-        entries["features"].value,
+        given,
         epsilon,
         read("norm", lambda norm: Threat("all", 0, norm).norm, "linf"),
         "clip" in entries and entries["clip"].of_kind(bool),
+        read("offsets", lambda offsets: Threat(given, epsilon, offsets=offsets).offsets),
+        read("perturb", lambda perturb: Threat("all", 0, perturb=perturb).perturb, "variables"),
     )
     stated = {
         "alpha": read("alpha", lambda value: non_negative(value, "α")),
         "budget": read("budget", lambda value: whole_number(value, "The budget", 0, MAX_BUDGET)),
     }
     arguments = threat.to_json() | {key: v for key, v in stated.items() if v is not None}
+    if threat.offsets == "whole":
+        del arguments["offsets"]  # Stored jobs are known by their arguments, and have none.
     names = ",".join(name if own is None else f"{name}:{own}" for name, own in features.items())
     shown = epsilon if None in features.values() else threat.epsilon
     return arguments, {"features": None, "epsilon": shown} | arguments | {"features": names}
 
 
 def _check_features(variant: _Variant, observed: tuple[str, ...], policy: File) -> None:
-    for name in variant.arguments.get("features", ()):
+    on_inputs = "perturb" in variant.arguments  # Those are checked when the job runs.
+    for name in () if on_inputs else variant.arguments.get("features", ()):
         if name != "all" and name not in observed:
             variant.entries["features"].refuse(
                 f"{policy.name} does not observe '{name}'.{suggestion(name, observed)}"

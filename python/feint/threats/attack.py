@@ -17,7 +17,7 @@ class Rule(NamedTuple):
 
     state: tuple[int, ...]
     """A value for each of the attack's `variables`, booleans as 0 and 1."""
-    offset: dict[str, int]
+    offset: dict[str, float]
     """What it adds to the features that it bends. Empty if the rule only changes the mode."""
     action: str | None = None
     """The action that this forces; None for a stochastic policy. Replay does not rely on it."""
@@ -92,15 +92,16 @@ class Episode:
 
     def step(
         self, state: Mapping[str, int | bool] | Sequence[int], *, overruled: bool = False
-    ) -> dict[str, int]:
+    ) -> dict[str, float]:
         """What to add to each feature before the policy sees `state`; empty for no attack.
 
+        Under `perturb="inputs"` the features are the network's inputs, after any normalisation.
         `overruled` says that the previous step took a choice that the policy does not control,
         which costs nothing of a budget.
         """
         if overruled and self._has_just_spent:
             self.spent -= 1
-        offset: dict[str, int] = {}
+        offset: dict[str, float] = {}
         for rule in self.attack._by_situation.get((self._values(state), self.mode, self.spent), ()):
             if rule.steps is None or rule.steps[0] <= self.steps <= rule.steps[1]:
                 offset, self.mode = dict(rule.offset), rule.next_mode

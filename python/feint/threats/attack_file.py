@@ -16,7 +16,8 @@ from feint.threats.attack import Attack, Rule, Source
 from feint.threats.threat import MAX_EPSILON, Threat
 
 FORMAT = "feint-attack"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds real offsets, and offsets on inputs. Other attacks are still written as 1."""
 
 _LAST_STEP = 2**62
 _Step = Annotated[int, Meta(ge=0, le=_LAST_STEP)]
@@ -42,6 +43,8 @@ class _Threat(Struct):
     features: dict[str, Any]
     norm: str
     clip: bool
+    offsets: str = "whole"
+    perturb: str = "variables"
 
 
 class _Head(Struct):
@@ -60,7 +63,7 @@ class _Head(Struct):
 
 class _Rule(Struct, forbid_unknown_fields=True):
     state: _State
-    offset: dict[str, Annotated[int, Meta(ge=-MAX_EPSILON, le=MAX_EPSILON)]]
+    offset: dict[str, Annotated[float, Meta(ge=-MAX_EPSILON, le=MAX_EPSILON)]]
     action: str | None = None
     steps: tuple[_Step, _Step] | None = None
     spent: _Memory = 0
@@ -71,7 +74,7 @@ class _Rule(Struct, forbid_unknown_fields=True):
 def write(attack: Attack, path: PathLike) -> None:
     head = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1 if attack.threat.is_plain else VERSION,
         "model": msgspec.structs.asdict(_Model(*attack.model)),
         "policy": msgspec.structs.asdict(_Policy(*attack.policy)),
         "property": attack.property,
@@ -162,6 +165,6 @@ def _rule(record: object, where: str, head: _Head) -> Rule:
         raise UsageError(f'{where}, "state" must have {len(head.variables)} values.')
     if rule.steps and rule.steps[0] > rule.steps[1]:
         raise UsageError(f"{where}, the last step comes before the first.")
-    offset = {name: entry for name, entry in rule.offset.items() if entry}
+    offset = {name: x if x % 1 else int(x) for name, x in rule.offset.items() if x}
     next_mode = rule.mode if rule.next_mode is None else rule.next_mode
     return Rule(rule.state, offset, rule.action, rule.steps, rule.spent, rule.mode, next_mode)

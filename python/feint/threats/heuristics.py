@@ -12,32 +12,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.explore.batch import Batch, Flags, Ints, row_keys
+from feint.explore.batch import Batch, Flags, Ints, Offsets, row_keys
 from feint.explore.controllers import Access, Views
 from feint.policies.action_rule import softmax
-from feint.support.errors import UsageError
+from feint.support.errors import PolicyError, UsageError
 from feint.support.settings import Settings
-from feint.threats.perturbations import Perturbations
+from feint.threats.perturbations import Perturbations, PerturbationSet
 
 _MAX_REMEMBERED_GRADIENTS = 2_000_000
 
 
-def fgsm(allowed: Perturbations, settings: Settings) -> Views:
-    matched = allowed.policy.matched
-    matched.require_gradient(name for name, epsilon in allowed.threat.epsilons.items() if epsilon)
+def fgsm(allowed: PerturbationSet, settings: Settings) -> Views:
+    matched, on_inputs = allowed.policy.matched, allowed.on_inputs
+    allowed.refuse_shield(settings)
+    matched.require_gradient(() if on_inputs else allowed.bent)
+    if on_inputs and (
+        steps := [c for c in np.flatnonzero(allowed.radii) if c in matched.network.stepped_columns]
+    ):
+        raise PolicyError(
+            f"FGSM has no gradient for the input '{allowed.features[steps[0]]}': the network "
+            "rounds it, or takes it as an index. Leave it out, or use `verify`."
+        )
     may_skip = (
         settings.uses("view-skipping") and matched.on_disabled != "error" and not matched.stochastic
     )
 
-    def views(batch: Batch) -> tuple[Ints, Ints]:
-        offsets = np.zeros_like(batch.truths)
+    def views(batch: Batch) -> tuple[Ints, Offsets]:
+        origins = batch.origins(on_inputs)
+        offsets = np.zeros(origins.shape, allowed.radii.dtype)
         open_rows = batch.enabled.sum(axis=1) > (1 if may_skip else 0)
         if open_rows.any() and allowed.radii.any():
+            signs = _input_signs if on_inputs else _gradient_signs
             # J is minus the top score, so the attack steps against the score's gradient.
-            offsets[open_rows] = -_gradient_signs(batch[open_rows]) * allowed.radii
-        return np.arange(len(batch)), allowed.clipped(batch.truths, offsets)
+            offsets[open_rows] = -signs(batch[open_rows]) * allowed.radii
+        return np.arange(len(batch)), allowed.clipped(origins, offsets)
 
-    return Views(views, bent=allowed.bent)
+    return Views(views, bent=allowed.bent, on_inputs=on_inputs)
+
+
+def _input_signs(batch: Batch) -> NDArray[np.int8]:
+    gradient = batch.policy.gradient_of_inputs(
+        batch.origins(True), batch.top_actions(), batch.enabled
+    )
+    return np.asarray(np.sign(np.nan_to_num(gradient)), np.int8)
 
 
 def _gradient_signs(batch: Batch) -> NDArray[np.int8]:

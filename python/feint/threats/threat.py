@@ -5,20 +5,48 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 from feint.model.names import unquoted
-from feint.support.checks import whole_number
-from feint.support.errors import UsageError, suggestion
+from feint.support.checks import non_negative, one_of
+from feint.support.errors import UsageError
 
 MAX_EPSILON = 1_000_000
 ALL = "all"
 
-Features = str | Iterable[str] | Mapping[str, int]
+Epsilon = float | str
+"""A number, or text such as "5%" for that share of a feature's range."""
+Features = str | Iterable[str] | Mapping[str, Epsilon]
 """Names, "all", text such as "fuel:2, x", or a mapping from names to their own ε."""
 
 
-def parse_features(features: Features) -> dict[str, int | None]:
+def parse_epsilon(value: object, what: str = "ε") -> Epsilon:
+    """An int if it is whole, else a float, or a percentage as text."""
+    is_share = isinstance(value, str) and value.rstrip().endswith("%")
+    try:
+        number = non_negative(str(value).rstrip()[:-1] if is_share else value, what)
+    except UsageError:
+        number = MAX_EPSILON + 1
+    if number > MAX_EPSILON:
+        raise UsageError(
+            f"{what} must be a number from 0 to {MAX_EPSILON:,} or a share such as 5%, "
+            f"not {value!r}.",
+            argument=what,
+        )
+    plain = int(number) if number == int(number) else number
+    return f"{plain}%" if is_share else plain
+
+
+def absolute(epsilon: Epsilon, width: float) -> float:
+    """The size of an ε, for a feature whose range has this width."""
+    if not isinstance(epsilon, str):
+        return epsilon
+    size = Fraction(epsilon[:-1]) * Fraction(width) / 100
+    return int(size) if size.denominator == 1 else float(size)
+
+
+def parse_features(features: Features) -> dict[str, Epsilon | None]:
     """Each feature with its own ε, where it has one."""
     pairs: list[tuple[object, object]]
     if isinstance(features, Mapping):
@@ -29,10 +57,10 @@ def parse_features(features: Features) -> dict[str, int | None]:
             raise UsageError(f"Features must be names or 'all', not {features!r}.")
         parts = [str(entry).partition(":") for entry in entries if str(entry).strip()]
         pairs = [(name, own if colon else None) for name, colon, own in parts]
-    parsed: dict[str, int | None] = {}
+    parsed: dict[str, Epsilon | None] = {}
     for given, own in pairs:
         name = unquoted(str(given).strip())
-        radius = None if own is None else whole_number(own, f"The ε of {name}", 0, MAX_EPSILON)
+        radius = None if own is None else parse_epsilon(own, f"The ε of {name}")
         if parsed.setdefault(name, radius) != radius:
             raise UsageError(f"The feature '{name}' is given twice, with different ε.")
     if not parsed:
@@ -42,47 +70,93 @@ def parse_features(features: Features) -> dict[str, int | None]:
 
 @dataclass(frozen=True, init=False)
 class Threat:
-    """Every way to add integers to the chosen features, within a norm.
+    """Every way to add offsets to the chosen features, within a norm.
 
     Args:
         features: variables that the policy observes, or "all". "fuel:2" has an ε of its own.
-        epsilon: the bound for the features with none of their own.
+        epsilon: the bound for the features with none of their own: a number, or a share of each
+            feature's range such as "5%".
         norm: under "linf" each offset is at most its ε. Under "l1" they also sum to at most the
             greatest ε.
-        clip: keep what the policy sees within each variable's range.
+        clip: keep what the policy sees within each feature's range.
+        offsets: "whole" or "real". By default whole, unless some ε is a fraction or a share.
+        perturb: "variables", or "inputs" to add the offsets to the network's inputs, after
+            encoding and normalisation. The features are then their names or positions, from 0.
     """
 
-    epsilons: dict[str, int] = field(hash=False)
+    epsilons: dict[str, Epsilon] = field(hash=False)
     """The ε of each feature; the key "all" stands for all that are not named."""
     norm: str
     clip: bool
+    offsets: str = "whole"
+    perturb: str = "variables"
 
     def __init__(
-        self, features: Features, epsilon: int | None = None, norm: str = "linf", clip: bool = False
+        self,
+        features: Features,
+        epsilon: Epsilon | None = None,
+        norm: str = "linf",
+        clip: bool = False,
+        offsets: str | None = None,
+        perturb: str = "variables",
     ) -> None:
-        shared = None if epsilon is None else whole_number(epsilon, "ε", 0, MAX_EPSILON)
+        shared = None if epsilon is None else parse_epsilon(epsilon)
         epsilons = {}
         for name, own in parse_features(features).items():
             if (radius := shared if own is None else own) is None:
                 raise UsageError(f"'{name}' has no ε. Give --epsilon N, or write {name}:N.")
             epsilons[name] = radius
-        if norm not in ("linf", "l1"):
-            raise UsageError(f"There is no norm '{norm}'.{suggestion(str(norm), ['linf', 'l1'])}")
+        fractions = [radius for radius in epsilons.values() if not isinstance(radius, int)]
+        if offsets is None:
+            offsets = "real" if fractions else "whole"
+        elif one_of(offsets, "kind of offsets", ["whole", "real"]) == "whole" and fractions:
+            raise UsageError(
+                f"Whole offsets need a whole ε, not {fractions[0]}. Leave out --offsets whole."
+            )
         object.__setattr__(self, "epsilons", epsilons)
-        object.__setattr__(self, "norm", norm)
+        object.__setattr__(self, "norm", one_of(norm, "norm", ["linf", "l1"]))
         object.__setattr__(self, "clip", bool(clip))
+        object.__setattr__(self, "offsets", offsets)
+        targets = ["variables", "inputs"]
+        object.__setattr__(self, "perturb", one_of(perturb, "thing to perturb", targets))
 
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(self.epsilons)
 
     @property
-    def epsilon(self) -> int:
+    def epsilon(self) -> Epsilon:
         """The greatest ε of any feature."""
-        return max(self.epsilons.values())
+        return max(self.epsilons.values(), key=lambda epsilon: absolute(epsilon, 100))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it adds whole offsets to variables."""
+        return (self.offsets, self.perturb) == ("whole", "variables")
+
+    @property
+    def margin(self) -> int:
+        """How far from the truth the views lie that the core keeps as whole numbers."""
+        return int(self.epsilon) if self.is_plain else 0
+
+    def whole_epsilons(self) -> dict[str, int]:
+        """`epsilons`, for work that takes only whole offsets on variables."""
+        if not self.is_plain:
+            kind = "real offsets" if self.offsets == "real" else "offsets on inputs"
+            raise UsageError(
+                f"This takes whole offsets on variables. Only verify, radius, impact, replay and "
+                f"FGSM in check take {kind}."
+            )
+        return {name: int(epsilon) for name, epsilon in self.epsilons.items()}
+
+    def with_epsilons(self, epsilons: Mapping[str, Epsilon]) -> Threat:
+        """The same kind of threat, on other features or of another size."""
+        return Threat(epsilons, None, self.norm, self.clip, self.offsets, self.perturb)
 
     def to_json(self) -> dict[str, Any]:
-        return {"features": dict(self.epsilons), "norm": self.norm, "clip": self.clip}
+        fields = {"features": dict(self.epsilons), "norm": self.norm, "clip": self.clip}
+        inputs = {"perturb": "inputs"} if self.perturb == "inputs" else {}
+        return fields | {"offsets": self.offsets} | inputs
 
 
 @dataclass(frozen=True, init=False)
@@ -91,8 +165,17 @@ class FGSM:
 
     threat: Threat
 
-    def __init__(self, features: Features = ALL, epsilon: int = 1, *, clip: bool = False) -> None:
-        object.__setattr__(self, "threat", Threat(features, epsilon, clip=clip))
+    def __init__(
+        self,
+        features: Features = ALL,
+        epsilon: Epsilon = 1,
+        *,
+        clip: bool = False,
+        offsets: str | None = None,
+        perturb: str = "variables",
+    ) -> None:
+        threat = Threat(features, epsilon, "linf", clip, offsets, perturb)
+        object.__setattr__(self, "threat", threat)
 
 
 @dataclass(frozen=True)

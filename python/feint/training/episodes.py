@@ -109,7 +109,7 @@ class EpisodeBatch:
     def attacker(self, attack: FGSM, policy: Policy) -> Callable[[], Ints]:
         """A function that gives the attack's offsets in the present states."""
         plain = Settings(shortcuts=frozenset())
-        bound = bind_policy(self.model, policy, attack.threat.epsilon, plain, Watch(), Log())
+        bound = bind_policy(self.model, policy, attack.threat.margin, plain, Watch(), Log())
         views = fgsm(Perturbations(bound, attack.threat), plain)
         return lambda: views.of(Batch(bound, self.states, self.enabled))[1]
 

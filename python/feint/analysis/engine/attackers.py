@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -13,12 +14,18 @@ from feint.analysis.engine import bracketing
 from feint.analysis.engine.faulty_sensors import FaultySensors
 from feint.analysis.engine.solving import Solved, solve_explored, solve_under
 from feint.analysis.engine.verdict import Outcome, judge
+from feint.explore.batch import Batch, Ints, Offsets
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explorer
 from feint.model.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.support.settings import Settings
-from feint.threats.perturbations import Perturbations
+from feint.threats.perturbations import Perturbations, PerturbationSet
+from feint.threats.real_perturbations import RealPerturbations
+from feint.threats.real_search import RealSearch, no_bounds
+from feint.threats.searches import Search, WholeSearch
+
+SETTLED_EARLY = "The search of this wide threat ended once the verdict was settled."
 
 
 @dataclass(frozen=True)
@@ -38,40 +45,97 @@ class FixedAttacker:
 
 
 class OptimalAttacker:
-    """Shows whichever allowed view does most harm, on at most `budget` steps."""
+    """Shows whichever allowed view does most harm, on at most `budget` steps.
+
+    `related` attackers differ only in ε, and what they have found is taken over.
+    """
 
     def __init__(
-        self, allowed: Perturbations, settings: Settings, budget: int | None = None
+        self,
+        allowed: PerturbationSet,
+        settings: Settings,
+        budget: int | None = None,
+        related: Sequence[OptimalAttacker] = (),
     ) -> None:
         self.allowed, self.budget = allowed, budget
+        self.search: Search | None = None
+        """Holds the witnesses, if the threat is too wide to enumerate."""
+        self.obstacle: str | None = None
+        """Why only witnesses can be had, if that is so."""
         matched = allowed.policy.matched
-        is_wide = (
-            allowed.neighbourhood.size > bracketing.WIDE_FROM
+        allowed.refuse_shield(settings)
+        if isinstance(allowed, RealPerturbations) and allowed.radii.any():
+            if matched.stochastic:
+                self.obstacle = "the policy is stochastic"
+                return
+            others = [each.search for each in related if isinstance(each.search, RealSearch)]
+            self.search = RealSearch(allowed, settings, others)
+            self.obstacle = self.search.obstacle
+        elif (
+            isinstance(allowed, Perturbations)
+            and allowed.neighbourhood.size > bracketing.WIDE_FROM
             and settings.uses("bracketing")
             and settings.uses("view-skipping")
             and matched.on_disabled != "error"
             and not (matched.stochastic or settings.shield)
-        )
-        self.search = (
-            _core.WitnessSearch(allowed.policy.agent, allowed.neighbourhood) if is_wide else None
-        )
-        """Holds the witnesses, if the threat is too wide to enumerate."""
+        ):
+            self.search = WholeSearch(allowed)
+
+    @property
+    def is_enumerated(self) -> bool:
+        """Whether the core enumerates its views, on every step."""
+        return isinstance(self.allowed, Perturbations) and self.budget is None and not self.search
 
     def judge(
         self, explorer: Explorer, query: Query, clean: Solved, alpha: Fraction | None = None
     ) -> Outcome:
-        if self.search is None:
-            attacked = self._enumerate(explorer, query, clean)
-            return judge(query, clean, _no_better_than(clean, attacked), alpha)
-        bracket = bracketing.Bracket(explorer, query, self.search, self.budget)
-        for attacked in bracket.narrowing(self.allowed.neighbourhood.size):
+        if self.obstacle:
+            explorer.log.note(no_bounds(self.obstacle))
+        for attacked in self._narrowing(explorer, query, clean):
             outcome = judge(query, clean, _no_better_than(clean, attacked), alpha)
-            if not attacked.complete and outcome.verdict in ("robust", "not robust"):
-                explorer.log.note(
-                    "The search of this wide threat ended once the verdict was settled."
-                )
+            if self.obstacle and outcome.verdict == "robust":
+                # Only a bound that no value can break gets here.
+                unproved = {d: replace(s, complete=False) for d, s in attacked.solutions.items()}
+                outcome = judge(query, clean, replace(attacked, solutions=unproved), alpha)
+                return replace(outcome, verdict="undecided")
+            if (
+                self.search
+                and not attacked.complete
+                and outcome.verdict in ("robust", "not robust")
+            ):
+                explorer.log.note(SETTLED_EARLY)
                 break
         return outcome
+
+    def offsets_forcing(self, batch: Batch, actions: Ints) -> Offsets:
+        """For each state, offsets that force its action: the smallest, if they can be listed."""
+        allowed = self.allowed
+        if self.search:
+            return self.search.witnesses(batch, actions)
+        if isinstance(allowed, Perturbations):
+            agent, around = allowed.policy.agent, allowed.neighbourhood
+            return _core.smallest_offsets(agent, around, batch.states, batch.enabled, actions, None)
+        views, found = allowed.all_views(), []
+        for row, action in enumerate(actions):
+            rows, offsets = views.of(state := batch[row : row + 1])
+            found.append(
+                offsets[(state[rows].react(offsets, views.on_inputs)[0] == action).argmax()]
+            )
+        return np.array(found)
+
+    def shown(self, batch: Batch, offsets: Offsets) -> dict[str, float]:
+        """The features that these offsets bend in a batch of one state, as the policy sees them."""
+        view = (batch.origins(self.allowed.on_inputs)[0] + offsets).tolist()
+        seen = zip(self.allowed.features, view, offsets, strict=True)
+        return {name: value for name, value, is_bent in seen if is_bent}
+
+    def _narrowing(self, explorer: Explorer, query: Query, clean: Solved) -> Iterator[Solved]:
+        if self.search:
+            yield from bracketing.Bracket(explorer, query, self.search, self.budget).narrowing()
+        elif self.obstacle:
+            yield bracketing.only_witnessed(self._enumerate(explorer, query, clean), query)
+        else:
+            yield self._enumerate(explorer, query, clean)
 
     def _enumerate(self, explorer: Explorer, query: Query, clean: Solved) -> Solved:
         controller = self.allowed.controller(explorer.settings)

@@ -1,4 +1,4 @@
-"""The worst case of a threat too wide to enumerate.
+"""The worst case of a threat too wide to enumerate, as any with real offsets is.
 
 The attacker's true options lie between two sets: the actions with a witness, and those that have
 not been excluded. Their two models bracket the value. Only the states in which the second model's
@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from feint import _core
 from feint.analysis.engine.solving import Solved, solve_explored, unknown
 from feint.explore.batch import Ints, Poll
 from feint.explore.controllers import Access
@@ -21,11 +20,10 @@ from feint.model.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import LimitError, UndecidedError
+from feint.threats.searches import Search
 
 WIDE_FROM = 4096
 """Views a state, beyond which a threat is bracketed."""
-MAX_QUERIES = 20_000_000
-"""Where refining ends, unless a timeout is given."""
 _PRECISION = 1e-6
 
 
@@ -33,73 +31,75 @@ _PRECISION = 1e-6
 class Bracket:
     explorer: Explorer
     query: Query
-    search: _core.WitnessSearch
+    search: Search
     budget: int | None
 
-    def narrowing(self, views: float) -> Iterator[Solved]:
-        """Ever closer bounds, until they meet or no more can be done. A state has `views` views."""
-        log = self.explorer.log
-        query_limit = log.queries + MAX_QUERIES
+    def narrowing(self) -> Iterator[Solved]:
+        """Ever closer bounds, until they meet or no more can be done."""
         for solved in self._rounds():
             yield solved
             if solved.complete:
                 return
-            if self.explorer.watch.timeout is None and log.queries > query_limit:
-                log.note(
-                    f"The search of this wide threat ended after {MAX_QUERIES:,} queries. "
-                    "With --timeout it goes on for that long."
-                )
-                return
-        log.note(
-            f"With {views:.3g} views a state, some actions could be neither forced nor excluded, "
-            "so the worst case is known only within bounds."
-        )
+        self.explorer.log.note(self.search.why_open())
 
     def _rounds(self) -> Iterator[Solved]:
         directions, poll = self.query.directions, self.explorer.poll()
-        possible: dict[Direction, Solution] = {}
+        witnessed = self._solve(self._explore(is_optimistic=False), directions)
+        possible = _anything(witnessed, self.query)
         while True:
-            witnessed = self._solve(directions, is_optimistic=False)
-            shape = witnessed.solutions[directions[0]].value.shape
-            possible = possible or dict.fromkeys(directions, unknown(self.query.objective, shape))
             yield (solved := _between(witnessed, possible))
             if poll(0):
                 return
-            still_open = tuple(d for d in directions if not solved.solutions[d].complete)
-            optimistic = self._solve(still_open, is_optimistic=True)
-            possible, explored = possible | optimistic.solutions, optimistic.explored
-            solved = _between(witnessed, possible)
-            yield replace(solved, is_unattacked=explored.is_unattacked and not explored.has_ties)
+            explored = witnessed.explored
+            if not self.search.obstacle:
+                revision, explored = self.search.revision, self._explore(is_optimistic=True)
+                is_unattacked = explored.is_unattacked and not explored.has_ties
+                if not (
+                    (explored.access == Access.POSSIBLE).any() or explored.sparse.frontier.any()
+                ):
+                    # Each action has a witness or is excluded, so the two models are this one.
+                    yield replace(self._solve(explored, directions), is_unattacked=is_unattacked)
+                    return
+                if revision != self.search.revision:
+                    witnessed = self._solve(self._explore(is_optimistic=False), directions)
+                    solved = _between(witnessed, possible)
+                still_open = tuple(d for d in directions if not solved.solutions[d].complete)
+                possible |= self._solve(explored, still_open).solutions
+                yield (solved := _between(witnessed, possible))
             try:
                 if not self._refine(explored, solved, poll):
                     return
             except UndecidedError as error:
                 self.explorer.log.note(str(error))
                 return
+            witnessed = self._solve(self._explore(is_optimistic=False), directions)
 
-    def _solve(self, directions: tuple[Direction, ...], *, is_optimistic: bool) -> Solved:
-        explorer, objective = self.explorer, self.query.objective
-        self.search.set_optimistic(is_optimistic)
-        explored = explorer.explore(
-            explorer.scope(objective), self.search, tolerates_faults=is_optimistic
+    def _explore(self, *, is_optimistic: bool) -> Explored:
+        return self.explorer.explore(
+            self.explorer.scope(self.query.objective),
+            self.search.controller(is_optimistic=is_optimistic),
+            tolerates_faults=is_optimistic,
         )
-        return solve_explored(explorer, explored, objective, directions, self.budget)
+
+    def _solve(self, explored: Explored, directions: tuple[Direction, ...]) -> Solved:
+        return solve_explored(
+            self.explorer, explored, self.query.objective, directions, self.budget
+        )
 
     def _refine(self, explored: Explored, solved: Solved, poll: Poll) -> bool:
-        unwitnessed = explored.access == Access.POSSIBLE
-        disputed = [
-            self._disputed(explored, direction, solution)
-            for direction, solution in solved.solutions.items()
-            if not solution.complete
-        ]
-        states = np.unique(np.concatenate(disputed))
+        explorer = self.explorer
+        states = np.arange(explored.sparse.states)
+        if not self.search.obstacle:
+            unfinished = [(d, each) for d, each in solved.solutions.items() if not each.complete]
+            states = np.unique(np.concatenate([self._disputed(explored, *x) for x in unfinished]))
         if not len(states):
             # The gap has another cause: a state with a faulty command, or a draw in value.
+            unwitnessed = explored.access == Access.POSSIBLE
             states = explored.owners(unwitnessed | self._faulty_choices(explored))
-        batch = self.explorer.batch(self.explorer.valuations(explored, states))
-        batch = batch[batch.is_decision]
-        with self.explorer.log.phase("explore"):
-            return self.search.refine(batch.states, batch.enabled, poll) > 0
+        batch = replace(explorer.batch(explorer.valuations(explored, states)), poll=poll)
+        with explorer.log.phase("explore"):
+            is_limited = explorer.watch.timeout is None
+            return self.search.refine(batch[batch.is_decision], is_limited=is_limited)
 
     @staticmethod
     def _faulty_choices(explored: Explored) -> np.ndarray:
@@ -132,6 +132,16 @@ class Bracket:
         doubtful = owner[unwitnessed] * actions + sparse.decision[unwitnessed]
         relied_on = np.isin(rules.state * actions + rules.decision, doubtful)
         return rules.state[relied_on & (rules.decision >= 0)]
+
+
+def only_witnessed(witnessed: Solved, query: Query) -> Solved:
+    """What is known of the worst case from some of the attacker's options alone."""
+    return _between(witnessed, _anything(witnessed, query))
+
+
+def _anything(like: Solved, query: Query) -> dict[Direction, Solution]:
+    shape = like.solutions[query.directions[0]].value.shape
+    return dict.fromkeys(query.directions, unknown(query.objective, shape))
 
 
 def _between(witnessed: Solved, optimistic: dict[Direction, Solution]) -> Solved:

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from feint import _core
 from feint.analysis.engine.attackers import OptimalAttacker
 from feint.analysis.engine.solving import Solved
 from feint.analysis.engine.starts import violating_start
 from feint.analysis.engine.verdict import Outcome
 from feint.analysis.results import Run, Step
-from feint.explore.batch import Ints
+from feint.explore.batch import Ints, Offsets
 from feint.explore.controllers import Access
 from feint.explore.explorer import Explorer
 from feint.languages.model import Model
@@ -65,7 +64,7 @@ class OptimalAttack:
                 tuple(state),
                 {
                     name: entry
-                    for name, entry in zip(matched.features, offset, strict=True)
+                    for name, entry in zip(self._attacker.allowed.features, offset, strict=True)
                     if entry
                 },
                 None if self._explored.mixtures else names[decision],
@@ -172,9 +171,10 @@ class OptimalAttack:
         with np.errstate(invalid="ignore"):
             return int(np.where(after == before, 0, np.abs(after - before)).argmax())
 
-    def _offsets(self, states: Ints, decisions: Ints) -> Ints:
+    def _offsets(self, states: Ints, decisions: Ints) -> Offsets:
         explorer, explored = self._explorer, self._explored
-        offsets = np.zeros((len(states), len(self._policy.matched.features)), np.int64)
+        allowed = self._attacker.allowed
+        offsets = np.zeros((len(states), len(allowed.features)), allowed.radii.dtype)
         attacks = decisions != Rules.CLEAN
         if not attacks.any():
             return offsets
@@ -185,23 +185,15 @@ class OptimalAttack:
         actions = len(self._policy.controlled)
         pairs, rows = np.unique((states * actions + decisions)[attacks], return_inverse=True)
         batch = explorer.batch(explorer.valuations(explored, pairs // actions))
-        offsets[attacks] = _core.smallest_offsets(
-            self._policy.agent,
-            self._attacker.allowed.neighbourhood,
-            batch.states,
-            batch.enabled,
-            pairs % actions,
-            self._attacker.search,
-        )[rows]
+        offsets[attacks] = self._attacker.offsets_forcing(batch, pairs % actions)[rows]
         return offsets
 
-    def _step(self, state: int, choice: int | None, offset: Ints) -> Step:
+    def _step(self, state: int, choice: int | None, offset: Offsets) -> Step:
         explorer, explored = self._explorer, self._explored
         program, matched = explorer.program, self._policy.matched
         batch = explorer.batch(explorer.valuations(explored, np.array([state])))
         values = explorer.named(batch.states[0])
-        seen = zip(matched.features, (batch.truths[0] + offset).tolist(), offset, strict=True)
-        shown = {name: value for name, value, is_bent in seen if is_bent}
+        shown = self._attacker.shown(batch, offset)
         if choice is None:
             return Step(values, shown, None, None)
         labels = [*program.actions, None]
@@ -209,7 +201,8 @@ class OptimalAttack:
         clean = explored.label[own][explored.access[own] == Access.CLEAN]
         before, after = labels[clean[0] if len(clean) else -1], labels[explored.label[choice]]
         if matched.stochastic and len(clean):
-            likeliest = [batch.action_weights(o).argmax() for o in (0, offset)]
+            on_inputs = self._attacker.allowed.on_inputs
+            likeliest = [batch.action_weights(o, on_inputs).argmax() for o in (0, offset)]
             before = matched.actions[likeliest[0]]
             if explored.access[choice] != Access.CLOSED:
                 after = matched.actions[likeliest[1]]

@@ -18,6 +18,7 @@ from feint.explore.safety import Searched
 from feint.model.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.support.errors import LimitError
+from feint.threats.perturbations import Perturbations
 
 
 def decide_safety(
@@ -35,6 +36,7 @@ def decide_safety(
         clean = _solved(explorer, query, found, unattacked)
         return _concluded(explorer, found, clean, Outcome(clean))
 
+    assert isinstance(attacker.allowed, Perturbations)
     controller, worst = attacker.allowed.attacker(explorer.settings), found
     if found.is_complete or not found.is_violated or explorer.settings.counts_starts:
         worst = safety.search(explorer, query, controller)
@@ -63,7 +65,7 @@ def beyond_run(solution: Solution, direction: Direction) -> Solution:
 def _applies(explorer: Explorer, query: Query, attacker: Attacker | None) -> bool:
     settings, policy = explorer.settings, explorer.bound_policy
     is_enumerated = attacker is None or (
-        isinstance(attacker, OptimalAttacker) and attacker.budget is None and not attacker.search
+        isinstance(attacker, OptimalAttacker) and attacker.is_enumerated
     )
     return (
         settings.uses("safety-search")

@@ -58,8 +58,8 @@ class Sampler:
     def _act(self, batch: Batch, views: Views, draws: Floats) -> Ints:
         offsets = views.of(batch)[1]
         if not batch.policy.matched.stochastic:
-            return batch.react(offsets)[0]
-        totals = batch.action_weights(offsets).cumsum(axis=1)
+            return batch.react(offsets, views.on_inputs)[0]
+        totals = batch.action_weights(offsets, views.on_inputs).cumsum(axis=1)
         return np.asarray((totals > draws[:, None] * totals[:, -1:]).argmax(axis=1))
 
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from feint import _core
 from feint.analysis.engine.attackers import Attacker, OptimalAttacker
 from feint.analysis.engine.solving import Solved
 from feint.analysis.engine.verdict import RELATIONS, Outcome
 from feint.analysis.results import Run, Starts, Step
-from feint.explore.batch import Flags, Ints
+from feint.explore.batch import Flags
 from feint.explore.controllers import Access
 from feint.explore.explorer import Explored, Explorer
 from feint.explore.safety import reached_on_violation
@@ -36,7 +35,7 @@ def report_starts(
     fields["start"] = explorer.named(explorer.valuations(solved.explored, np.array([start]))[0])
     until, policy = reached_on_violation(query), explorer.bound_policy
     is_plain = attacker is None or (
-        isinstance(attacker, OptimalAttacker) and attacker.budget is None and not attacker.search
+        isinstance(attacker, OptimalAttacker) and attacker.budget is None
     )
     is_plain &= not explorer.settings.shield
     if until and is_plain and not (policy and (policy.matched.stochastic or policy.tie_tolerance)):
@@ -103,9 +102,12 @@ def _run(
         clean = (
             explored.label[own][explored.access[own] == Access.CLEAN] if explorer.controlled else ()
         )
-        shown = {}
+        shown: dict[str, float] = {}
         if isinstance(attacker, OptimalAttacker) and sparse.costly[choice]:
-            shown = _view(explorer, attacker, values, sparse.decision[choice])
+            batch = explorer.batch(values[None])
+            shown = attacker.shown(
+                batch, attacker.offsets_forcing(batch, sparse.decision[[choice]])[0]
+            )
         before = labels[clean[0] if len(clean) else -1]
         steps.append(Step(explorer.named(values), shown, before, labels[explored.label[choice]]))
         branches = slice(*sparse.first_branch[choice : choice + 2])
@@ -114,15 +116,3 @@ def _run(
         (*steps, Step(explorer.named(valuations[-1]), {}, None, None)),
         math.prod(weights, start=1.0),
     )
-
-
-def _view(
-    explorer: Explorer, attacker: OptimalAttacker, values: Ints, action: int
-) -> dict[str, int]:
-    """The features that the smallest offset which forces `action` bends, as they are shown."""
-    batch, policy = explorer.batch(values[None]), explorer.policy
-    (offset,) = _core.smallest_offsets(
-        policy.agent, attacker.allowed.neighbourhood, batch.states, batch.enabled, [action], None
-    )
-    seen = zip(policy.matched.features, (batch.truths[0] + offset).tolist(), offset, strict=True)
-    return {name: value for name, value, is_bent in seen if is_bent}

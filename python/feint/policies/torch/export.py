@@ -6,6 +6,7 @@ import io
 import threading
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 
@@ -38,3 +39,19 @@ def export_module(module: torch.nn.Module, inputs: Mapping[str, tuple[int, ...]]
         except RuntimeError as error:
             raise PolicyError(f"torch can't export the policy: {first_line(error)}") from error
     return buffer.getvalue()
+
+
+def has_one_path(module: torch.nn.Module, inputs: int) -> bool:
+    """Whether a trace of the module holds for all inputs, as no tensor becomes a Python value."""
+    with _EXPORTING, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            torch.jit.trace(module, torch.zeros(1, inputs), check_trace=False)  # type: ignore[no-untyped-call]
+        except RuntimeError:
+            return False
+    # A distribution only checks its arguments.
+    checks = str(Path(torch.distributions.__file__).parent)
+    return not any(
+        each.category is torch.jit.TracerWarning and not each.filename.startswith(checks)  # type: ignore[attr-defined]
+        for each in caught
+    )

@@ -1,0 +1,65 @@
+// What branch and bound asks about a policy's scores on a cell of views.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "bounds/ball.hpp"
+
+namespace feint {
+
+/// One action against the others that compete with it. Of equal scores, the first wins.
+struct Contest {
+  size_t action;
+  const uint8_t* competes;  // by action
+};
+
+/// What a cell holds for an action.
+struct Prospect {
+  /// Negative only if, on each view in the cell, some rival clearly beats the action.
+  double hope = -1;
+  /// A guess at the action's lead on `view`.
+  double estimate = 0;
+  /// Where the action seems to do best, by axis.
+  std::vector<double> view{};
+  /// The part of the hope that allows for rounding.
+  double resolution = 0;
+};
+
+/// By how much an action leads on one view.
+struct Lead {
+  double value;
+  /// A lead within this of zero is a near tie: no bounds could exclude the action there.
+  double resolution;
+};
+
+/// The float32 softmax of a score is not zero if no other exceeds it by this much.
+constexpr double kSoftmaxRange = 60;
+
+/// When two scores count as apart.
+struct Margin {
+  double relative;   // times the score's size, if that exceeds 1
+  double tolerance;  // an action this close to the top one is taken as well
+
+  double near_tie(double size) const { return relative * (size < 1 ? 1 : size); }
+};
+
+/// For one thread at a time.
+class Bounds {
+ public:
+  virtual ~Bounds() = default;
+
+  /// Sets the cell for prospect() and influence(). It must outlive their calls.
+  virtual void enclose(const double* truth, const Cell& cell) = 0;
+  virtual Prospect prospect(const Contest& contest) = 0;
+  /// By axis: how much halving it promises.
+  virtual std::span<const double> influence() const = 0;
+
+  /// Sets the view, which has a value for each input, for lead(), and returns its scores:
+  /// NaN if rounding decides which way a tree goes.
+  virtual std::span<const double> evaluate(const double* view) = 0;
+  virtual Lead lead(const Contest& contest) const = 0;
+};
+
+}  // namespace feint

@@ -1,0 +1,32 @@
+// The functions of one number that a network applies, each enclosed between two parallel lines.
+#pragma once
+
+#include <cstdint>
+
+namespace feint {
+
+/// Numbered as in python/feint/bounds/circuit.py.
+enum class Curve : uint8_t { kClip, kLeakyRelu, kTanh, kSigmoid, kSquare, kSqrt, kReciprocal };
+
+struct Function {
+  Curve curve;
+  /// The ends of kClip, of which ReLU is the one from 0 to infinity; kLeakyRelu's slope is `low`.
+  double low = 0;
+  double high = 0;
+
+  double operator()(double x) const;
+};
+
+/// On some interval, f(x) lies within `slack` + `rounding` of `slope` · x + `intercept`.
+struct Relaxation {
+  double slope = 0;
+  double intercept = 0;
+  double slack = 0;
+  /// What a float32 runtime may add. Unlike `slack`, it does not shrink with the interval.
+  double rounding = 0;
+};
+
+/// The narrowest such strip on [low, high]. It holds NaN where the function is not defined on all.
+Relaxation relax(const Function& function, double low, double high);
+
+}  // namespace feint

@@ -1,0 +1,1 @@
+"""A policy as a circuit, on which the core computes bounds for real-valued offsets."""

@@ -1,0 +1,178 @@
+"""Following one observation through an ONNX graph, from its inputs to its scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from feint.bounds import trees
+from feint.bounds.circuit import Builder, Curve, ObstacleError, Units
+from feint.bounds.operators import OPERATORS, Attributes
+from feint.bounds.trees import Trees
+from feint.policies.network import Array
+from feint.policies.onnx.graph import RESHAPES, Graph
+from feint.policies.onnx.network import OnnxNetwork
+from feint.policies.onnx.runtime import Session
+from feint.policies.onnx.schema import FLOATS, Message, ModelProto, attributes
+
+_COPIES = RESHAPES | {"Cast"}
+_CLASSIFIERS = ("TreeEnsembleClassifier", "LinearClassifier")
+_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Numbers that rank the network's outputs as its scores do."""
+
+    values: Units | Trees
+    are_logits: bool = False
+    """The scores are their softmax."""
+    are_shares: bool = False
+    """The scores are they, or a positive multiple of them, and are never negative."""
+    are_exact: bool = True
+
+
+def follow(builder: Builder, network: OnnxNetwork, observation: Units, *, has_all: bool) -> Scores:
+    """`has_all` says that the network has an output for each action."""
+    graph = network.graph
+    if graph.uses_half_precision():
+        raise ObstacleError(f"{network.name} computes in half precision")
+    if not network.follows_scores:
+        _expect_top_label(network)
+    builder.is_float32 = True
+    varying = graph.varying()
+    known: dict[str, Any] = _constants(network, varying) | _inputs(network, observation)
+    for node in graph.nodes:
+        if varying.isdisjoint(node.output):
+            continue
+        found = attributes(node) | {"feint.outputs": len(node.output), "feint.has_all": has_all}
+        try:
+            if not all(name in known for name in node.input if name):
+                raise ObstacleError("it reads a label or a statistic")
+            results = _apply(builder, node, found, [known.get(name) for name in node.input])
+        except ObstacleError as obstacle:
+            why = f", and {obstacle}" if obstacle.args else ""
+            raise ObstacleError(f"{network.name} has a {node.op_type} node{why}") from None
+        outputs = node.output[node.op_type in _CLASSIFIERS :]
+        known.update(
+            zip(outputs, results if isinstance(results, list) else [results], strict=False)
+        )
+    result = known[graph.outputs[0].name]
+    if isinstance(result, Scores):
+        return result
+    numbers = builder.units(result)
+    is_repeated = not network.is_batched and (network.layout.rows or 1) > 1
+    are_shares = network.classes is not None and _ends_in_sigmoid(graph)
+    return Scores(Units(numbers[0] if is_repeated else numbers), are_shares=are_shares)
+
+
+def _ends_in_sigmoid(graph: Graph) -> bool:
+    """Whether the scores are 1 − p and p, as skl2onnx writes them for two classes."""
+    pair = graph.made_by(graph.before(graph.outputs[0].name, _COPIES), "Concat")
+    return bool(pair and graph.made_by(graph.before(pair.input[-1], _COPIES), "Sigmoid"))
+
+
+def _inputs(network: OnnxNetwork, observation: Units) -> dict[str, Units]:
+    layout = network.layout
+    ends = np.cumsum([entry.size for entry in layout.inputs])
+    rows = 1 if network.is_batched else layout.rows
+    inputs = {}
+    for entry, part in zip(layout.inputs, np.split(observation.numbers, ends[:-1]), strict=True):
+        shaped = part.reshape(entry.shape)
+        if entry.dtype.kind != "f":
+            raise ObstacleError(f"{network.name} computes with the integers of '{entry.name}'")
+        inputs[entry.name] = Units(shaped if rows is None else np.stack([shaped] * rows))
+    return inputs
+
+
+def _constants(network: OnnxNetwork, varying: set[str]) -> dict[str, Array]:
+    """What the varying nodes read besides. The runtime works out what the graph computes."""
+    graph = network.graph
+    read = [name for n in graph.nodes if not varying.isdisjoint(n.output) for name in n.input]
+    names = {*read, graph.outputs[0].name} - varying - {""}
+    known = {name: value for name in names if (value := graph.constant(name)) is not None}
+    if computed := sorted(names - known.keys()):
+        layout = network.layout._replace(rows=1) if network.is_batched else network.layout
+        feed = layout.feed(np.zeros((layout.rows or 1, *layout.shape)))
+        if layout.rows is None:
+            feed = {name: values[0, ...] for name, values in feed.items()}
+        results = Session.of(graph.cut(computed), network.name).run(None, feed)
+        known.update(zip(computed, results, strict=True))
+    return known
+
+
+def _apply(builder: Builder, node: Message, a: Attributes, inputs: list[Any]) -> Any:
+    kind, first = node.op_type, inputs[0] if inputs else None
+    if node.domain not in _DOMAINS:
+        raise ObstacleError
+    if any(isinstance(each, Scores) for each in inputs):
+        return _after_ranking(kind, a, inputs)
+    if kind in OPERATORS:
+        return OPERATORS[kind](builder, a, *inputs)
+    if not isinstance(first, Units):
+        raise ObstacleError
+    if kind == "TreeEnsembleRegressor":
+        return Scores(trees.regressor(a, first.numbers.ravel()))
+    if kind == "TreeEnsembleClassifier":
+        forest, are_logits = trees.classifier(a, first.numbers.ravel(), has_all=a["feint.has_all"])
+        are_shares = not are_logits and (np.array(a["class_weights"]) >= 0).all()
+        return Scores(forest, are_logits, are_shares and not any(a.get("base_values", ())), False)
+    if kind == "LinearClassifier":
+        return _linear_classifier(builder, a, first)
+    if kind == "LinearRegressor" and a.get("post_transform", b"NONE") == b"NONE":
+        return _linear(builder, a, first)
+    if kind == "Softmax" and first.numbers.shape[a.get("axis", -1)] == first.numbers.size:
+        return Scores(first, are_logits=True, are_exact=False)
+    raise ObstacleError
+
+
+def _linear(builder: Builder, a: Attributes, features: Units) -> Units:
+    weights = np.reshape(a["coefficients"], (-1, features.numbers.size)).T
+    return builder.dense(Units(features.numbers.reshape(1, -1)), weights, a.get("intercepts", 0))
+
+
+def _linear_classifier(builder: Builder, a: Attributes, features: Units) -> Scores:
+    scores, transform = _linear(builder, a, features), a.get("post_transform", b"NONE")
+    if scores.numbers.size < 2 or transform not in (b"NONE", b"SOFTMAX", b"LOGISTIC"):
+        raise ObstacleError("its label need not be the class with the top score")
+    if transform == b"LOGISTIC":
+        return Scores(builder.apply(Curve.SIGMOID, scores), are_shares=True, are_exact=False)
+    return Scores(scores, are_logits=transform == b"SOFTMAX", are_exact=False)
+
+
+def _after_ranking(kind: str, a: Attributes, inputs: list[Any]) -> Scores:
+    """Past trees and a softmax there is only an order, so only what keeps it may follow."""
+    first = inputs[0]
+    if isinstance(first, Scores):
+        if kind in RESHAPES or (kind == "Cast" and a["to"] in FLOATS):
+            return first
+        if kind in ("Mul", "Div") and isinstance(inputs[1], np.ndarray) and (inputs[1] == 1).all():
+            return first
+        if kind == "Normalizer" and (first.are_logits or first.are_shares):
+            return replace(first, are_exact=False)
+    forests = [each.values for each in inputs if isinstance(each, Scores) and each.are_exact]
+    if kind == "Concat" and a["axis"] in (1, -1) and len(forests) == len(inputs):
+        return Scores(trees.side_by_side([each for each in forests if isinstance(each, Trees)]))
+    raise ObstacleError("it follows trees or a softmax")
+
+
+def _expect_top_label(network: OnnxNetwork) -> None:
+    """Refuse a file whose decision comes from anything but the top one of its scores."""
+    whole = Graph(ModelProto.FromString(network.content))
+    scores = whole.before(network.graph.outputs[0].name, _COPIES | {"Normalizer"})
+    label = whole.before(whole.outputs[0].name, _COPIES)
+    if network.classes is not None:
+        while (unit := whole.made_by(scores, "Mul", "Div")) and whole.constant(unit.input[1]) == 1:
+            scores = whole.before(unit.input[0], _COPIES)
+        if (node := whole.made_by(label, *_CLASSIFIERS)) and [label, scores] == list(node.output):
+            return
+        lookup = whole.made_by(label, "ArrayFeatureExtractor")
+        choice = lookup and whole.made_by(whole.before(lookup.input[1], _COPIES), "ArgMax")
+        if lookup and choice and whole.before(choice.input[0], _COPIES | {"Normalizer"}) == scores:
+            labels = whole.constant(lookup.input[0])
+            is_in_order = labels is not None and tuple(labels.ravel().tolist()) == network.classes
+            if is_in_order and not attributes(choice).get("select_last_index"):
+                return
+    raise ObstacleError(f"the decision of {network.name} need not be that of its top score")
