@@ -7,8 +7,8 @@
 namespace feint {
 namespace {
 
-constexpr size_t kDepth = 5;
-using Row = std::array<double, kDepth + 1>;
+constexpr size_t kDepth = Anderson::kDepth;
+using Row = Anderson::Row;
 
 // Gauss–Jordan on normal equations, whose last column is the right-hand side. An unknown that
 // depends on the earlier ones is set to 0.
@@ -46,7 +46,7 @@ void Anderson::extrapolate(std::span<const double> before, std::span<double> aft
   double step_norm = 0, start_norm = 0;
   for (size_t at = 0; at < size; ++at) {
     const double scale = 1 / std::max(after[at], last_end_[at]);
-    const double step = (after[at] - before[at]) / std::max(after[at], before[at]);
+    const double step = (after[at] - before[at]) / after[at];
     const double change = step - last_step_[at], moved = (after[at] - last_end_[at]) * scale;
     newest.step[at] = static_cast<float>(change), newest.end[at] = static_cast<float>(moved);
     step_norm += change * change, start_norm += (moved - change) * (moved - change);
@@ -62,18 +62,25 @@ void Anderson::extrapolate(std::span<const double> before, std::span<double> aft
     steps[row] = history_[std::min(row, count - 1)].step.data();
     ends[row] = history_[std::min(row, count - 1)].end.data();
   }
-  std::array<Row, kDepth> normal{};
+  // Only the products with the newest difference and with the step have changed.
+  std::array<double, kDepth> with_newest{}, with_step{};
   for (size_t at = 0; at < size; ++at) {
-    Row entry;
-    for (size_t row = 0; row < kDepth; ++row) entry[row] = steps[row][at];
-    entry[kDepth] = last_step_[at];
-    for (size_t row = 0; row < kDepth; ++row)
-      for (size_t column = 0; column <= kDepth; ++column)
-        normal[row][column] += entry[row] * entry[column];
+#pragma GCC unroll 8
+    for (size_t row = 0; row < kDepth; ++row) {
+      with_newest[row] += double{steps[row][at]} * steps[0][at];
+      with_step[row] += steps[row][at] * last_step_[at];
+    }
   }
-  const Row weight = least_squares(normal, count);
+  for (size_t row = kDepth - 1; row > 0; --row)
+    std::copy_n(normal_[row - 1].begin(), kDepth - 1, normal_[row].begin() + 1);
+  for (size_t row = 0; row < kDepth; ++row) {
+    normal_[row][0] = normal_[0][row] = with_newest[row];
+    normal_[row][kDepth] = with_step[row];
+  }
+  const Row weight = least_squares(normal_, count);
   for (size_t at = 0; at < size; ++at) {
     double shift = 0;
+#pragma GCC unroll 8
     for (size_t row = 0; row < kDepth; ++row) shift -= weight[row] * ends[row][at];
     if (std::isfinite(shift)) after[at] *= 1 + std::clamp(shift, -0.5, 1.0);
   }

@@ -2,6 +2,7 @@
 // the form of Walker and Ni, "Anderson acceleration for fixed-point iterations", 2011).
 #pragma once
 
+#include <array>
 #include <deque>
 #include <span>
 #include <vector>
@@ -11,6 +12,9 @@ namespace feint {
 /// For positive vectors, whose entries are weighed by their own size.
 class Anderson {
  public:
+  static constexpr size_t kDepth = 5;
+  using Row = std::array<double, kDepth + 1>;
+
   /// One step led from `before` to `after`. Moves `after` towards the fixed point.
   void extrapolate(std::span<const double> before, std::span<double> after);
   void forget();
@@ -27,6 +31,8 @@ class Anderson {
   std::vector<double> last_step_;
   std::vector<double> last_end_;
   std::deque<Difference> history_;
+  // The normal equations of the least squares over the history.
+  std::array<Row, kDepth> normal_{};
   double slowest_rate_ = 1;
 };
 

@@ -10,7 +10,7 @@ namespace {
 // Policy iteration gets this much work before any sweep, which is enough for most small systems.
 constexpr double kHeadStart = 500'000;
 // Value iteration gets this much for each branch at first.
-constexpr double kFirstTurn = 256;
+constexpr double kFirstTurn = 128;
 
 }  // namespace
 
@@ -50,22 +50,26 @@ Estimate ComponentSolver::solve(const System& system, Mask idle, std::vector<dou
 }
 
 // Value iteration is slow where runs are long, and elimination where the graph is well connected.
-// Neither is known beforehand, so they take turns, each twice as long as the last.
+// Neither is known beforehand, so they take turns, each twice as long as the last. The further
+// value iteration seems to be from its end, the longer the other's turn.
 Estimate ComponentSolver::race(const System& system, std::vector<double> start, double precision) {
   Estimate best;
   policy_iteration_.start(system);
   const auto eliminates = [&](double work) {
-    return policy_iteration_.attempt(precision, wants_regret_, {work, monitor_}, best) !=
-           Attempt::kOutOfWork;
+    const Attempt end = policy_iteration_.attempt(precision, wants_regret_, {work, monitor_}, best);
+    return end != Attempt::kOutOfWork;
   };
   const auto branches = static_cast<double>(system.mdp.target.size());
-  if (kFirstTurn * branches < kHeadStart && eliminates(kHeadStart)) return best;
-  ValueIteration iteration(system, std::move(start), threads_);
+  if (2 * kFirstTurn * branches < kHeadStart && eliminates(kHeadStart)) return best;
+  ValueIteration iteration(system, std::move(start), threads_, monitor_);
   for (double work = kFirstTurn * branches;; work *= 2) {
     const Attempt end = iteration.attempt(precision, wants_regret_, {work, monitor_}, best);
     if (end == Attempt::kDone) return best;
+    const bool has_failed = end == Attempt::kTooImprecise;
+    if (!has_failed && iteration.work_ahead() < 16 * work) continue;
     policy_iteration_.suggest(iteration.current());
-    if (eliminates(end == Attempt::kOutOfWork ? work / 2 : kUnproved)) return best;
+    if (eliminates(has_failed ? kUnproved : std::min(iteration.work_ahead() / 32, 8 * work)))
+      return best;
   }
 }
 

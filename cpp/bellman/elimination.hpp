@@ -30,7 +30,7 @@ class Elimination {
       const uint32_t state = cheapest();
       // Fill grows until nearly the end, so there is no point in using up the allowance first.
       const double left = unknowns - steps_.size();
-      if (!allowance.covers(kCost<Real> * fill_of(state) * left / 3)) return Attempt::kOutOfWork;
+      if (kCost<Real> * fill_of(state) * left / 3 > allowance.left()) return Attempt::kOutOfWork;
       Real pivot = nodes_[state].leak;
       for (const Entry& entry : nodes_[state].row) pivot += entry.weight;
       if (!(Real(0) < pivot)) return Attempt::kTooImprecise;

@@ -145,7 +145,7 @@ class Allowance {
  public:
   Allowance(double work, Monitor& monitor) : left_(work), monitor_(monitor) {}
 
-  bool covers(double work) const { return work <= left_; }
+  double left() const { return left_; }
   /// Returns whether anything is left.
   bool spend(double work) {
     monitor_.add(static_cast<int64_t>(work));

@@ -14,6 +14,7 @@ constexpr double kFloor = 0x1p-400;
 constexpr double kLeastWeight = 0x1p-600;
 // In units of the precision of one component.
 constexpr double kTotalError = 8;
+constexpr size_t kAhead = 4;
 constexpr float kNever = std::numeric_limits<float>::infinity();
 
 // The true value is within a factor exp(±error × kWeightError) of `value`, but for the floor.
@@ -144,17 +145,19 @@ class Solver {
       if (rest.empty()) return;
       copy(members = rest);
     }
+    // What a player likes spreads quickly, so iteration starts from what it dislikes.
+    const double first = is_probability_ && !task_.maximise ? exits_.greatest : exits_.least;
     std::vector<double> start;
     for (uint32_t state : members) {
       const double guess = task_.guess.empty() ? 0 : task_.guess[state];
-      start.push_back(std::max(guess > 0 && guess < kUnproved ? guess : exits_.least, kFloor));
+      start.push_back(std::max(guess > 0 && guess < kUnproved ? guess : first, kFloor));
     }
     const bool is_sound = exits_.least_weight >= kLeastWeight && exits_.least < kUnproved &&
                           std::ranges::max(system_.gain) < kUnproved;
     // On a long path through components, the later ones get what is left of the total.
     const double left = kTotalError * task_.precision - exits_.error * kWeightError;
     const double precision =
-        std::clamp(left / kTotalError, task_.precision / 1000, task_.precision);
+        std::clamp(left / (kTotalError / 2), task_.precision / 1000, task_.precision);
     const Estimate found =
         is_sound ? components_.solve(system_, idle_, std::move(start), precision) : Estimate{};
     for (size_t at = 0; at < members.size(); ++at)
@@ -173,7 +176,9 @@ class Solver {
     system_.gain.clear(), origin_.clear(), idle_.clear();
     system_.maximise = task_.maximise, system_.noise = 0;
     exits_ = {};
-    for (uint32_t state : members) {
+    for (size_t at = 0; at < unknowns; ++at) {
+      const uint32_t state = members[at];
+      if (at + 3 * kAhead < unknowns) prefetch(members.subspan(at));
       for (int64_t choice : mdp_.choices_of(state))
         if (is_kept(choice)) copy_choice(state, choice, unknowns);
       local.end_state();
@@ -183,6 +188,15 @@ class Solver {
     idle_.resize(idle_.size() + 2);
     // A chain has no end component here, and neither has a minimum of probabilities above 0.
     if (system_.is_chain() || (is_probability_ && !task_.maximise)) idle_.clear();
+  }
+
+  // The members lie all over the model, and each array says where to look in the next.
+  void prefetch(States next) const {
+    __builtin_prefetch(&mdp_.first_choice[next[3 * kAhead]]);
+    __builtin_prefetch(&mdp_.first_branch[mdp_.first_choice[next[2 * kAhead]]]);
+    const int64_t branch = mdp_.first_branch[mdp_.first_choice[next[kAhead]]];
+    __builtin_prefetch(&mdp_.target[branch]);
+    __builtin_prefetch(&mdp_.probability[branch]);
   }
 
   void copy_choice(uint32_t state, int64_t choice, uint32_t unknowns) {
