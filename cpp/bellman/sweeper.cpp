@@ -14,6 +14,7 @@ constexpr int64_t kBranchesPerLevel = 1024;
 constexpr int kRecentBits = 11;
 constexpr uint32_t kShapes = 64;
 constexpr uint32_t kSlicesPerTask = 256;
+constexpr uint32_t kStatesPerThread = 32'768;
 
 using Lanes = double __attribute__((vector_size(kLanes * sizeof(double))));
 
@@ -67,7 +68,7 @@ Sweeper::Sweeper(const System& system, int threads, Monitor& monitor)
     : maximise_(system.maximise),
       position_(system.unknowns()),
       recent_(size_t{1} << kRecentBits),
-      pool_(useful_threads(threads, system.unknowns() / (kMaxLevels * kSlicesPerTask * kLanes))) {
+      pool_(useful_threads(threads, system.unknowns() / kStatesPerThread)) {
   const auto levels = static_cast<uint32_t>(
       std::clamp(std::ssize(system.mdp.target) / kBranchesPerLevel, kLeastLevels, kMaxLevels));
   const std::vector<uint32_t> key = keys_of(system, levels);

@@ -1,0 +1,94 @@
+"""From the files to a sound value, against stormpy, on the Quantitative Verification Benchmark Set.
+
+Both read the same files, in this process and with their imports done. Storm keeps its default
+precision of 1e-6, and solves for the initial states only.
+"""
+
+import json
+import statistics
+import time
+
+import pytest
+import stormpy
+
+import feint
+from bench.cases import SHARED
+
+QVBS = SHARED / "field" / "qvbs"
+ROWS = {
+    "-".join(
+        filter(None, [row["jani"].split("/")[-1][:-5], row["constants"], row["property"]])
+    ): row
+    for row in (json.loads((QVBS / "values.json").read_text()) if QVBS.is_dir() else [])
+    if (row.get("states") or 0) > 20_000
+}
+FIVE = [
+    "consensus.6-K=2-c2",
+    "csma.3-4-time_max",
+    "wlan.5-COL=0-time_max",
+    "zeroconf-N=1000,K=8,reset=false-correct_max",
+    "crowds-TotalRuns=6,CrowdSize=15-positive",
+]
+
+needs_qvbs = pytest.mark.skipif(not ROWS, reason="needs ../shared")
+
+
+def with_feint(row, threads=None):
+    model = feint.Model(QVBS / row["jani"], row["constants"])
+    result = feint.check(model, None, row["property"], threads=threads)
+    if isinstance(row["value"], bool):
+        return result.verdict == "robust"
+    return result.clean.min if result.clean.max is None else result.clean.max
+
+
+def with_storm(row):
+    model, properties = stormpy.parse_jani_model(str(QVBS / row["jani"]))
+    wanted = [each for each in properties if each.name == row["property"]]
+    model, (query,) = stormpy.instantiate_constants(model, row["constants"], wanted)
+    built, sound = stormpy.build_model(model, query), stormpy.environments.sound()
+    result = stormpy.model_checking(built, query, only_initial_states=True, environment=sound)
+    return max(result.get_value(state) for state in built.initial_states)
+
+
+def timed(work, *arguments):
+    """The answer, and the seconds on the clock and of all processors."""
+    clock, processors = time.perf_counter(), time.process_time()
+    answer = work(*arguments)
+    return answer, time.perf_counter() - clock, time.process_time() - processors
+
+
+def compare(row):
+    theirs, peer, peer_cpu = timed(with_storm, row)
+    answer, ours, cpu = timed(with_feint, row)
+    assert answer == pytest.approx(row["value"], rel=1e-6)
+    assert answer == pytest.approx(theirs, rel=3e-6)
+    return {"ours": ours, "peer": peer, "ratio": peer / ours, "cpu": cpu, "peer_cpu": peer_cpu}
+
+
+@pytest.fixture(scope="module")
+def _imported():
+    compare(ROWS["consensus.4-K=2-steps_max"])
+
+
+@needs_qvbs
+def test_five_large_models(benchmark, record, _imported):
+    rows = benchmark.pedantic(lambda: [compare(ROWS[name]) for name in FIVE], rounds=1)
+    for name, figures in zip(FIVE, rows, strict=True):
+        record(**{f"{name.split('-')[0]} {key}": value for key, value in figures.items()})
+    record(
+        ratio=statistics.geometric_mean(row["ratio"] for row in rows),
+        cpu_ratio=statistics.geometric_mean(row["peer_cpu"] / row["cpu"] for row in rows),
+    )
+
+
+@needs_qvbs
+@pytest.mark.parametrize("name", ROWS)
+def test_every_large_row(benchmark, record, _imported, name):
+    record(**benchmark.pedantic(compare, (ROWS[name],), rounds=1), states=ROWS[name]["states"])
+
+
+@needs_qvbs
+@pytest.mark.parametrize("name", FIVE)
+def test_two_threads_against_one(race, name):
+    two, one = race(lambda: with_feint(ROWS[name], 2), lambda: with_feint(ROWS[name], 1), rounds=3)
+    assert two == one
