@@ -1,5 +1,8 @@
 """Storm must read back what was exported."""
 
+import json
+import tarfile
+
 import numpy as np
 import pytest
 import stormpy
@@ -75,6 +78,15 @@ def test_a_chain_answers_queries_with_and_without_a_direction(exported):
         assert value(model, f'{operator}=? [ F "Won" ]') == pytest.approx(1 / 3)
     for direction in ("", "min", "max"):
         assert value(model, f'R{{"Cost"}}{direction}=? [ F "over" ]') == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("model", "entity"), [(CHAIN, "states"), (MDP, "choices")])
+def test_rewards_are_where_prism_reads_them(tmp_path, model, entity):
+    write_model(tmp_path / "m.umb", model, **annotations(model))
+    with tarfile.open(tmp_path / "m.umb") as archive:
+        rewards = json.load(archive.extractfile("index.json"))["annotations"]["rewards"]
+        assert {tuple(entry["applies-to"]) for entry in rewards.values()} == {(entity,)}
+        assert f"annotations/rewards/rewards_0/{entity}/values.bin" in archive.getnames()
 
 
 def test_a_reward_structure_needs_no_name(exported):

@@ -16,6 +16,8 @@ from feint.model.query import (
     Threshold,
 )
 from feint.solver.solve import NeedsExactError, solve
+from feint.solver.strategy.evaluation import follow
+from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import LimitError, UsageError
 from tests.solver import reference
 from tests.solver.models import (
@@ -242,6 +244,20 @@ def test_an_inner_operator_proves_nothing_past_a_frontier():
     model = make([[choice(1)], [choice(1)]], frontier=[1])
     found = solve(model, Probability(Nested(REACH_B, "max", Threshold(">", Fraction(0)))), "max")
     assert (found.lower[0, 0], found.upper[0, 0], found.complete) == (0, 1, False)
+
+
+@pytest.mark.parametrize(
+    "objective", [Probability(eventually(B, 3)), CumulativeReward(0, 3), Probability(Next(Next(B)))]
+)
+def test_budgets_above_the_step_bound_cost_nothing(objective):
+    onwards = [[choice(s), choice({s + 1: "1/2", 3000: "1/2"}, 1, reward=1)] for s in range(3000)]
+    model = make([*onwards, [choice(3000)]], b=[2])
+    curve = solve(model, objective, "max", budget=100_000).value
+    assert curve.shape == (100_001, 1) and curve[0] == 0 < curve[3]
+    assert (curve[:4] == solve(model, objective, "max", budget=3).value).all()
+    assert (curve[3:] == solve(model, objective, "max").value).all()
+    rules = optimal_rules(model, objective, "max", budget=100_000)
+    assert follow(model, objective, rules, budget=100_000)["max"].value == curve[-1]
 
 
 def test_budgets_out_of_range_are_refused():

@@ -11,23 +11,18 @@ from feint.model import formulas
 from feint.model.formulas import has_nested_operator
 from feint.model.query import (
     Computed,
-    CumulativeReward,
     Exists,
     Filter,
     Formula,
-    InstantReward,
-    Next,
     Not,
     Objective,
     Or,
     Probability,
     ReachReward,
     RewardBounded,
-    Until,
 )
 
 _MAX_DECIDING_ATOMS = 8
-_FAR = 2**62
 
 
 @dataclass(frozen=True)
@@ -54,11 +49,6 @@ def scope_of(objective: Objective) -> Scope:
     if has_nested_operator(objective):
         return scope
     match objective:
-        case CumulativeReward(_, steps):
-            return replace(scope, horizon=min(steps, _FAR))
-        case InstantReward(_, step):
-            # A state's reward is only known once it is expanded.
-            return replace(scope, horizon=min(step + 1, _FAR))
         case ReachReward(_, target):
             return replace(scope, decided_by=_rows_where(target, atoms))
         case RewardBounded(left, right, bounds):
@@ -66,21 +56,8 @@ def scope_of(objective: Objective) -> Scope:
             decider = Not(left) if may_be_early else Or((right, Not(left)))
             return replace(scope, decided_by=_rows_where(decider, atoms))
         case Probability(path):
-            horizon = formulas.fold(path, _steps)
-            return replace(
-                scope,
-                decided_by=_rows_where(_decider(path), atoms),
-                horizon=horizon if horizon < _FAR else None,
-            )
-    return scope
-
-
-def _steps(part: formulas.Part, inner: list[int]) -> int:
-    """How far a part looks ahead, given how far its children do."""
-    own = int(isinstance(part, Next))
-    if isinstance(part, Until):
-        own = _FAR if part.last is None else max(part.last, 0)
-    return own + max(inner, default=0)
+            scope = replace(scope, decided_by=_rows_where(_decider(path), atoms))
+    return replace(scope, horizon=formulas.horizon(objective))
 
 
 def _decider(path: Formula) -> Formula | None:

@@ -19,12 +19,15 @@ from feint.model.query import (
     And,
     Atom,
     Computed,
+    CumulativeReward,
     Expression,
     Formula,
+    InstantReward,
     Next,
     Not,
     Objective,
     Or,
+    Probability,
     RewardBounded,
     RewardObjective,
     StateOperator,
@@ -34,6 +37,7 @@ from feint.model.query import (
 
 Part = Expression | Objective
 
+_FAR = 2**62
 _P = TypeVar("_P", bound=Part)
 _T = TypeVar("_T")
 
@@ -100,6 +104,25 @@ def own_structures(part: Part) -> tuple[int, ...]:
 def has_nested_operator(root: Part) -> bool:
     """Whether some part has to be solved by itself, and would so pick its own attacker."""
     return any(isinstance(part, StateOperator | Computed) for part in parts(root))
+
+
+def horizon(objective: Objective) -> int | None:
+    """The number of steps whose choices can matter, or None if there is no last one."""
+
+    def ahead(part: Part, inner: list[int]) -> int:
+        own = int(isinstance(part, Next))
+        if isinstance(part, Until):
+            own = _FAR if part.last is None else max(part.last, 0)
+        return own + max(inner, default=0)
+
+    if isinstance(objective, CumulativeReward):
+        return min(objective.steps, _FAR)
+    if isinstance(objective, InstantReward):
+        # A state's reward is only known once it is expanded.
+        return min(objective.step + 1, _FAR)
+    if not isinstance(objective, Probability) or has_nested_operator(objective):
+        return None
+    return steps if (steps := fold(objective.path, ahead)) < _FAR else None
 
 
 def is_temporal(formula: Part) -> bool:

@@ -12,18 +12,17 @@ from numpy.typing import NDArray
 
 from feint import _core
 from feint.model import formulas
-from feint.model.query import Formula
+from feint.model.query import Formula, Objective
 from feint.solver.graph import Graph, Method
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
 from feint.support.errors import LimitError, UsageError
-from feint.support.limits import Watch
+from feint.support.limits import MAX_BUDGET, Watch
 
 if TYPE_CHECKING:
     from feint._core import _Unfolding
 
 MAX_PRODUCT_BRANCHES = 500_000_000
-MAX_BUDGET = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +91,6 @@ class Arena:
 
     def with_budget(self, budget: int, *, all_lower: bool = False) -> Arena:
         """With `all_lower`, the roots are repeated for each budget 0..`budget` in turn."""
-        check_budget(budget)
         copies = budget + 1 if all_lower else 1
         if copies * len(self.graph.target) > MAX_PRODUCT_BRANCHES:
             raise LimitError(
@@ -139,6 +137,13 @@ class Arena:
             {structure: reward[origin] for structure, reward in self.other_rewards.items()},
         )
         return product, memory, node
+
+
+def useful_budget(budget: int, objective: Objective) -> int:
+    """A step spends at most one, so all budgets from the step bound up are equal."""
+    check_budget(budget)
+    steps = formulas.horizon(objective)
+    return budget if steps is None else min(budget, steps)
 
 
 def check_budget(budget: int) -> None:

@@ -14,7 +14,7 @@ from feint.model.query import (
     ProbabilityObjective,
     RewardToTarget,
 )
-from feint.solver.arena import Arena, check_budget
+from feint.solver.arena import Arena, useful_budget
 from feint.solver.graph import Method
 from feint.solver.nested import HiddenByFrontierError, computed, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
@@ -40,12 +40,11 @@ def solve(
 ) -> Solution:
     """The value from each initial state, and for each budget up to `budget` if one is given.
 
-    `exact` needs the model's weights as fractions. Without `in_core`, Storm proposes the
-    values. Raises NeedsExactError if only fractions can settle an inner
-    threshold, LimitError past a limit, and UndecidedError if no sound value can be given.
+    `exact` needs the model's weights as fractions. Without `in_core`, Storm proposes the values.
+    Raises NeedsExactError if only fractions can settle an inner threshold, LimitError past a
+    limit, and UndecidedError if no sound value can be given.
     """
-    if budget is not None:
-        check_budget(budget)
+    useful = None if budget is None else useful_budget(budget, objective)
     rows = 1 if budget is None else budget + 1
     try:
         if isinstance(objective, Computed):
@@ -55,10 +54,13 @@ def solve(
     except HiddenByFrontierError:
         return _nothing_known(objective, direction, (rows, len(model.initial)))
     arena = Arena.of(model, watch, exact and not model.frontier.any(), Method(in_core, threads))
-    if budget is not None and model.costly.any():
-        arena = arena.with_budget(budget, all_lower=True)
+    if useful is not None and model.costly.any():
+        arena = arena.with_budget(useful, all_lower=True)
     values = evaluate(arena, objective, direction)
-    return solution(values, miss_of(arena, objective), (rows, len(model.initial)))
+    # A finite maximum shows that no run misses the target.
+    may_miss = direction == "min" or (values[UPPER] == np.inf).any()
+    miss = miss_of(arena, objective) if may_miss else None
+    return solution(values, miss, (rows, len(model.initial)))
 
 
 def evaluate(arena: Arena, objective: Objective, direction: Direction) -> Values:
@@ -75,10 +77,11 @@ def miss_of(arena: Arena, objective: Objective) -> Floats | None:
 
 
 def solution(values: Values, miss: Floats | None, shape: tuple[int, int]) -> Solution:
-    """Values for just one budget are those for all."""
+    """The values of the greatest budget that was solved are those of all above it."""
 
     def table(by_root: Values) -> Values:
-        return np.broadcast_to(by_root.reshape(-1, shape[1]), shape).copy()
+        solved = by_root.reshape(-1, shape[1])
+        return solved[np.minimum(np.arange(shape[0]), len(solved) - 1)]
 
     fractions = None
     if is_exact(values):

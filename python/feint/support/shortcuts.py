@@ -7,7 +7,7 @@ SHORTCUTS = {
     "slicing": "leave out variables that affect neither the property, the policy nor any guard",
     "score-cache": "ask the network once for each view",
     "guard-index": "look guards up in tables, and precompute constant updates",
-    "core-solver": "solve step-bounded properties in the core rather than in Storm",
+    "core-solver": "solve in the core, rather than have Storm propose the values",
     "safety-search": "decide P<=0 and P>=1 from the visited states, up to the first violation",
     "cell-sharing": "let neighbouring states share the bounds on boxes of real offsets",
 }

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.model.query import Direction, Objective
-from feint.solver.arena import Arena
+from feint.solver.arena import Arena, useful_budget
 from feint.solver.bounded.induction import Horizon
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values
@@ -39,7 +39,7 @@ def optimal_rules(
     """
     model, objective = flattened(model, objective, watch)
     whole = Arena.of(model, watch)
-    arena = whole if budget is None else whole.with_budget(budget)
+    arena = whole if budget is None else whole.with_budget(useful_budget(budget, objective))
     reluctance = model.costly.astype(np.uint8) if reluctance is None else reluctance
     if horizon := bounded(arena, objective, direction):
         return _timed_rules(horizon, _by_choice(arena, reluctance))
