@@ -40,9 +40,9 @@ auto bound_surely_reach(Mdp& self, Bools goal, Bools allowed) {
   return adopt_as<bool>(result);
 }
 
-auto bound_approach(Mdp& self, Bools goal, Bools allowed, const Array<uint8_t>& reluctance) {
+auto bound_approach(Mdp& self, Bools goal, Bools allowed, const Array<uint8_t>& tie_rank) {
   const Mask states = self.by_state(goal), choices = self.by_choice(allowed);
-  const Mask ranks = view(reluctance, self.mdp.choices());
+  const Mask ranks = view(tie_rank, self.mdp.choices());
   auto result = self.run_backwards([&](const Predecessors& back, Monitor& monitor) {
     return approach(self.mdp, back, states, choices, ranks, monitor);
   });
@@ -106,7 +106,7 @@ void bind_graph_analysis(py::class_<Mdp>& mdp) {
       .def("reachable", bound_reachable, "roots"_a, "allowed"_a)
       .def("may_reach", bound_may_reach, "goal"_a, "allowed"_a, "unavoidably"_a = false)
       .def("surely_reach", bound_surely_reach, "goal"_a, "allowed"_a)
-      .def("approach", bound_approach, "goal"_a, "allowed"_a, "reluctance"_a)
+      .def("approach", bound_approach, "goal"_a, "allowed"_a, "tie_rank"_a)
       .def("end_components", bound_end_components, "allowed"_a)
       .def("components", bound_components, "roots"_a, "within"_a, "allowed"_a)
       .def("solve", bound_solve, "roots"_a, "unknown"_a, "maximise"_a, "success"_a, "kept"_a,

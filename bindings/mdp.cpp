@@ -10,7 +10,7 @@ void bind_mdp(py::module_& module) {
           "first_choice"_a, "first_branch"_a, "target"_a, "probability"_a, "check"_a);
   py::class_<BoundSchedule>(module, "Schedule")
       .def(py::init<const Mdp&, Array<int32_t>, Array<bool>, Array<int64_t>>(),
-           py::keep_alive<1, 2>(), "mdp"_a, "decision"_a, "costly"_a, "orders"_a)
+           py::keep_alive<1, 2>(), "mdp"_a, "decision"_a, "costly"_a, "entries"_a)
       .def(
           "find",
           [](const BoundSchedule& self, const Array<uint32_t>& states,

@@ -15,8 +15,8 @@ inline Mask mask(const Array<bool>& array, int64_t size) {
   return {reinterpret_cast<const uint8_t*>(flags.data()), flags.size()};
 }
 
-inline std::span<const Order> orders(const Array<int64_t>& table) {
-  return {reinterpret_cast<const Order*>(table.data()), rows_of(table, 4)};
+inline std::span<const ScheduleEntry> entries(const Array<int64_t>& table) {
+  return {reinterpret_cast<const ScheduleEntry*>(table.data()), rows_of(table, 4)};
 }
 
 inline py::tuple adopt_rows(OwnedMdp& mdp) {
@@ -80,7 +80,7 @@ struct BoundSchedule {
       : mdp(owner),
         arrays(py::make_tuple(decision, costly, table)),
         schedule(owner.mdp, {view(decision, owner.mdp.choices()), owner.by_choice(costly)},
-                 orders(table)) {}
+                 entries(table)) {}
 
   const Schedule& on(const Mdp& other) const {
     require(&other == &mdp, "the schedule belongs to another MDP");

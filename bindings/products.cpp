@@ -37,15 +37,15 @@ py::tuple with_automaton(const Mdp& self, const Array<uint32_t>& roots,
   }));
 }
 
-py::tuple with_orders(const Mdp& self, const Array<uint32_t>& roots, const BoundSchedule& bound,
-                      const Array<int64_t>& next_memory, bool counts, int64_t max_branches) {
+py::tuple with_schedule(const Mdp& self, const Array<uint32_t>& roots, const BoundSchedule& bound,
+                        const Array<int64_t>& next_memory, bool counts, int64_t max_branches) {
   const States from = self.states(roots);
   const Schedule& schedule = bound.on(self);
   const auto next = view(next_memory, std::ssize(schedule));
   require(std::ranges::all_of(next, [](int64_t memory) { return memory < kMaxMemory; }),
           "a memory is out of range");
   return to_python(self.run([&](Monitor& monitor) {
-    return unfold_orders(self.mdp, from, schedule, next, counts, max_branches, monitor);
+    return unfold_schedule(self.mdp, from, schedule, next, counts, max_branches, monitor);
   }));
 }
 
@@ -56,7 +56,7 @@ void bind_products(py::class_<Mdp>& mdp) {
           "max_branches"_a)
       .def("unfold_automaton", with_automaton, "roots"_a, "letter"_a, "letters"_a, "first_option"_a,
            "option"_a, "max_branches"_a)
-      .def("unfold_orders", with_orders, "roots"_a, "schedule"_a, "next_memory"_a, "counts"_a,
+      .def("unfold_schedule", with_schedule, "roots"_a, "schedule"_a, "next_memory"_a, "counts"_a,
            "max_branches"_a);
 }
 

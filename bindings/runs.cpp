@@ -13,8 +13,8 @@ void require_steps(int64_t begin, int64_t end) {
 py::tuple bound_induct(const Mdp& self, const Array<uint32_t>& roots, int64_t begin, int64_t end,
                        bool maximise, const Array<double>& final_value, const Array<bool>& fixed,
                        const Array<double>& fixed_value, const std::optional<Array<double>>& reward,
-                       const BoundSchedule* schedule,
-                       const std::optional<Array<uint8_t>>& reluctance, int threads) {
+                       const BoundSchedule* schedule, const std::optional<Array<uint8_t>>& tie_rank,
+                       int threads) {
   require_steps(begin, end);
   InductionTask task;
   task.roots = self.states(roots);
@@ -26,9 +26,9 @@ py::tuple bound_induct(const Mdp& self, const Array<uint32_t>& roots, int64_t be
   task.fixed_value = view(fixed_value, self.mdp.states());
   task.threads = threads;
   if (reward) task.reward = view(*reward, self.mdp.choices());
-  if (reluctance) {
+  if (tie_rank) {
     require(schedule != nullptr, "a plan needs a schedule for its decisions");
-    task.reluctance = view(*reluctance, self.mdp.choices());
+    task.tie_rank = view(*tie_rank, self.mdp.choices());
     task.control = schedule->on(self).control();
   } else if (schedule) {
     task.schedule = &schedule->on(self);
@@ -71,9 +71,9 @@ py::object bound_timed_path(const Mdp& self, const Array<uint32_t>& roots,
   const Schedule& schedule = bound.on(self);
   const States from = self.states(roots);
   const int64_t states = self.mdp.states();
-  const Fates fates{view(early, states), turn, view(late, states), end, view(final, states)};
+  const Endings endings{view(early, states), turn, view(late, states), end, view(final, states)};
   return to_python(self.run([&](Monitor& monitor) {
-    return likeliest_timed_path(self.mdp, from, schedule, fates, beam, monitor);
+    return likeliest_timed_path(self.mdp, from, schedule, endings, beam, monitor);
   }));
 }
 
@@ -81,7 +81,7 @@ py::object bound_timed_path(const Mdp& self, const Array<uint32_t>& roots,
 
 void bind_runs(py::class_<Mdp>& mdp) {
   mdp.def("induct", bound_induct, "roots"_a, "begin"_a, "end"_a, "maximise"_a, "final_value"_a,
-          "fixed"_a, "fixed_value"_a, "reward"_a, "schedule"_a, "reluctance"_a, "threads"_a)
+          "fixed"_a, "fixed_value"_a, "reward"_a, "schedule"_a, "tie_rank"_a, "threads"_a)
       .def("visit", bound_visit, "schedule"_a, "roots"_a, "stop"_a, "begin"_a, "end"_a)
       .def("likeliest_path", bound_path, "roots"_a, "goal"_a, "allowed"_a, "must_move"_a = false)
       .def("likeliest_timed_path", bound_timed_path, "roots"_a, "schedule"_a, "early"_a, "turn"_a,

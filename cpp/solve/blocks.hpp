@@ -1,3 +1,4 @@
+// Tracks which parts of a vector a sweep has to compute again.
 #pragma once
 
 #include <algorithm>

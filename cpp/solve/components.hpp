@@ -1,3 +1,4 @@
+// Maximal end components (de Alfaro, 1997).
 #pragma once
 
 #include "solve/reach.hpp"

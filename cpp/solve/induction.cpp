@@ -27,13 +27,13 @@ class Induction {
         states_(layers_.state.size()),
         rows_(layers_.rows.size()),
         magnitude_(states_.inputs.size()),
-        plans_(task.reluctance.empty() ? 0 : states_.inputs.size()),
-        orders_(task.reluctance.empty() ? 0 : layers_.state.size()),
+        plans_(task.tie_rank.empty() ? 0 : states_.inputs.size()),
+        entries_(task.tie_rank.empty() ? 0 : layers_.state.size()),
         tie_(std::min(1e-12, 1e-7 / static_cast<double>(task.end - task.begin + 1))) {
     for (size_t at = 0; at < layers_.state.size(); ++at)
       states_.value[at] = task.final_value[layers_.state[at]];
-    for (size_t at = 0; at < orders_.size(); ++at)
-      orders_[at] = {layers_.state[at], task.begin, task.end - 1, kNoDecision};
+    for (size_t at = 0; at < entries_.size(); ++at)
+      entries_[at] = {layers_.state[at], task.begin, task.end - 1, kNoDecision};
     for (size_t at = 0; at + 1 < layers_.first_choice.size(); ++at)
       for (uint32_t row : rows_of(at)) states_.depend(at, row);
     link_rows_to_states();
@@ -47,8 +47,8 @@ class Induction {
     for (uint32_t root : task_.roots) result.value.push_back(states_.value[layers_.position[root]]);
     for (double magnitude : magnitude_) result.magnitude = std::max(result.magnitude, magnitude);
     for (const auto& plan : plans_) result.plan.insert(result.plan.end(), plan.begin(), plan.end());
-    for (const Order& order : orders_)
-      if (order.decision != kNoDecision) result.plan.push_back(order);
+    for (const ScheduleEntry& entry : entries_)
+      if (entry.decision != kNoDecision) result.plan.push_back(entry);
     return result;
   }
 
@@ -138,7 +138,7 @@ class Induction {
         best = task_.fixed_value[layers_.state[at]];
       } else {
         best = plain ? best_row(at) : best_choice(at, step);
-        if (!orders_.empty()) plan(at, step, best);
+        if (!entries_.empty()) plan(at, step, best);
       }
       if (std::abs(best) < kSmallest && best != 0) best = std::copysign(kSmallest, best);
       if (std::abs(best) < kInfinity) magnitude = std::max(magnitude, std::abs(best));
@@ -177,10 +177,10 @@ class Induction {
     return task_.maximise ? most : least;
   }
 
-  // Of the choices that tie with `best`, takes the least reluctant, and then the one of the step
-  // after, which keeps orders few.
+  // Of the choices that tie with `best`, takes the one of least rank, and then the one of the step
+  // after, which keeps entries few.
   void plan(uint32_t at, int64_t step, double best) {
-    Order& order = orders_[at];
+    ScheduleEntry& entry = entries_[at];
     const double slack = std::isinf(best) ? 0 : tie_ * std::abs(best);
     int lowest = std::numeric_limits<int>::max();
     int64_t decision = kNoDecision;
@@ -189,16 +189,16 @@ class Induction {
       const double value = worth(choice, row);
       const int64_t needed = task_.control.needed_for(choice);
       const int rank =
-          4 * task_.reluctance[choice] + 2 * (needed != kNoDecision) + (needed != order.decision);
+          4 * task_.tie_rank[choice] + 2 * (needed != kNoDecision) + (needed != entry.decision);
       if ((value == best || std::abs(value - best) <= slack) && rank < lowest)
         lowest = rank, decision = needed;
       ++choice;
     }
-    if (decision == order.decision) return;
-    if (order.decision != kNoDecision)
-      plans_[at / kBlock].push_back({order.state, step + 1, order.last, order.decision});
-    order.last = step;
-    order.decision = decision;
+    if (decision == entry.decision) return;
+    if (entry.decision != kNoDecision)
+      plans_[at / kBlock].push_back({entry.state, step + 1, entry.last, entry.decision});
+    entry.last = step;
+    entry.decision = decision;
   }
 
   const MdpView& mdp_;
@@ -209,9 +209,9 @@ class Induction {
   Blocks rows_;
   // By block, so that threads share nothing.
   std::vector<double> magnitude_;
-  std::vector<std::vector<Order>> plans_;
-  // By position: the order that reaches back to the current step.
-  std::vector<Order> orders_;
+  std::vector<std::vector<ScheduleEntry>> plans_;
+  // By position: the entry that reaches back to the current step.
+  std::vector<ScheduleEntry> entries_;
   double tie_;
 };
 

@@ -20,7 +20,7 @@ struct InductionTask {
   // If given, only the choices that it leaves open count.
   const Schedule* schedule = nullptr;
   // By choice. If given, with `control`, the result has a plan that breaks ties by it.
-  Mask reluctance;
+  Mask tie_rank;
   Control control;
   int threads = 1;
 };
@@ -34,7 +34,7 @@ struct InductionResult {
   int64_t widest_choice = 0;
   double magnitude = 0;
   // What an optimal attacker forces, by state and step.
-  std::vector<Order> plan;
+  std::vector<ScheduleEntry> plan;
 };
 
 InductionResult induct(const MdpView& mdp, const InductionTask& task, Monitor& monitor);

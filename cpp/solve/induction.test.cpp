@@ -61,14 +61,14 @@ TEST_CASE_FIXTURE(Toss, "a huge bound costs a few sweeps, with a plan or under a
   InductionTask task;
   task.roots = roots, task.fixed = sinks, task.final_value = task.fixed_value = heads;
   task.end = int64_t{1} << 40;
-  task.reluctance = costly, task.control = {decision, costly};
+  task.tie_rank = costly, task.control = {decision, costly};
   const InductionResult planned = induct(mdp.view(), task, monitor);
   REQUIRE(planned.plan.size() == 1);
   CHECK(planned.plan[0].first == task.end - 1);
 
-  const std::vector<Order> orders{{0, 1000, 1000, 1}};
-  const Schedule schedule(mdp.view(), task.control, orders);
-  task.reluctance = {}, task.schedule = &schedule, task.maximise = false;
+  const std::vector<ScheduleEntry> entries{{0, 1000, 1000, 1}};
+  const Schedule schedule(mdp.view(), task.control, entries);
+  task.tie_rank = {}, task.schedule = &schedule, task.maximise = false;
   const InductionResult followed = induct(mdp.view(), task, monitor);
   CHECK(followed.value[0] == 0.5);
   CHECK(followed.sweeps < 10);

@@ -1,3 +1,4 @@
+// The layout of an MDP for backward induction.
 #pragma once
 
 #include "solve/mdp.hpp"

@@ -1,3 +1,4 @@
+// The sparse MDP that every algorithm of the solver reads.
 #pragma once
 
 #include <cstdint>

@@ -67,19 +67,19 @@ std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, 
 }
 
 std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const Schedule& schedule,
-                                         const Fates& fates, size_t beam, Monitor& monitor) {
+                                         const Endings& endings, size_t beam, Monitor& monitor) {
   std::vector<Trail> trails, layer, next;
   std::vector<uint32_t> slot(mdp.states(), kNoState);
   Trail winner{kNever, kNoState};
   for (uint32_t root : roots) layer.push_back({0, root});
-  for (int64_t step = 0; step <= fates.end && !layer.empty(); ++step) {
-    const Mask fate = step == fates.end   ? fates.final
-                      : step < fates.turn ? fates.early
-                                          : fates.late;
+  for (int64_t step = 0; step <= endings.end && !layer.empty(); ++step) {
+    const Mask ending = step == endings.end   ? endings.final
+                        : step < endings.turn ? endings.early
+                                              : endings.late;
     for (const Trail& trail : layer)
-      if (fate[trail.state] == kWins && trail.cost < winner.cost) winner = trail;
+      if (ending[trail.state] == kWins && trail.cost < winner.cost) winner = trail;
     std::erase_if(layer, [&](const Trail& trail) {
-      return fate[trail.state] != kGoesOn || trail.cost >= winner.cost;
+      return ending[trail.state] != kGoesOn || trail.cost >= winner.cost;
     });
     if (layer.size() > beam) {
       std::ranges::nth_element(layer, layer.begin() + static_cast<int64_t>(beam), {}, &Trail::cost);

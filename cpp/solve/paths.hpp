@@ -18,10 +18,10 @@ struct Path {
 std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, Mask allowed,
                                    bool must_move, Monitor& monitor);
 
-enum Fate : uint8_t { kGoesOn, kWins, kLoses };
+enum Ending : uint8_t { kGoesOn, kWins, kLoses };
 
-// The Fate of a run in each state: before step `turn`, from then on, and at step `end`.
-struct Fates {
+// The Ending of a run in each state: before step `turn`, from then on, and at step `end`.
+struct Endings {
   Mask early;
   int64_t turn;
   Mask late;
@@ -31,6 +31,6 @@ struct Fates {
 
 // A winning run under `schedule`. Only the likeliest `beam` states of each step are followed.
 std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const Schedule& schedule,
-                                         const Fates& fates, size_t beam, Monitor& monitor);
+                                         const Endings& endings, size_t beam, Monitor& monitor);
 
 }  // namespace feint

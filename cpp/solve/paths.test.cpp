@@ -18,13 +18,15 @@ TEST_CASE("the likeliest path may be the longer one, or a cycle") {
   CHECK(!likeliest_path(mdp.view(), roots, Flags(4), all, false, monitor));
 }
 
-TEST_CASE_FIXTURE(Toss, "a timed path waits for its order") {
-  const std::vector<Order> orders{{0, 2, 2, 1}};
-  const Schedule schedule(mdp.view(), {decision, costly}, orders);
-  const Flags fate{kGoesOn, kWins, kLoses};
-  CHECK(likeliest_timed_path(mdp.view(), roots, schedule, {fate, 0, fate, 9, fate}, 9, monitor)
-            ->states == std::vector<uint32_t>{0, 0, 0, 1});
-  CHECK(!likeliest_timed_path(mdp.view(), roots, schedule, {fate, 0, fate, 2, fate}, 9, monitor));
+TEST_CASE_FIXTURE(Toss, "a timed path waits for its entry") {
+  const std::vector<ScheduleEntry> entries{{0, 2, 2, 1}};
+  const Schedule schedule(mdp.view(), {decision, costly}, entries);
+  const Flags ending{kGoesOn, kWins, kLoses};
+  CHECK(
+      likeliest_timed_path(mdp.view(), roots, schedule, {ending, 0, ending, 9, ending}, 9, monitor)
+          ->states == std::vector<uint32_t>{0, 0, 0, 1});
+  CHECK(!likeliest_timed_path(mdp.view(), roots, schedule, {ending, 0, ending, 2, ending}, 9,
+                              monitor));
 }
 
 }  // namespace feint

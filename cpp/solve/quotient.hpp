@@ -1,3 +1,4 @@
+// Merges classes of states, such as end components, into single states.
 #pragma once
 
 #include "solve/mdp.hpp"

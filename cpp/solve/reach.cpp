@@ -101,14 +101,14 @@ Flags surely_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask
 }
 
 std::vector<int64_t> approach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                              Mask reluctance, Monitor& monitor) {
+                              Mask tie_rank, Monitor& monitor) {
   std::vector<int64_t> chosen(mdp.states(), kNoChoice);
   const auto settled = [&](uint32_t state) { return goal[state] || chosen[state] != kNoChoice; };
   std::map<uint8_t, std::deque<uint32_t>> offers;
   const auto offer_choices_into = [&](uint32_t state) {
     for (uint32_t choice : back.choices_into(state))
       if (allowed[choice] && !settled(back.owner(choice)))
-        offers[reluctance[choice]].push_back(choice);
+        offers[tie_rank[choice]].push_back(choice);
     monitor.add(std::ssize(back.choices_into(state)));
   };
   std::ranges::for_each(members(goal), offer_choices_into);

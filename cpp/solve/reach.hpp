@@ -37,9 +37,9 @@ Flags surely_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask
                    Monitor& monitor);
 
 // By state: an allowed choice that may lead closer to `goal`, or kNoChoice. A choice is only
-// taken when no state at all can get closer with one of lower `reluctance`.
+// taken when no state at all can get closer with one of lower `tie_rank`.
 std::vector<int64_t> approach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask allowed,
-                              Mask reluctance, Monitor& monitor);
+                              Mask tie_rank, Monitor& monitor);
 
 // Removes states, then the choices that may lead into them, then the states left with no choice
 // but self-loops, and so on. Self-loops stay: they never help a state to get anywhere.

@@ -6,39 +6,40 @@
 
 namespace feint {
 
-Schedule::Schedule(const MdpView& mdp, Control control, std::span<const Order> orders)
-    : control_(control), orders_(orders), first_order_(size_t{mdp.states()} + 1) {
+Schedule::Schedule(const MdpView& mdp, Control control, std::span<const ScheduleEntry> entries)
+    : control_(control), entries_(entries), first_entry_(size_t{mdp.states()} + 1) {
   const auto require_open_choice = [&](uint32_t state, int64_t forced) {
     if (std::ranges::none_of(mdp.choices_of(state),
                              [&](int64_t choice) { return is_open(choice, forced); }))
       throw std::invalid_argument("a state is left without a choice");
   };
   for (uint32_t state = 0; state < mdp.states(); ++state) require_open_choice(state, kNoDecision);
-  const Order* previous = nullptr;
-  for (const Order& order : orders) {
-    if (order.state < 0 || order.state >= mdp.states() || order.first < 0 ||
-        order.first > order.last || order.last == INT64_MAX)
-      throw std::invalid_argument("an order is out of range");
+  const ScheduleEntry* previous = nullptr;
+  for (const ScheduleEntry& entry : entries) {
+    if (entry.state < 0 || entry.state >= mdp.states() || entry.first < 0 ||
+        entry.first > entry.last || entry.last == INT64_MAX)
+      throw std::invalid_argument("an entry is out of range");
     if (previous &&
-        std::pair(previous->state, previous->last) >= std::pair(order.state, order.first))
-      throw std::invalid_argument("orders overlap or are not sorted");
-    require_open_choice(static_cast<uint32_t>(order.state), order.decision);
-    ++first_order_[order.state + 1];
-    previous = &order;
+        std::pair(previous->state, previous->last) >= std::pair(entry.state, entry.first))
+      throw std::invalid_argument("entries overlap or are not sorted");
+    require_open_choice(static_cast<uint32_t>(entry.state), entry.decision);
+    ++first_entry_[entry.state + 1];
+    previous = &entry;
   }
-  std::partial_sum(first_order_.begin(), first_order_.end(), first_order_.begin());
+  std::partial_sum(first_entry_.begin(), first_entry_.end(), first_entry_.begin());
 }
 
 int64_t Schedule::find(uint32_t state, int64_t step) const {
-  const auto end = orders_.begin() + first_order_[state + 1];
-  const auto found =
-      std::ranges::lower_bound(orders_.begin() + first_order_[state], end, step, {}, &Order::last);
-  return found != end && found->first <= step ? found - orders_.begin() : -1;
+  const auto end = entries_.begin() + first_entry_[state + 1];
+  const auto found = std::ranges::lower_bound(entries_.begin() + first_entry_[state], end, step, {},
+                                              &ScheduleEntry::last);
+  return found != end && found->first <= step ? found - entries_.begin() : -1;
 }
 
 std::vector<int64_t> Schedule::turning_points() const {
   std::vector<int64_t> steps;
-  for (const Order& order : orders_) steps.insert(steps.end(), {order.first, order.last + 1});
+  for (const ScheduleEntry& entry : entries_)
+    steps.insert(steps.end(), {entry.first, entry.last + 1});
   std::ranges::sort(steps);
   steps.erase(std::unique(steps.begin(), steps.end()), steps.end());
   return steps;
@@ -62,10 +63,10 @@ Visits visit(const MdpView& mdp, const Schedule& schedule, States roots, Mask st
     for (uint32_t state : visits.states) {
       if (keeps_states) add(state);
       if (stop[state]) continue;
-      const int64_t order = schedule.find(state, step);
-      if (order >= 0 && std::exchange(visits.last[order], step) < 0) visits.first[order] = step;
+      const int64_t entry = schedule.find(state, step);
+      if (entry >= 0 && std::exchange(visits.last[entry], step) < 0) visits.first[entry] = step;
       for (int64_t choice : mdp.choices_of(state))
-        if (schedule.is_open(choice, schedule.decision_of(order)))
+        if (schedule.is_open(choice, schedule.decision_of(entry)))
           std::ranges::for_each(mdp.targets_of(choice), add);
     }
     monitor.add(std::ssize(visits.states));

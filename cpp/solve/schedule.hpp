@@ -22,7 +22,7 @@ struct Control {
   }
 };
 
-struct Order {
+struct ScheduleEntry {
   int64_t state;
   int64_t first;
   int64_t last;
@@ -31,28 +31,28 @@ struct Order {
 
 class Schedule {
  public:
-  // `orders` ascend by state and step, don't overlap, and each leaves a choice open.
-  Schedule(const MdpView& mdp, Control control, std::span<const Order> orders);
+  // `entries` ascend by state and step, don't overlap, and each leaves a choice open.
+  Schedule(const MdpView& mdp, Control control, std::span<const ScheduleEntry> entries);
 
-  // The index of the order that applies, or -1.
+  // The index of the entry that applies, or -1.
   int64_t find(uint32_t state, int64_t step) const;
-  int64_t decision_of(int64_t order) const {
-    return order < 0 ? kNoDecision : orders_[order].decision;
+  int64_t decision_of(int64_t entry) const {
+    return entry < 0 ? kNoDecision : entries_[entry].decision;
   }
   bool is_open(int64_t choice, int64_t forced) const { return control_.is_open(choice, forced); }
   const Control& control() const { return control_; }
-  size_t size() const { return orders_.size(); }
-  // In ascending order, the steps whose orders may differ from those of the step before.
+  size_t size() const { return entries_.size(); }
+  // In ascending order, the steps whose entries may differ from those of the step before.
   std::vector<int64_t> turning_points() const;
 
  private:
   Control control_;
-  std::span<const Order> orders_;
-  std::vector<int64_t> first_order_;
+  std::span<const ScheduleEntry> entries_;
+  std::vector<int64_t> first_entry_;
 };
 
 struct Visits {
-  // By order: the first and last step at which a run can meet it, or -1.
+  // By entry: the first and last step at which a run can meet it, or -1.
   std::vector<int64_t> first;
   std::vector<int64_t> last;
   // Where a run can be at the end.

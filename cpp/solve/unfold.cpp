@@ -116,15 +116,15 @@ Unfolding unfold_automaton(const MdpView& mdp, States roots, std::span<const uin
                 });
 }
 
-Unfolding unfold_orders(const MdpView& mdp, States roots, const Schedule& schedule,
-                        std::span<const int64_t> next_memory, int64_t cost, int64_t max_branches,
-                        Monitor& monitor) {
+Unfolding unfold_schedule(const MdpView& mdp, States roots, const Schedule& schedule,
+                          std::span<const int64_t> next_memory, int64_t cost, int64_t max_branches,
+                          Monitor& monitor) {
   return unfold(mdp, roots, {}, max_branches, monitor,
                 [&](uint32_t state, int64_t memory, const auto& take) {
-                  const int64_t order = schedule.find(state, memory);
-                  const int64_t next = order < 0 ? memory : next_memory[order];
+                  const int64_t entry = schedule.find(state, memory);
+                  const int64_t next = entry < 0 ? memory : next_memory[entry];
                   for (int64_t choice : mdp.choices_of(state))
-                    if (schedule.is_open(choice, schedule.decision_of(order)))
+                    if (schedule.is_open(choice, schedule.decision_of(entry)))
                       take(choice, schedule.control().costly[choice] ? next + cost : next);
                 });
 }

@@ -39,10 +39,10 @@ struct AutomatonView {
 Unfolding unfold_automaton(const MdpView& mdp, States roots, std::span<const uint32_t> letter,
                            const AutomatonView& automaton, int64_t max_branches, Monitor& monitor);
 
-// The memory starts at 0 and stands in for the step when orders are looked up. An order moves it
+// The memory starts at 0 and stands in for the step when entries are looked up. An entry moves it
 // to its `next_memory`, and a costly choice then adds `cost`.
-Unfolding unfold_orders(const MdpView& mdp, States roots, const Schedule& schedule,
-                        std::span<const int64_t> next_memory, int64_t cost, int64_t max_branches,
-                        Monitor& monitor);
+Unfolding unfold_schedule(const MdpView& mdp, States roots, const Schedule& schedule,
+                          std::span<const int64_t> next_memory, int64_t cost, int64_t max_branches,
+                          Monitor& monitor);
 
 }  // namespace feint

@@ -27,12 +27,12 @@ TEST_CASE_FIXTURE(Toss, "runs end where the automaton has decided") {
   CHECK(product.origin.back() == kNoChoice);
 }
 
-TEST_CASE_FIXTURE(Toss, "orders move the memory") {
-  const std::vector<Order> orders{{0, 0, 0, kNoDecision}, {0, 10, 10, 1}};
+TEST_CASE_FIXTURE(Toss, "entries move the memory") {
+  const std::vector<ScheduleEntry> entries{{0, 0, 0, kNoDecision}, {0, 10, 10, 1}};
   const std::vector<int64_t> next_memory{10, 20};
-  const Schedule schedule(mdp.view(), {decision, costly}, orders);
+  const Schedule schedule(mdp.view(), {decision, costly}, entries);
   const Unfolding product =
-      unfold_orders(mdp.view(), roots, schedule, next_memory, 1, 100, monitor);
+      unfold_schedule(mdp.view(), roots, schedule, next_memory, 1, 100, monitor);
   CHECK(product.memory == std::vector<int64_t>{0, 10, 21, 21});
 }
 

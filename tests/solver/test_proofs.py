@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from feint.model.query import Probability, ReachReward
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.solve import solve
-from feint.solver.strategy.evaluation import follow
+from feint.solver.strategy.evaluation import evaluate_rules
 from feint.solver.strategy.optimal import optimal_rules
 from feint.solver.unbounded import equations
 from tests.solver.models import DIRECTIONS, A, B, choice, eventually, make, slow_chain
@@ -82,7 +82,7 @@ def test_cycles_that_are_rarely_left(seed):
         for direction in DIRECTIONS:
             found = assert_proved(model, objective, direction)
             rules = optimal_rules(model, objective, direction)
-            attained = follow(model, objective, rules)[direction]
+            attained = evaluate_rules(model, objective, rules)[direction]
             np.testing.assert_allclose(attained.value, found.value, rtol=1e-6)
 
 
@@ -94,7 +94,7 @@ def test_a_well_connected_model(in_core):
 
 def test_storms_own_values_lie_within_the_cores_bounds():
     model = grid(50, seed=2)
-    graph, unknown = Arena.of(model, None).graph, ~model.atoms[1]
+    graph, unknown = LabelledMdp.of(model, None).graph, ~model.atoms[1]
     everywhere = replace(model, initial=np.flatnonzero(unknown).astype(np.uint32))
     for objective, success, reward in [
         (REACH_B, model.atoms[2], None),

@@ -16,7 +16,7 @@ from feint.model.query import (
     Threshold,
 )
 from feint.solver.solve import NeedsExactError, solve
-from feint.solver.strategy.evaluation import follow
+from feint.solver.strategy.evaluation import evaluate_rules
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import LimitError, UsageError
 from tests.solver import reference
@@ -257,7 +257,7 @@ def test_budgets_above_the_step_bound_cost_nothing(objective):
     assert (curve[:4] == solve(model, objective, "max", budget=3).value).all()
     assert (curve[3:] == solve(model, objective, "max").value).all()
     rules = optimal_rules(model, objective, "max", budget=100_000)
-    assert follow(model, objective, rules, budget=100_000)["max"].value == curve[-1]
+    assert evaluate_rules(model, objective, rules, budget=100_000)["max"].value == curve[-1]
 
 
 def test_budgets_out_of_range_are_refused():

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from feint.model.query import And, CumulativeReward, Next, Probability, ReachReward
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import solve
-from feint.solver.strategy.evaluation import Run, Step, follow, likeliest_run
+from feint.solver.strategy.evaluation import Run, Step, evaluate_rules, likeliest_run
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import UndecidedError, UsageError
 from tests.solver import reference
@@ -65,7 +65,7 @@ def test_following_the_optimal_rules_gives_the_value(budget, seed):
                     optimal_rules(model, objective, direction, budget=budget)
                 continue
             found = optimal_rules(model, objective, direction, budget=budget)
-            followed = follow(model, objective, found, budget=budget)[direction]
+            followed = evaluate_rules(model, objective, found, budget=budget)[direction]
             np.testing.assert_allclose(followed.value[0], value, rtol=1e-6, atol=1e-6)
             run = likeliest_run(model, objective, direction, found, budget=budget)
             if isinstance(objective, Probability):
@@ -83,7 +83,7 @@ def test_rules_count_the_frontier_in_their_favour(seed):
             bound = getattr(solve(model, objective, direction), side)
             if isinstance(objective, ReachReward) and model.reward.min() < 0:
                 continue
-            followed = follow(model, objective, optimal_rules(model, objective, direction))
+            followed = evaluate_rules(model, objective, optimal_rules(model, objective, direction))
             np.testing.assert_allclose(getattr(followed[direction], side), bound, atol=1e-6)
 
 
@@ -92,7 +92,7 @@ def test_rules_count_the_frontier_in_their_favour(seed):
 def test_no_rules_give_the_clean_range(seed):
     model, _ = random_models(seed)
     for objective in OBJECTIVES:
-        for direction, found in follow(model, objective, rules()).items():
+        for direction, found in evaluate_rules(model, objective, rules()).items():
             clean = solve(model, objective, direction, budget=0)
             np.testing.assert_allclose(found.value, clean.value, atol=1e-7)
 
@@ -123,13 +123,11 @@ def test_it_lists_no_state_that_it_avoids():
     ]
 
 
-def test_reluctance_decides_between_equal_attacks():
+def test_the_rank_decides_between_equal_attacks():
     model = make([[choice(0), choice(1, 1), choice(1, 2)], [choice(1)]], b=[1])
     for objective in (REACH_B, Probability(eventually(B, 1))):
-        for reluctance, decision in [([0, 2, 1, 0], 2), ([0, 1, 2, 0], 1)]:
-            found = optimal_rules(
-                model, objective, "max", reluctance=np.array(reluctance, np.uint8)
-            )
+        for tie_rank, decision in [([0, 2, 1, 0], 2), ([0, 1, 2, 0], 1)]:
+            found = optimal_rules(model, objective, "max", tie_rank=np.array(tie_rank, np.uint8))
             assert attacks(found) == {0: decision}
 
 
@@ -139,7 +137,7 @@ def test_step_bounded_rules_wait_as_long_as_they_can():
         objective = Probability(eventually(B, steps))
         found = optimal_rules(model, objective, "max")
         assert rows(found) == [[0, 0, 0, steps - 1, steps - 1, 1, 0]]
-        assert follow(model, objective, found)["min"].lower[0, 0] == 1
+        assert evaluate_rules(model, objective, found)["min"].lower[0, 0] == 1
 
 
 def test_choices_that_doubles_cannot_tell_apart():
@@ -154,16 +152,16 @@ def test_an_ltl_attack_remembers():
     model = make(states, a=[1], b=[2])
     both = Probability(And((always(eventually(A)), always(eventually(B)))))
     found = optimal_rules(model, both, "max")
-    assert follow(model, both, found)["min"].value[0, 0] == 1
+    assert evaluate_rules(model, both, found)["min"].value[0, 0] == 1
     run = likeliest_run(model, both, "max", found)
     assert {step.state for step in run.steps[run.loop :]} == {0, 1, 2}
     forgetful = rules((0, 0, 0, 0, FOREVER, 1, 0))
-    assert follow(model, both, forgetful)["max"].value[0, 0] == 0
+    assert evaluate_rules(model, both, forgetful)["max"].value[0, 0] == 0
 
 
 def test_the_environment_keeps_its_choices():
     states = [[choice(1), choice(2, 1), choice(3, UNCONTROLLED)], *([choice(s)] for s in (1, 2, 3))]
-    found = follow(make(states, b=[2]), REACH_B, rules((0, 0, 0, 0, FOREVER, 1, 0)))
+    found = evaluate_rules(make(states, b=[2]), REACH_B, rules((0, 0, 0, 0, FOREVER, 1, 0)))
     assert (found["min"].value[0, 0], found["max"].value[0, 0]) == (0, 1)
 
 
@@ -183,7 +181,7 @@ def test_the_environment_keeps_its_choices():
 def test_faulty_rules_are_refused(faulty, message):
     model = make([[choice(0), choice(1, 1)], [choice(1)]], b=[1])
     with pytest.raises(UsageError, match=message):
-        follow(model, REACH_B, rules(*faulty), budget=1)
+        evaluate_rules(model, REACH_B, rules(*faulty), budget=1)
 
 
 def test_the_likeliest_run_is_not_the_shortest():

@@ -28,7 +28,7 @@ from feint.model.query import Query
 from feint.model.slicing import sliced
 from feint.policies.policy import Policy
 from feint.solver.problem import Rules
-from feint.solver.strategy.evaluation import follow
+from feint.solver.strategy.evaluation import evaluate_rules
 from feint.support.errors import FileError, LimitError, UsageError
 from feint.support.files import PathLike
 from feint.support.log import Log
@@ -93,7 +93,7 @@ def replay(
     try:
         with log.phase("solve"):
             rules = table.rules(explored)
-            solutions = follow(
+            solutions = evaluate_rules(
                 explored.sparse, query.objective, rules, budget=attack.budget, watch=watch
             )
     except LimitError as error:

@@ -33,7 +33,7 @@ from feint.model.query import (
     StateValue,
 )
 from feint.solver import filters, intervals
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, States, Values, as_fractions, certain
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
 from feint.support.errors import LimitError, ModelError, UndecidedError
@@ -41,7 +41,7 @@ from feint.support.limits import Watch
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
-Evaluate = Callable[[Arena, Objective, Direction], Values]
+Evaluate = Callable[[LabelledMdp, Objective, Direction], Values]
 
 
 class HiddenByFrontierError(LimitError):
@@ -87,7 +87,7 @@ class _Evaluator:
         self._outer_structure = getattr(outer, "structure", None)
         bare = replace(model, atoms=self.atoms, reward=None, exact_reward=None)
         bare = replace(bare, other_rewards=None, other_exact_rewards=None)
-        self._arena = cache(lambda exact: Arena.of(bare, watch, exact))
+        self._mdp = cache(lambda exact: LabelledMdp.of(bare, watch, exact))
         self._everywhere = np.arange(model.states, dtype=np.uint32)
         self._flat: dict[int, Any] = {}
         self._values: dict[tuple[int, bytes, bool], Values] = {}
@@ -178,16 +178,16 @@ class _Evaluator:
     ) -> Values:
         flat, structures = self.flat(objective), formulas.own_structures(objective)
         rewards = {structure: self._reward(structure, exact) for structure in structures}
-        arena = replace(
-            self._arena(exact),
+        mdp = replace(
+            self._mdp(exact),
             roots=states,
             reward=next(iter(rewards.values()), None),
             other_rewards=rewards,
         )
-        least = self._evaluate(arena, flat, direction or "min")
-        if direction or arena.graph.choices == arena.graph.states:
+        least = self._evaluate(mdp, flat, direction or "min")
+        if direction or mdp.graph.choices == mdp.graph.states:
             return least
-        greatest = self._evaluate(arena, flat, "max")
+        greatest = self._evaluate(mdp, flat, "max")
         if (least[UPPER] < greatest[LOWER]).any():
             raise ModelError(
                 "The model leaves choices open, so an operator with =? has no single value here. "
@@ -220,10 +220,10 @@ class _Evaluator:
 
     def _exists(self, objective: Probability, states: States) -> Bools:
         """With each branch as a choice of its own, a maximiser can pick any run."""
-        arena = self._arena(False)
-        graph, branches = arena.graph, len(arena.graph.target)
+        mdp = self._mdp(False)
+        graph, branches = mdp.graph, len(mdp.graph.target)
         runs = replace(
-            arena,
+            mdp,
             graph=replace(
                 graph,
                 first_choice=graph.first_branch[graph.first_choice],

@@ -14,8 +14,8 @@ from feint.model.query import (
     ProbabilityObjective,
     RewardToTarget,
 )
-from feint.solver.arena import Arena, useful_budget
 from feint.solver.graph import Method
+from feint.solver.labelled_mdp import LabelledMdp, useful_budget
 from feint.solver.nested import HiddenByFrontierError, computed, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
 from feint.solver.problem import NeedsExactError, Solution, SparseModel
@@ -53,26 +53,26 @@ def solve(
         model, objective = without_nested(model, objective, evaluate, watch)
     except HiddenByFrontierError:
         return _nothing_known(objective, direction, (rows, len(model.initial)))
-    arena = Arena.of(model, watch, exact and not model.frontier.any(), Method(in_core, threads))
+    mdp = LabelledMdp.of(model, watch, exact and not model.frontier.any(), Method(in_core, threads))
     if useful is not None and model.costly.any():
-        arena = arena.with_budget(useful, all_lower=True)
-    values = evaluate(arena, objective, direction)
+        mdp = mdp.with_budget(useful, all_lower=True)
+    values = evaluate(mdp, objective, direction)
     # A finite maximum shows that no run misses the target.
     may_miss = direction == "min" or (values[UPPER] == np.inf).any()
-    miss = miss_of(arena, objective) if may_miss else None
+    miss = miss_of(mdp, objective) if may_miss else None
     return solution(values, miss, (rows, len(model.initial)))
 
 
-def evaluate(arena: Arena, objective: Objective, direction: Direction) -> Values:
+def evaluate(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Values:
     """By root, for an objective with no operator inside."""
-    if horizon := bounded(arena, objective, direction):
+    if horizon := bounded(mdp, objective, direction):
         return horizon.values()
-    return unbounded(arena, objective, direction).values()
+    return unbounded(mdp, objective, direction).values()
 
 
-def miss_of(arena: Arena, objective: Objective) -> Floats | None:
+def miss_of(mdp: LabelledMdp, objective: Objective) -> Floats | None:
     if isinstance(objective, RewardToTarget):
-        return reward_until(arena, objective, "max").miss()
+        return reward_until(mdp, objective, "max").miss()
     return None
 
 

@@ -119,7 +119,7 @@ class Bracket:
                     self.query.objective,
                     direction,
                     budget=budget,
-                    reluctance=sparse.costly.astype(np.uint8) + unwitnessed,
+                    tie_rank=sparse.costly.astype(np.uint8) + unwitnessed,
                     watch=self.explorer.watch,
                 )
         except LimitError:

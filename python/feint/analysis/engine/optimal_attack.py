@@ -143,7 +143,7 @@ class OptimalAttack:
                 way,
                 budget=self._attacker.budget,
                 # A stochastic policy's views are listed by size.
-                reluctance=np.clip(sparse.decision, 0, 127).astype(np.uint8)
+                tie_rank=np.clip(sparse.decision, 0, 127).astype(np.uint8)
                 if is_stochastic
                 else None,
                 watch=self._explorer.watch,

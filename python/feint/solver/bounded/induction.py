@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from feint import _core
 from feint.model.formulas import plain_until
 from feint.model.query import CumulativeReward, Direction, Objective, Probability
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import (
     LOWER,
     ROUNDOFF,
@@ -52,7 +52,7 @@ class Horizon:
     """The sum of rewards over its phases, or else the probability of winning, which a run that
     lasts through all phases does if it ends in a `final` node."""
 
-    arena: Arena
+    mdp: LabelledMdp
     direction: Direction
     phases: tuple[Phase, ...]
     final: Bools
@@ -61,30 +61,30 @@ class Horizon:
     """Winning is the failure of an until."""
 
     @staticmethod
-    def of(arena: Arena, objective: Objective, direction: Direction) -> Horizon | None:
-        nowhere = np.zeros(arena.graph.states, np.bool_)
+    def of(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Horizon | None:
+        nowhere = np.zeros(mdp.graph.states, np.bool_)
         if isinstance(objective, CumulativeReward):
             phase = Phase(0, min(objective.steps, Rules.FOREVER), nowhere, nowhere)
-            return Horizon(arena, direction, (phase,), nowhere, sums_rewards=True)
+            return Horizon(mdp, direction, (phase,), nowhere, sums_rewards=True)
         found = plain_until(objective.path) if isinstance(objective, Probability) else None
         if found is None or found[0].last is None:
             return None
         until, negated = found
         last = min(found[0].last, Rules.FOREVER)
         first = min(until.first, last)
-        left, right = arena.holds(until.left), arena.holds(until.right)
+        left, right = mdp.holds(until.left), mdp.holds(until.right)
         phases = [Phase(0, first, nowhere, ~left)] if first else []
         phases.append(Phase(first, last, right, ~left & ~right))
         if negated:
             phases = [replace(phase, won=phase.lost, lost=phase.won) for phase in phases]
-        return Horizon(arena, direction, tuple(phases), right ^ negated, False, negated)
+        return Horizon(mdp, direction, tuple(phases), right ^ negated, False, negated)
 
     @property
     def steps(self) -> int:
         return self.phases[-1].end
 
     def values(self, schedule: _core.Schedule | None = None) -> Values:
-        graph, is_whole = self.arena.graph, not self.arena.frontier.any()
+        graph, is_whole = self.mdp.graph, not self.mdp.frontier.any()
         if graph.exact:
             return self._exact_values()
         if is_whole and schedule is None and len(self.phases) == 1 and not graph.method.in_core:
@@ -94,37 +94,37 @@ class Horizon:
             return values
         return between(values, self._induct(True, schedule, None)[0], self.direction)
 
-    def plans(self, reluctance: NDArray[np.uint8]) -> list[NDArray[np.int64]]:
-        """An optimal attacker's orders for each phase, with the frontier in its favour."""
-        return self._induct(self.direction == "max", self.arena.schedule(), reluctance)[1]
+    def plans(self, tie_rank: NDArray[np.uint8]) -> list[NDArray[np.int64]]:
+        """An optimal attacker's entries for each phase, with the frontier in its favour."""
+        return self._induct(self.direction == "max", self.mdp.schedule(), tie_rank)[1]
 
     def _induct(
         self,
         high: bool,
         schedule: _core.Schedule | None,
-        reluctance: NDArray[np.uint8] | None,
+        tie_rank: NDArray[np.uint8] | None,
     ) -> tuple[Values, list[NDArray[np.int64]]]:
-        arena, graph = self.arena, self.arena.graph
+        mdp, graph = self.mdp, self.mdp.graph
         if not self.sums_rewards:
             unseen = float(high)
         else:
-            unseen = np.inf if high else 0.0 if arena.nonnegative_rewards else -np.inf
+            unseen = np.inf if high else 0.0 if mdp.nonnegative_rewards else -np.inf
         value = self.final.astype(np.float64)
         plans: list[NDArray[np.int64]] = []
         sweeps, widest = 0, 0
         for phase in reversed(self.phases):
             ends = phase.won | phase.lost
             value, more_sweeps, width, magnitude, plan = graph.kernel.induct(
-                np.arange(graph.states, dtype=np.uint32) if phase.begin else arena.roots,
+                np.arange(graph.states, dtype=np.uint32) if phase.begin else mdp.roots,
                 phase.begin,
                 phase.end,
                 self.direction == "max",
                 value,
-                ends | arena.frontier,
+                ends | mdp.frontier,
                 np.where(ends, phase.won, unseen),
-                arena.reward if self.sums_rewards else None,
+                mdp.reward if self.sums_rewards else None,
                 schedule,
-                reluctance,
+                tie_rank,
                 graph.method.threads,
             )
             sweeps, widest = sweeps + more_sweeps, max(widest, width)
@@ -151,30 +151,28 @@ class Horizon:
         return np.clip(widened(certain(value), error * (value < 1)), 0, 1)
 
     def _reward_range(self) -> tuple[float, float]:
-        assert self.arena.reward is not None
-        return float(self.arena.reward.min()), float(self.arena.reward.max())
+        assert self.mdp.reward is not None
+        return float(self.mdp.reward.min()), float(self.mdp.reward.max())
 
     def _within_limit(self, values: Values, so_far: Values) -> Values:
         """Doubles stopped changing long before a huge bound, but true values may creep on. They
         lie between those `so_far` and those with no bound at all."""
-        arena, graph, (phase,) = self.arena, self.arena.graph, self.phases
+        mdp, graph, (phase,) = self.mdp, self.mdp.graph, self.phases
         low, high = self._reward_range() if self.sums_rewards else (0.0, 1.0)
-        if arena.frontier.any() or low < 0 < high:
+        if mdp.frontier.any() or low < 0 < high:
             return values
         falls = self.negated or low < 0
         direction = opposite(self.direction) if falls else self.direction
         if self.sums_rewards:
-            assert arena.reward is not None
+            assert mdp.reward is not None
             everywhere = np.ones(graph.choices, np.bool_)
-            over = ~graph.kernel.may_reach(graph.has_any(arena.reward != 0), everywhere)
-            outcome = reach_reward(
-                graph, arena.roots, over, phase.won, abs(arena.reward), direction
-            )
+            over = ~graph.kernel.may_reach(graph.has_any(mdp.reward != 0), everywhere)
+            outcome = reach_reward(graph, mdp.roots, over, phase.won, abs(mdp.reward), direction)
             limit = negated(outcome.values) if falls else outcome.values
         elif falls:
-            limit = complemented(reach(graph, arena.roots, phase.lost, phase.won, direction).values)
+            limit = complemented(reach(graph, mdp.roots, phase.lost, phase.won, direction).values)
         else:
-            limit = reach(graph, arena.roots, phase.won, phase.lost, direction).values
+            limit = reach(graph, mdp.roots, phase.won, phase.lost, direction).values
         below, above = (limit, so_far) if falls else (so_far, limit)
         lower = np.maximum(values[LOWER], below[LOWER])
         upper = np.minimum(values[UPPER], above[UPPER])
@@ -183,18 +181,18 @@ class Horizon:
     def _exact_values(self) -> Values:
         from feint.solver.exact import induct
 
-        arena, value = self.arena, self.final.astype(object) * 1
-        reward = arena.reward if self.sums_rewards else None
+        mdp, value = self.mdp, self.final.astype(object) * 1
+        reward = mdp.reward if self.sums_rewards else None
         for phase in reversed(self.phases):
             steps = phase.end - phase.begin
-            value = induct(arena.graph, value, steps, phase.won, phase.lost, reward, self.direction)
-        return certain(as_python(value[arena.roots]))
+            value = induct(mdp.graph, value, steps, phase.won, phase.lost, reward, self.direction)
+        return certain(as_python(value[mdp.roots]))
 
     def _values_by_storm(self) -> Values:
         """Storm takes the same steps as the core, so its rounding has the same bound."""
-        arena, graph, (phase,) = self.arena, self.arena.graph, self.phases
+        mdp, graph, (phase,) = self.mdp, self.mdp.graph, self.phases
         if self.sums_rewards:
-            value = check(graph, f"R{self.direction}=? [ C<={self.steps} ]", {}, arena.reward)
+            value = check(graph, f"R{self.direction}=? [ C<={self.steps} ]", {}, mdp.reward)
         else:
             goal = phase.lost if self.negated else phase.won
             direction = opposite(self.direction) if self.negated else self.direction
@@ -202,7 +200,7 @@ class Horizon:
             value = check(graph, query, {"on": ~phase.won & ~phase.lost, "goal": goal})
         scale = self.steps * max(map(abs, self._reward_range())) if self.sums_rewards else 1
         error = _rounding(self.steps, int(np.diff(graph.first_branch).max())) * scale
-        values = widened(certain(value[arena.roots]), error)
+        values = widened(certain(value[mdp.roots]), error)
         values = values if self.sums_rewards else np.clip(values, 0, 1)
         return complemented(values) if self.negated else values
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from feint.model import formulas
 from feint.model.query import And, CoSafeReward, Direction, Formula, Next, Not, Or, Until
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.ltl.automaton import ACCEPT, REJECT
 from feint.solver.unbounded.objectives import RewardUntil, letters_of
 from feint.support.errors import LimitError
@@ -30,14 +30,14 @@ _TRUE: _Options = frozenset([frozenset()])
 _FALSE: _Options = frozenset()
 
 
-def co_safe(arena: Arena, objective: CoSafeReward, direction: Direction) -> RewardUntil:
+def co_safe(mdp: LabelledMdp, objective: CoSafeReward, direction: Direction) -> RewardUntil:
     nodes = formulas.atoms(objective.path)
-    letters, letter = letters_of([arena.atoms[node] for node in nodes], arena.graph.states)
+    letters, letter = letters_of([mdp.atoms[node] for node in nodes], mdp.graph.states)
     truths = [dict(zip(nodes, row, strict=True)) for row in letters.tolist()]
-    moves = _automaton(objective.path, truths, arena.graph.watch)
-    product, mode, node = arena.unfolded(
-        lambda limit: arena.graph.kernel.unfold_automaton(
-            arena.roots, letter, len(letters), np.arange(moves.size + 1), moves.ravel(), limit
+    moves = _automaton(objective.path, truths, mdp.graph.watch)
+    product, mode, node = mdp.unfolded(
+        lambda limit: mdp.graph.kernel.unfold_automaton(
+            mdp.roots, letter, len(letters), np.arange(moves.size + 1), moves.ravel(), limit
         )
     )
     # A node reads its own state, so the step from the last state of the prefix earns nothing.

@@ -20,8 +20,8 @@ from feint.model.query import (
     SteadyState,
     TotalReward,
 )
-from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.reductions.co_safe import co_safe
 from feint.solver.reductions.discounted import discounted
 from feint.solver.reductions.end_components import Settling
@@ -30,57 +30,57 @@ from feint.solver.reductions.reward_bounds import reward_bounded
 from feint.solver.unbounded.objectives import Reachability, RewardUntil
 
 Task = Reachability | RewardUntil | Settling
-"""Each has an `arena`, the nodes in it that are `decided`, `values()` and `advised()`."""
+"""Each has an `mdp`, the nodes in it that are `decided`, `values()` and `with_choices()`."""
 
 
-def bounded(arena: Arena, objective: Objective, direction: Direction) -> Horizon | None:
+def bounded(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Horizon | None:
     """For an objective that backward induction solves."""
     if isinstance(objective, InstantReward):
-        return Instant.at(arena, objective, direction)
-    return Horizon.of(arena, objective, direction)
+        return Instant.at(mdp, objective, direction)
+    return Horizon.of(mdp, objective, direction)
 
 
-def unbounded(arena: Arena, objective: Objective, direction: Direction) -> Task:
+def unbounded(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Task:
     match objective:
         case TotalReward():
-            return Settling.total(arena, direction)
+            return Settling.total(mdp, direction)
         case LongRunReward():
-            return Settling.mean(arena, direction)
+            return Settling.mean(mdp, direction)
         case SteadyState():
-            return Settling.share(arena, objective, direction)
+            return Settling.share(mdp, objective, direction)
         case DiscountedReward():
-            return discounted(arena, objective, direction)
+            return discounted(mdp, objective, direction)
         case Probability() | RewardBounded():
-            return _reachability(arena, objective, direction)
+            return _reachability(mdp, objective, direction)
     assert isinstance(objective, RewardToTarget)
-    return reward_until(arena, objective, direction)
+    return reward_until(mdp, objective, direction)
 
 
-def reward_until(arena: Arena, objective: RewardToTarget, direction: Direction) -> RewardUntil:
+def reward_until(mdp: LabelledMdp, objective: RewardToTarget, direction: Direction) -> RewardUntil:
     if isinstance(objective, ReachReward):
-        return RewardUntil.of(arena, objective, direction)
+        return RewardUntil.of(mdp, objective, direction)
 
-    return co_safe(arena, objective, direction)
+    return co_safe(mdp, objective, direction)
 
 
 def for_runs(
-    arena: Arena, objective: Objective, direction: Direction
+    mdp: LabelledMdp, objective: Objective, direction: Direction
 ) -> Reachability | RewardUntil:
-    """A task whose paths are runs of `arena`. Where the objective has no end, they have none."""
+    """A task whose paths are runs of `mdp`. Where the objective has no end, they have none."""
     if isinstance(objective, Probability | RewardBounded):
-        return _reachability(arena, objective, direction)
+        return _reachability(mdp, objective, direction)
     if not isinstance(objective, RewardToTarget):
-        return RewardUntil(arena, direction, np.zeros(arena.graph.states, np.bool_))
-    task = reward_until(arena, objective, direction)
+        return RewardUntil(mdp, direction, np.zeros(mdp.graph.states, np.bool_))
+    task = reward_until(mdp, objective, direction)
     if isinstance(objective, CoSafeReward):
-        assert task.arena.choice is not None
-        return replace(task, decided=task.arena.graph.has_any(task.arena.choice < 0))
+        assert task.mdp.choice is not None
+        return replace(task, decided=task.mdp.graph.has_any(task.mdp.choice < 0))
     return task
 
 
 def _reachability(
-    arena: Arena, objective: Probability | RewardBounded, direction: Direction
+    mdp: LabelledMdp, objective: Probability | RewardBounded, direction: Direction
 ) -> Reachability:
     if isinstance(objective, RewardBounded):
-        return reward_bounded(arena, objective, direction)
-    return Reachability.of(arena, objective.path, direction)
+        return reward_bounded(mdp, objective, direction)
+    return Reachability.of(mdp, objective.path, direction)

@@ -14,11 +14,11 @@ from functools import cached_property
 import numpy as np
 
 from feint.model.query import Direction, SteadyState
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, Bools, Indices, Values, negated
 from feint.solver.reductions.stopping import with_stop
 from feint.solver.unbounded.objectives import RewardUntil, between
-from feint.solver.unbounded.reachability import Advice, Outcome, only
+from feint.solver.unbounded.reachability import OptimalChoices, Outcome, only
 from feint.support.errors import UndecidedError
 
 _TIE = 1e-9
@@ -26,7 +26,7 @@ _TIE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Settling:
-    model: Arena
+    model: LabelledMdp
     """With the costs of the steps before the stop as its rewards."""
     direction: Direction
     loops: Bools
@@ -39,39 +39,39 @@ class Settling:
     """For a total: the choices of negative cost that can be repeated for ever."""
 
     @staticmethod
-    def total(arena: Arena, direction: Direction) -> Settling:
-        graph, arena = arena.graph, _with_costs(arena, direction)
-        assert arena.reward is not None
-        moving = graph.spread(~arena.frontier)
+    def total(mdp: LabelledMdp, direction: Direction) -> Settling:
+        graph, mdp = mdp.graph, _with_costs(mdp, direction)
+        assert mdp.reward is not None
+        moving = graph.spread(~mdp.frontier)
         inside = graph.kernel.end_components(moving)[1]
-        pumps = inside & (arena.reward < 0)
-        if pumps.any() and (inside & (arena.reward > 0)).any():
+        pumps = inside & (mdp.reward < 0)
+        if pumps.any() and (inside & (mdp.reward > 0)).any():
             raise UndecidedError(
                 "The total reward is not defined: runs can go on earning both positive and "
                 "negative rewards for ever. Use C<=k, Cdiscount=γ, F or LRA."
             )
-        loops = graph.kernel.end_components(inside & (arena.reward == 0))[1]
+        loops = graph.kernel.end_components(inside & (mdp.reward == 0))[1]
         gains = graph.zeros(3, graph.states)
-        return Settling(arena, direction, loops, gains, _limits(arena), pumps)
+        return Settling(mdp, direction, loops, gains, _limits(mdp), pumps)
 
     @staticmethod
-    def mean(arena: Arena, direction: Direction) -> Settling:
+    def mean(mdp: LabelledMdp, direction: Direction) -> Settling:
         from feint.solver.reductions.gain import least_gains  # SciPy is slow to import.
 
-        graph, cost = arena.graph, _with_costs(arena, direction).reward
+        graph, cost = mdp.graph, _with_costs(mdp, direction).reward
         assert cost is not None
-        gains, loops = least_gains(graph, graph.spread(~arena.frontier), cost)
-        free = replace(arena, reward=graph.zeros(graph.choices))
-        return Settling(free, direction, loops, gains, _limits(arena))
+        gains, loops = least_gains(graph, graph.spread(~mdp.frontier), cost)
+        free = replace(mdp, reward=graph.zeros(graph.choices))
+        return Settling(free, direction, loops, gains, _limits(mdp))
 
     @staticmethod
-    def share(arena: Arena, objective: SteadyState, direction: Direction) -> Settling:
-        reward = arena.graph.zeros(arena.graph.choices)
-        reward[arena.graph.spread(arena.holds(objective.condition))] = 1
-        return replace(Settling.mean(replace(arena, reward=reward), direction), limits=(0, 1))
+    def share(mdp: LabelledMdp, objective: SteadyState, direction: Direction) -> Settling:
+        reward = mdp.graph.zeros(mdp.graph.choices)
+        reward[mdp.graph.spread(mdp.holds(objective.condition))] = 1
+        return replace(Settling.mean(replace(mdp, reward=reward), direction), limits=(0, 1))
 
     @cached_property
-    def arena(self) -> Arena:
+    def mdp(self) -> LabelledMdp:
         return with_stop(self.model, self._choices, self._stops, Fraction(0))
 
     @property
@@ -84,19 +84,21 @@ class Settling:
             costs = between(costs, self._least(UPPER).values, "min")
         return self._rewards(costs)
 
-    def advised(self) -> Outcome:
+    def with_choices(self) -> Outcome:
         """With the frontier in the attacker's favour."""
-        outcome, graph = self._least(LOWER, advise=True), self.arena.graph
-        advice = list(outcome.advice)
+        outcome, graph = self._least(LOWER, with_choices=True), self.mdp.graph
+        optimal = list(outcome.optimal)
         stops = np.isin(np.arange(graph.choices), self._stops)
         if self.pumps is None:
             # Moving about in a component is free here, but would spoil its gain.
             tie = _TIE * float(abs(self.gains[LOWER]).max())
-            is_best = np.logical_or.reduce([hint.regret <= tie for hint in advice])
-            advice.append(Advice(only(stops & graph.spread(graph.has_any(stops & is_best))), None))
+            is_best = np.logical_or.reduce([part.regret <= tie for part in optimal])
+            optimal.append(
+                OptimalChoices(only(stops & graph.spread(graph.has_any(stops & is_best))), None)
+            )
         elif self.pumps.any():
-            advice.append(self._pumping(np.append(self.pumps[self._choices], False), ~stops))
-        return Outcome(self._rewards(outcome.values), tuple(advice))
+            optimal.append(self._pumping(np.append(self.pumps[self._choices], False), ~stops))
+        return Outcome(self._rewards(outcome.values), tuple(optimal))
 
     @cached_property
     def _choices(self) -> Indices:
@@ -109,15 +111,15 @@ class Settling:
     def _stops(self) -> Indices:
         return np.flatnonzero(np.diff(self._choices) == 0) + 1
 
-    def _least(self, row: int, advise: bool = False) -> Outcome:
+    def _least(self, row: int, with_choices: bool = False) -> Outcome:
         """The least cost, with each gain and the frontier at their lower or their upper bound."""
-        arena, graph = self.arena, self.arena.graph
-        assert arena.reward is not None
+        mdp, graph = self.mdp, self.mdp.graph
+        assert mdp.reward is not None
         low, high = self.limits if self.direction == "min" else (-self.limits[1], -self.limits[0])
         unseen = low if row == LOWER else high
-        cost, gains = arena.reward.copy(), self.gains[row].copy()
+        cost, gains = mdp.reward.copy(), self.gains[row].copy()
         gains[self.model.frontier] = unseen if np.isfinite(unseen) else 0
-        cost[graph.spread(arena.frontier)] = 0
+        cost[graph.spread(mdp.frontier)] = 0
         cost[self._stops] = self.model.graph.spread(gains)[self._choices[self._stops]]
         target, everything = self.decided, np.ones(graph.choices, np.bool_)
         endless = np.zeros_like(target)
@@ -125,26 +127,26 @@ class Settling:
             pumps = np.append(self.model.graph.has_any(self.pumps), False)
             endless = graph.kernel.may_reach(pumps, everything)
         # With no bound on what lies beyond it, the frontier is left to the solver.
-        frontier = arena.frontier & ~endless & bool(np.isinf(unseen))
-        arena = replace(arena, reward=cost, frontier=frontier, nonnegative_rewards=False)
-        task = RewardUntil(arena, "min", target | endless)
-        outcome = task.advised() if advise else Outcome(task.values())
+        frontier = mdp.frontier & ~endless & bool(np.isinf(unseen))
+        mdp = replace(mdp, reward=cost, frontier=frontier, nonnegative_rewards=False)
+        task = RewardUntil(mdp, "min", target | endless)
+        outcome = task.with_choices() if with_choices else Outcome(task.values())
         values = outcome.values.copy()
         if frontier.any():
             may_arrive = graph.kernel.may_reach(frontier, everything)
-            values[:, may_arrive[arena.roots]] = unseen
-        values[:, endless[arena.roots]] = -np.inf
+            values[:, may_arrive[mdp.roots]] = unseen
+        values[:, endless[mdp.roots]] = -np.inf
         return replace(outcome, values=values)
 
-    def _pumping(self, pumps: Bools, moving: Bools) -> Advice:
+    def _pumping(self, pumps: Bools, moving: Bools) -> OptimalChoices:
         """Head for an end component with a choice of negative cost, and take that for ever."""
-        graph = self.arena.graph
+        graph = self.mdp.graph
         leader, inside = graph.kernel.end_components(moving)
         towards = graph.has_any(pumps & moving)
         circles = np.isin(leader, leader[towards])
         good = moving & graph.spread(graph.kernel.may_reach(towards, moving))
         good &= (inside | ~graph.spread(circles)) & (pumps | ~graph.spread(towards))
-        return Advice(only(good), towards)
+        return OptimalChoices(only(good), towards)
 
     def _rewards(self, costs: Values) -> Values:
         values = costs if self.direction == "min" else negated(costs)
@@ -153,10 +155,10 @@ class Settling:
         return np.clip(values, *self.limits)
 
 
-def _with_costs(arena: Arena, direction: Direction) -> Arena:
-    assert arena.reward is not None
-    return arena if direction == "min" else replace(arena, reward=0 - arena.reward)
+def _with_costs(mdp: LabelledMdp, direction: Direction) -> LabelledMdp:
+    assert mdp.reward is not None
+    return mdp if direction == "min" else replace(mdp, reward=0 - mdp.reward)
 
 
-def _limits(arena: Arena) -> tuple[float, float]:
-    return 0 if arena.nonnegative_rewards else -np.inf, np.inf
+def _limits(mdp: LabelledMdp) -> tuple[float, float]:
+    return 0 if mdp.nonnegative_rewards else -np.inf, np.inf

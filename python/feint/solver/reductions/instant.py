@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feint.model.query import Direction, InstantReward
-from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon, Phase
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import Values
 from feint.solver.problem import Rules
 
@@ -18,24 +18,24 @@ class Instant(Horizon):
     """A sum of rewards in which only the last state pays: `final` holds numbers."""
 
     @staticmethod
-    def at(arena: Arena, objective: InstantReward, direction: Direction) -> Instant:
-        assert arena.reward is not None
-        graph, nowhere = arena.graph, np.zeros(arena.graph.states, np.bool_)
-        final = arena.reward[graph.first_choice[:-1]]
+    def at(mdp: LabelledMdp, objective: InstantReward, direction: Direction) -> Instant:
+        assert mdp.reward is not None
+        graph, nowhere = mdp.graph, np.zeros(mdp.graph.states, np.bool_)
+        final = mdp.reward[graph.first_choice[:-1]]
         phase = Phase(0, min(objective.step, Rules.FOREVER), nowhere, nowhere)
-        arena = replace(arena, reward=graph.zeros(graph.choices))
-        return Instant(arena, direction, (phase,), final, sums_rewards=True)
+        mdp = replace(mdp, reward=graph.zeros(graph.choices))
+        return Instant(mdp, direction, (phase,), final, sums_rewards=True)
 
     def _values_by_storm(self) -> Values:
         return super()._induct(False, None, None)[0]
 
     def _induct(self, high: bool, *args: Any, **kwargs: Any) -> Any:
-        unseen = np.inf if high else 0.0 if self.arena.nonnegative_rewards else -np.inf
-        final = np.where(self.arena.frontier, unseen, self.final)
+        unseen = np.inf if high else 0.0 if self.mdp.nonnegative_rewards else -np.inf
+        final = np.where(self.mdp.frontier, unseen, self.final)
         return Horizon._induct(replace(self, final=final), high, *args, **kwargs)
 
     def _reward_range(self) -> tuple[float, float]:
-        known = self.final[~self.arena.frontier]
+        known = self.final[~self.mdp.frontier]
         return float(known.min(initial=0)), float(known.max(initial=0))
 
     def _within_limit(self, values: Values, so_far: Values) -> Values:

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from feint.model.query import Direction, RewardBounded, Threshold
-from feint.solver.arena import Arena
 from feint.solver.graph import Graph
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import WEIGHT_ERROR, Indices, Numbers, is_exact, opposite, ranges
 from feint.solver.problem import NeedsExactError
 from feint.solver.unbounded.objectives import Reachability
@@ -27,18 +27,20 @@ _Advance = Callable[[Indices, Indices, Indices], Indices]
 """The next memory, from the memory, the state and the choice."""
 
 
-def reward_bounded(arena: Arena, objective: RewardBounded, direction: Direction) -> Reachability:
+def reward_bounded(
+    mdp: LabelledMdp, objective: RewardBounded, direction: Direction
+) -> Reachability:
     """The memory has a digit for each bound, and two further values for won and lost runs."""
-    assert arena.reward is not None
+    assert mdp.reward is not None
     counters = [
-        _counter(arena.other_rewards.get(structure, arena.reward), threshold)
+        _counter(mdp.other_rewards.get(structure, mdp.reward), threshold)
         for structure, threshold in objective.bounds
     ]
     won = math.prod(cap + 1 for _, cap in counters)
     lost = won + 1
-    if (lost + 1) * arena.graph.states >= 2**62:
+    if (lost + 1) * mdp.graph.states >= 2**62:
         raise _too_large()
-    left, right = arena.holds(objective.left), arena.holds(objective.right)
+    left, right = mdp.holds(objective.left), mdp.holds(objective.right)
 
     def advance(memory: Indices, state: Indices, choice: Indices) -> Indices:
         wins, goes_on, after, place = right[state], left[state], 0, 1
@@ -52,8 +54,8 @@ def reward_bounded(arena: Arena, objective: RewardBounded, direction: Direction)
             place *= cap + 1
         return np.select([memory >= won, wins, goes_on], [memory, won, after], lost)
 
-    product, mode, node = arena.unfolded(lambda limit: _unfold(arena, advance, limit))
-    is_open = advance(mode, node, arena.graph.first_choice[node]) < won
+    product, mode, node = mdp.unfolded(lambda limit: _unfold(mdp, advance, limit))
+    is_open = advance(mode, node, mdp.graph.first_choice[node]) < won
     product = replace(product, mode=mode, frontier=product.frontier & is_open)
     direction = opposite(direction) if objective.negated else direction
     return Reachability(
@@ -88,10 +90,10 @@ def _short_fraction(double: float) -> Fraction:
     return short
 
 
-def _unfold(arena: Arena, advance: _Advance, limit: int) -> Any:
+def _unfold(mdp: LabelledMdp, advance: _Advance, limit: int) -> Any:
     """The reachable product, breadth first, in the form of the kernels' products."""
-    graph = arena.graph
-    seen = layer = set(arena.roots.tolist())
+    graph = mdp.graph
+    seen = layer = set(mdp.roots.tolist())
     transitions = 0
     while layer:
         graph.watch.check()
@@ -107,7 +109,7 @@ def _unfold(arena: Arena, advance: _Advance, limit: int) -> Any:
     memory, state = np.divmod(keys, graph.states)
     return (
         (first_choice, first_branch, target, graph.probability[branch]),
-        np.searchsorted(keys, arena.roots).astype(np.uint32),
+        np.searchsorted(keys, mdp.roots).astype(np.uint32),
         state.astype(np.uint32),
         memory,
         choice.astype(np.int32),

@@ -1,4 +1,4 @@
-"""Adds a node to an arena in which runs stop, and choices that may lead there."""
+"""Adds a node to an MDP in which runs stop, and choices that may lead there."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import Indices, Numbers, ranges
 from feint.solver.problem import UNCONTROLLED
 
 
-def with_stop(arena: Arena, choices: Indices, stops: Indices, going_on: Fraction) -> Arena:
-    """The arena over `choices`, which ascend and may repeat, with one more node at the end.
+def with_stop(
+    mdp: LabelledMdp, choices: Indices, stops: Indices, going_on: Fraction
+) -> LabelledMdp:
+    """The MDP over `choices`, which ascend and may repeat, with one more node at the end.
 
     The choices at the positions `stops` go on with the chance `going_on`, and else to that node.
     It has one choice, the last. All keep their decisions, so strategies carry over to the model.
     """
-    graph, stop = arena.graph, arena.graph.states
+    graph, stop = mdp.graph, mdp.graph.states
     is_stop = np.zeros(len(choices), np.bool_)
     is_stop[stops] = True
     kept = ~is_stop | (going_on > 0)
@@ -40,20 +42,20 @@ def with_stop(arena: Arena, choices: Indices, stops: Indices, going_on: Fraction
         probability=weights.astype(np.float64, copy=False),
         fractions=weights if graph.exact else None,
     )
-    assert arena.reward is not None
+    assert mdp.reward is not None
     return replace(
-        arena,
+        mdp,
         graph=bigger,
-        frontier=_and(arena.frontier, False),
+        frontier=_and(mdp.frontier, False),
         atoms={},
         other_rewards={},
-        decision=_and(arena.decision[choices], UNCONTROLLED),
-        costly=_and(arena.costly[choices], False),
-        reward=_and(arena.reward[choices], 0),
-        spent=_and(arena.spent, 0),
-        mode=_and(arena.mode, 0),
-        state=None if arena.state is None else _and(arena.state, 0),
-        choice=_and(arena.choice_of(choices), 0),
+        decision=_and(mdp.decision[choices], UNCONTROLLED),
+        costly=_and(mdp.costly[choices], False),
+        reward=_and(mdp.reward[choices], 0),
+        spent=_and(mdp.spent, 0),
+        mode=_and(mdp.mode, 0),
+        state=None if mdp.state is None else _and(mdp.state, 0),
+        choice=_and(mdp.choice_of(choices), 0),
     )
 
 

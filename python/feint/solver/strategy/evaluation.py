@@ -9,13 +9,13 @@ from typing import NoReturn
 import numpy as np
 
 from feint.model.query import Direction, Objective
-from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.nested import without_nested
 from feint.solver.problem import Rules, Solution, SparseModel
 from feint.solver.reductions.dispatch import bounded, for_runs
 from feint.solver.solve import evaluate, miss_of, solution
-from feint.solver.strategy.induced import Obeyed, obeying
+from feint.solver.strategy.induced import Induced, induced_by
 from feint.solver.strategy.paths import timed_path, unbounded_path
 from feint.support.errors import UsageError
 from feint.support.limits import Watch
@@ -44,7 +44,7 @@ class Run:
     """The run goes on past the limit."""
 
 
-def follow(
+def evaluate_rules(
     model: SparseModel,
     objective: Objective,
     rules: Rules,
@@ -56,15 +56,15 @@ def follow(
 
     Raises UsageError if the rules don't fit the model, the objective or the budget.
     """
-    model, objective = flattened(model, objective, watch)
-    obeyed = obeying(Arena.of(model, watch), rules, budget)
-    miss = miss_of(obeyed.arena, objective)
+    model, objective = without_inner_operators(model, objective, watch)
+    induced = induced_by(LabelledMdp.of(model, watch), rules, budget)
+    miss = miss_of(induced.mdp, objective)
     solutions = {}
     for direction in _DIRECTIONS:
-        if horizon := _horizon(obeyed, objective, direction):
-            values = horizon.values(obeyed.schedule)
+        if horizon := _horizon(induced, objective, direction):
+            values = horizon.values(induced.schedule)
         else:
-            values = evaluate(obeyed.arena, objective, direction)
+            values = evaluate(induced.mdp, objective, direction)
         solutions[direction] = solution(values, miss, (1, len(model.initial)))
     return solutions
 
@@ -85,33 +85,33 @@ def likeliest_run(
 
     It starts in the state `initial`, or in any initial state.
     """
-    model, objective = flattened(model, objective, watch)
+    model, objective = without_inner_operators(model, objective, watch)
     if initial is not None:
         model = replace(model, initial=np.array([initial], np.uint32))
-    obeyed = obeying(Arena.of(model, watch), rules, budget)
-    if horizon := _horizon(obeyed, objective, direction):
-        path = timed_path(horizon, obeyed.schedule or obeyed.arena.schedule(), limit)
+    induced = induced_by(LabelledMdp.of(model, watch), rules, budget)
+    if horizon := _horizon(induced, objective, direction):
+        path = timed_path(horizon, induced.schedule or induced.mdp.schedule(), limit)
     else:
         # Nodes of a further product are to map back to this one.
         path = unbounded_path(
-            for_runs(replace(obeyed.arena, state=None, choice=None), objective, direction)
+            for_runs(replace(induced.mdp, state=None, choice=None), objective, direction)
         )
     if path is None:
         return None
 
-    arena, graph = obeyed.arena, obeyed.arena.graph
+    mdp, graph = induced.mdp, induced.mdp.graph
     nodes, choices = path.nodes[: limit + 1], path.choices[:limit]
     chances = []
     for choice, successor in zip(choices, nodes[1:], strict=True):
         branches = slice(graph.first_branch[choice], graph.first_branch[choice + 1])
         chances.append(float(graph.probability[branches][graph.target[branches] == successor][0]))
-    states = arena.state_of(nodes).tolist()
-    steps = map(Step, states, arena.choice_of(choices).tolist(), obeyed.rules_along(nodes).tolist())
+    states = mdp.state_of(nodes).tolist()
+    steps = map(Step, states, mdp.choice_of(choices).tolist(), induced.rules_along(nodes).tolist())
     truncated = path.unfinished or len(path.choices) > limit
     return Run(tuple(steps), states[-1], prod(chances), None if truncated else path.loop, truncated)
 
 
-def flattened(
+def without_inner_operators(
     model: SparseModel, objective: Objective, watch: Watch | None
 ) -> tuple[SparseModel, Objective]:
     """Turns inner operators into atoms, which is only sound if no attack can change them."""
@@ -124,8 +124,8 @@ def flattened(
     return without_nested(model, objective, evaluate, watch)
 
 
-def _horizon(obeyed: Obeyed, objective: Objective, direction: Direction) -> Horizon | None:
-    horizon = bounded(obeyed.arena, objective, direction)
-    if horizon is None and obeyed.schedule is not None:
+def _horizon(induced: Induced, objective: Objective, direction: Direction) -> Horizon | None:
+    horizon = bounded(induced.mdp, objective, direction)
+    if horizon is None and induced.schedule is not None:
         raise UsageError("The attack counts steps, but the property has no plain step bound.")
     return horizon

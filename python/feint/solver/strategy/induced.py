@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.solver.arena import Arena, check_budget
+from feint.solver.labelled_mdp import LabelledMdp, check_budget
 from feint.solver.numbers import Bools, Indices, ranges
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.support.errors import UsageError
 
 
 @dataclass(frozen=True, eq=False)
-class Obeyed:
-    arena: Arena
+class Induced:
+    mdp: LabelledMdp
     schedule: _core.Schedule | None
-    """If the rules depend on the step: which of the arena's choices are open when."""
+    """If the rules depend on the step: which of the MDP's choices are open when."""
     rule: Indices
     """A row of the rules or -1, by order of the schedule, or without one by node."""
 
@@ -26,57 +26,57 @@ class Obeyed:
         """The row that applies at each step of a run."""
         if self.schedule is None:
             return self.rule[nodes]
-        orders = self.schedule.find(nodes.astype(np.uint32), np.arange(len(nodes)))
-        return np.append(self.rule, -1)[orders]
+        entries = self.schedule.find(nodes.astype(np.uint32), np.arange(len(nodes)))
+        return np.append(self.rule, -1)[entries]
 
 
-def obeying(arena: Arena, rules: Rules, budget: int | None) -> Obeyed:
+def induced_by(mdp: LabelledMdp, rules: Rules, budget: int | None) -> Induced:
     """Raises UsageError if the rules don't fit the model or the budget, or each other."""
-    _check_rows(rules, arena.graph.states)
-    decision, costly = _decisions(arena, rules)
+    _check_rows(rules, mdp.graph.states)
+    decision, costly = _decisions(mdp, rules)
     if budget is not None:
         check_budget(budget)
         _refuse(costly & (rules.spent >= budget), f"attacks past the budget of {budget}")
     # Spending n takes n rows, so no run meets the others.
     rows = np.flatnonzero(rules.spent <= (0 if budget is None else len(decision)))
     if (rules.first_step == 0).all() and (rules.last_step >= Rules.FOREVER).all():
-        return _stationary(arena, rules, decision, rows, budget is not None)
+        return _stationary(mdp, rules, decision, rows, budget is not None)
     _refuse((rules.mode != 0) | (rules.next_mode != 0), "has a mode, though steps are counted")
     if budget is not None:
-        arena = arena.with_budget(min(budget, int(rules.spent[rows].max(initial=0)) + 1))
-    return _timed(arena, rules, decision, rows)
+        mdp = mdp.with_budget(min(budget, int(rules.spent[rows].max(initial=0)) + 1))
+    return _timed(mdp, rules, decision, rows)
 
 
 def _stationary(
-    arena: Arena, rules: Rules, decision: Indices, rows: Indices, counts: bool
-) -> Obeyed:
+    mdp: LabelledMdp, rules: Rules, decision: Indices, rows: Indices, counts: bool
+) -> Induced:
     modes = np.unique(np.concatenate([[0], rules.mode, rules.next_mode]))
     stride = len(decision) + 2
     memory, next_memory = (
         np.searchsorted(modes, [rules.mode, rules.next_mode]) * stride + rules.spent
     )
     rows = rows[np.lexsort((memory[rows], rules.state[rows]))]
-    schedule = arena.schedule(np.column_stack([rules.state, memory, memory, decision])[rows])
-    product, memory, state = arena.unfolded(
-        lambda limit: arena.graph.kernel.unfold_orders(
-            arena.roots, schedule, next_memory[rows], counts, limit
+    schedule = mdp.schedule(np.column_stack([rules.state, memory, memory, decision])[rows])
+    product, memory, state = mdp.unfolded(
+        lambda limit: mdp.graph.kernel.unfold_schedule(
+            mdp.roots, schedule, next_memory[rows], counts, limit
         )
     )
     rule = np.append(rows, -1)[schedule.find(state, memory)]
-    return Obeyed(replace(product, costly=np.zeros_like(product.costly)), None, rule)
+    return Induced(replace(product, costly=np.zeros_like(product.costly)), None, rule)
 
 
-def _timed(arena: Arena, rules: Rules, decision: Indices, rows: Indices) -> Obeyed:
+def _timed(mdp: LabelledMdp, rules: Rules, decision: Indices, rows: Indices) -> Induced:
     stride = len(decision) + 2
-    keys = arena.state_of(np.arange(arena.graph.states)).astype(np.int64) * stride + arena.spent
+    keys = mdp.state_of(np.arange(mdp.graph.states)).astype(np.int64) * stride + mdp.spent
     by_key = np.argsort(keys)
     wanted = rules.state[rows] * stride + rules.spent[rows]
     node = by_key[np.minimum(np.searchsorted(keys[by_key], wanted), len(keys) - 1)]
     last = np.minimum(rules.last_step[rows], Rules.FOREVER)
-    orders = np.column_stack([node, rules.first_step[rows], last, decision[rows]])
+    entries = np.column_stack([node, rules.first_step[rows], last, decision[rows]])
     exists = np.flatnonzero(keys[node] == wanted)
-    exists = exists[np.lexsort((orders[exists, 1], node[exists]))]
-    return Obeyed(arena, arena.schedule(orders[exists]), rows[exists])
+    exists = exists[np.lexsort((entries[exists, 1], node[exists]))]
+    return Induced(mdp, mdp.schedule(entries[exists]), rows[exists])
 
 
 def _check_rows(rules: Rules, states: int) -> None:
@@ -93,18 +93,18 @@ def _check_rows(rules: Rules, states: int) -> None:
     _refuse(overlaps, "applies where another rule does")
 
 
-def _decisions(arena: Arena, rules: Rules) -> tuple[NDArray[np.int64], Bools]:
+def _decisions(mdp: LabelledMdp, rules: Rules) -> tuple[NDArray[np.int64], Bools]:
     """By row, what is forced and whether that costs. Nothing is, where no policy is asked."""
-    first, choices = ranges(arena.graph.first_choice, rules.state)
+    first, choices = ranges(mdp.graph.first_choice, rules.state)
 
     def any_choice(flags: Bools) -> Bools:
         return np.logical_or.reduceat(flags, first[:-1])
 
-    offered = arena.decision[choices]
+    offered = mdp.decision[choices]
     forces = (rules.decision != Rules.CLEAN) & any_choice(offered != UNCONTROLLED)
     matches = offered == np.repeat(rules.decision, np.diff(first))
     _refuse(forces & ~any_choice(matches), "forces a decision that its state does not have")
-    costly = forces & any_choice(matches & arena.costly[choices])
+    costly = forces & any_choice(matches & mdp.costly[choices])
     return np.where(forces, rules.decision, Rules.CLEAN), costly
 
 

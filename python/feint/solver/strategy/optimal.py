@@ -6,22 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.model.query import Direction, Objective
-from feint.solver.arena import Arena, useful_budget
 from feint.solver.bounded.induction import Horizon
 from feint.solver.graph import Graph
+from feint.solver.labelled_mdp import LabelledMdp, useful_budget
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values
 from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
 from feint.solver.reductions.dispatch import Task, bounded, unbounded
 from feint.solver.solve import TOLERANCE, evaluate
-from feint.solver.strategy.evaluation import flattened
-from feint.solver.strategy.induced import obeying
-from feint.solver.unbounded.reachability import Advice
+from feint.solver.strategy.evaluation import without_inner_operators
+from feint.solver.strategy.induced import induced_by
+from feint.solver.unbounded.reachability import OptimalChoices
 from feint.support.errors import UndecidedError
 from feint.support.limits import Watch
 
 _TIES = (1e-8, 1e-11, 0.0)
 """How much regret counts as a tie. On a long run even a little adds up, so each is checked."""
-_PATIENT_ROUNDS = 16
+_CAREFUL_ROUNDS = 16
 
 
 def optimal_rules(
@@ -30,30 +30,30 @@ def optimal_rules(
     direction: Direction,
     *,
     budget: int | None = None,
-    reluctance: NDArray[np.uint8] | None = None,
+    tie_rank: NDArray[np.uint8] | None = None,
     watch: Watch | None = None,
 ) -> Rules:
     """A strategy that attains the value from every initial state, with the frontier in its favour.
 
-    Of equally good choices it takes the one of least `reluctance`, by default a clean one.
+    Of equally good choices it takes the one of least `tie_rank`, by default a clean one.
     """
-    model, objective = flattened(model, objective, watch)
-    whole = Arena.of(model, watch)
-    arena = whole if budget is None else whole.with_budget(useful_budget(budget, objective))
-    reluctance = model.costly.astype(np.uint8) if reluctance is None else reluctance
-    if horizon := bounded(arena, objective, direction):
-        return _timed_rules(horizon, _by_choice(arena, reluctance))
+    model, objective = without_inner_operators(model, objective, watch)
+    whole = LabelledMdp.of(model, watch)
+    mdp = whole if budget is None else whole.with_budget(useful_budget(budget, objective))
+    tie_rank = model.costly.astype(np.uint8) if tie_rank is None else tie_rank
+    if horizon := bounded(mdp, objective, direction):
+        return _timed_rules(horizon, _by_choice(mdp, tie_rank))
 
     def attains(rules: Rules, best: Values) -> bool:
-        attained = evaluate(obeying(whole, rules, budget).arena, objective, direction)
+        attained = evaluate(induced_by(whole, rules, budget).mdp, objective, direction)
         if model.frontier.any():
             attained = attained[[UPPER if direction == "max" else LOWER] * 3]
         return bool(np.allclose(attained[VALUE], best[VALUE], TOLERANCE / 4, TOLERANCE / 4))
 
-    task = unbounded(arena, objective, direction)
-    outcome = task.advised()
+    task = unbounded(mdp, objective, direction)
+    outcome = task.with_choices()
     for tie in _TIES:
-        rules = _rules(task, outcome.advice, tie, reluctance)
+        rules = _rules(task, outcome.optimal, tie, tie_rank)
         if attains(rules, outcome.values):
             return rules
     raise UndecidedError(
@@ -62,55 +62,55 @@ def optimal_rules(
     )
 
 
-def _by_choice(arena: Arena, reluctance: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return reluctance if arena.choice is None else reluctance[arena.choice]
+def _by_choice(mdp: LabelledMdp, tie_rank: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return tie_rank if mdp.choice is None else tie_rank[mdp.choice]
 
 
-def _timed_rules(horizon: Horizon, reluctance: NDArray[np.uint8]) -> Rules:
-    arena, nodes = horizon.arena, horizon.arena.roots
+def _timed_rules(horizon: Horizon, tie_rank: NDArray[np.uint8]) -> Rules:
+    mdp, nodes = horizon.mdp, horizon.mdp.roots
     met = []
-    for phase, plan in zip(horizon.phases, horizon.plans(reluctance), strict=True):
-        orders = plan[np.lexsort((plan[:, 1], plan[:, 0]))]
-        first, last, nodes = arena.graph.kernel.visit(
-            arena.schedule(orders), nodes, phase.won | phase.lost, phase.begin, phase.end
+    for phase, plan in zip(horizon.phases, horizon.plans(tie_rank), strict=True):
+        entries = plan[np.lexsort((plan[:, 1], plan[:, 0]))]
+        first, last, nodes = mdp.graph.kernel.visit(
+            mdp.schedule(entries), nodes, phase.won | phase.lost, phase.begin, phase.end
         )
-        met.append(np.column_stack([orders[:, 0], first, last, orders[:, 3]])[first >= 0])
+        met.append(np.column_stack([entries[:, 0], first, last, entries[:, 3]])[first >= 0])
     node, first, last, decision = np.concatenate(met).T
     zeros = np.zeros_like(node)
-    return _sorted(arena.state_of(node), zeros, arena.spent[node], first, last, decision, zeros)
+    return _sorted(mdp.state_of(node), zeros, mdp.spent[node], first, last, decision, zeros)
 
 
 def _rules(
     task: Task,
-    advice: tuple[Advice, ...],
+    optimal: tuple[OptimalChoices, ...],
     tie: float,
-    reluctance: NDArray[np.uint8],
+    tie_rank: NDArray[np.uint8],
 ) -> Rules:
-    arena, graph = task.arena, task.arena.graph
-    # Where reluctance leaves a tie, a clean choice wins it.
-    levels = 2 * _by_choice(arena, reluctance).astype(np.int64) + arena.costly
+    mdp, graph = task.mdp, task.mdp.graph
+    # Where the ranks leave a tie, a clean choice wins it.
+    levels = 2 * _by_choice(mdp, tie_rank).astype(np.int64) + mdp.costly
     rank = np.minimum(levels, 255).astype(np.uint8)
     chosen = _first(graph, _least(graph, np.ones(graph.choices, np.bool_), rank))
-    for hint in advice:
-        good = hint.regret <= tie
-        better = _choose(graph, good, hint.towards, rank)
+    for part in optimal:
+        good = part.regret <= tie
+        better = _choose(graph, good, part.towards, rank)
         chosen = np.where(better < 0, chosen, better)
 
-    leads_to = arena.mode[graph.target[graph.first_branch[:-1]]]
+    leads_to = mdp.mode[graph.target[graph.first_branch[:-1]]]
     next_mode = leads_to[chosen]
-    decision = np.where(arena.costly[chosen], arena.decision[chosen], Rules.CLEAN)
+    decision = np.where(mdp.costly[chosen], mdp.decision[chosen], Rules.CLEAN)
     forced = graph.spread(decision)
-    forcible = (arena.decision == forced) | (arena.decision == UNCONTROLLED)
-    is_open = np.where(forced == Rules.CLEAN, ~arena.costly, forcible)
-    active = ~task.decided & ~arena.frontier
+    forcible = (mdp.decision == forced) | (mdp.decision == UNCONTROLLED)
+    is_open = np.where(forced == Rules.CLEAN, ~mdp.costly, forcible)
+    active = ~task.decided & ~mdp.frontier
     is_open &= graph.spread(active) & (leads_to == graph.spread(next_mode))
-    met = graph.kernel.reachable(arena.roots, is_open) & active
+    met = graph.kernel.reachable(mdp.roots, is_open) & active
     attacks = met & (decision != Rules.CLEAN)
-    node = np.flatnonzero(attacks | (met & (next_mode != arena.mode) & attacks.any()))
+    node = np.flatnonzero(attacks | (met & (next_mode != mdp.mode) & attacks.any()))
     return _sorted(
-        arena.state_of(node),
-        arena.mode[node],
-        arena.spent[node],
+        mdp.state_of(node),
+        mdp.mode[node],
+        mdp.spent[node],
         np.zeros_like(node),
         np.full_like(node, Rules.FOREVER),
         decision[node],
@@ -133,14 +133,14 @@ def _choose(graph: Graph, good: Bools, towards: Bools | None, rank: NDArray[np.u
     lowest = _first(graph, admitted)
     if towards is None:
         return lowest
-    for round_ in range(_PATIENT_ROUNDS + 1):
+    for round_ in range(_CAREFUL_ROUNDS + 1):
         chosen = graph.kernel.approach(towards, admitted, rank)
         stuck = graph.spread((chosen < 0) & ~towards)
         more = good & ~admitted & stuck
         if not more.any():
             break
         circling = more & graph.spread(graph.kernel.end_components(admitted & stuck)[0] >= 0)
-        admitted |= circling if circling.any() and round_ + 1 < _PATIENT_ROUNDS else more
+        admitted |= circling if circling.any() and round_ + 1 < _CAREFUL_ROUNDS else more
     return np.where(chosen < 0, lowest, chosen)
 
 

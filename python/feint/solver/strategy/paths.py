@@ -1,4 +1,4 @@
-"""The likeliest path that shows an objective going the attacker's way."""
+"""Finds the likeliest run on which the attacker succeeds."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.solver.arena import Arena
 from feint.solver.bounded.induction import Horizon
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import Bools, Indices
 from feint.solver.unbounded.objectives import Reachability, RewardUntil
 
@@ -27,14 +27,14 @@ class Path:
 
 
 def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path | None:
-    arena, maximise = horizon.arena, horizon.direction == "max"
+    mdp, maximise = horizon.mdp, horizon.direction == "max"
 
-    def fates(won: Bools, lost: Bools) -> NDArray[np.uint8]:
+    def endings(won: Bools, lost: Bools) -> NDArray[np.uint8]:
         wanted, unwanted = (won, lost) if maximise else (lost, won)
-        return np.where(wanted, _WINS, (unwanted | arena.frontier) * _LOSES).astype(np.uint8)
+        return np.where(wanted, _WINS, (unwanted | mdp.frontier) * _LOSES).astype(np.uint8)
 
     early, late = (
-        fates(phase.won, phase.lost) for phase in (horizon.phases[0], horizon.phases[-1])
+        endings(phase.won, phase.lost) for phase in (horizon.phases[0], horizon.phases[-1])
     )
     turn = horizon.phases[-1].begin
     depth = min(horizon.steps, max(limit, _MAX_DEPTH))
@@ -44,11 +44,11 @@ def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path |
         then = late if depth >= turn else early
         final = np.where(then, then, must_last * _WINS).astype(np.uint8)
     elif horizon.sums_rewards:
-        final = np.full(arena.graph.states, _WINS, np.uint8)
+        final = np.full(mdp.graph.states, _WINS, np.uint8)
     else:
         final = np.where(horizon.final == maximise, _WINS, _LOSES).astype(np.uint8)
-    found = arena.graph.kernel.likeliest_timed_path(
-        arena.roots, schedule, early, turn, late, depth, final, _MAX_TRAILS // (depth + 1) + 1
+    found = mdp.graph.kernel.likeliest_timed_path(
+        mdp.roots, schedule, early, turn, late, depth, final, _MAX_TRAILS // (depth + 1) + 1
     )
     if found is None:
         return None
@@ -57,42 +57,42 @@ def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path |
 
 
 def unbounded_path(task: Reachability | RewardUntil) -> Path | None:
-    """In terms of the arena that the task was made from."""
-    arena, graph = task.arena, task.arena.graph
-    moving = graph.spread(~task.decided & ~arena.frontier)
+    """In terms of the MDP that the task was made from."""
+    mdp, graph = task.mdp, task.mdp.graph
+    moving = graph.spread(~task.decided & ~mdp.frontier)
     leader, inside = graph.kernel.end_components(moving)
     circling, nowhere = leader >= 0, np.zeros(graph.states, np.bool_)
     if isinstance(task, RewardUntil):
-        wishes = [(task.decided, nowhere), (nowhere, circling)]
+        preferences = [(task.decided, nowhere), (nowhere, circling)]
         if task.direction == "max":
-            wishes.reverse()
+            preferences.reverse()
     elif task.recurrent is not None:
-        wishes = [(task.goal & task.decided, task.recurrent & circling)]
+        preferences = [(task.goal & task.decided, task.recurrent & circling)]
     elif task.direction == "max":
-        wishes = [(task.goal, nowhere)]
+        preferences = [(task.goal, nowhere)]
     else:
-        wishes = [(task.blocked, circling)]
-    for ends, anchors in wishes:
-        if stem := graph.kernel.likeliest_path(arena.roots, ends | anchors, moving):
-            return _completed(arena, *stem, anchors, inside)
+        preferences = [(task.blocked, circling)]
+    for ends, anchors in preferences:
+        if stem := graph.kernel.likeliest_path(mdp.roots, ends | anchors, moving):
+            return _completed(mdp, *stem, anchors, inside)
     return None
 
 
 def _completed(
-    arena: Arena, nodes: list[int], choices: list[int], anchors: Bools, inside: Bools
+    mdp: LabelledMdp, nodes: list[int], choices: list[int], anchors: Bools, inside: Bools
 ) -> Path:
     """With the likeliest cycle through the last node, if that is an anchor."""
-    graph, loop = arena.graph, None
+    graph, loop = mdp.graph, None
     if anchors[nodes[-1]]:
         anchor = np.arange(graph.states) == nodes[-1]
         cycle = graph.kernel.likeliest_path(np.array(nodes[-1:], np.uint32), anchor, inside, True)
         assert cycle is not None
         loop, nodes, choices = len(choices), nodes + cycle[0][1:], choices + cycle[1]
-    elif arena.state is not None:
+    elif mdp.state is not None:
         # The automaton's last move only read the state that decides the property.
         nodes, choices = nodes[:-1], choices[:-1]
     return Path(
-        arena.state_of(np.array(nodes, np.int64)),
-        arena.choice_of(np.array(choices, np.int64)),
+        mdp.state_of(np.array(nodes, np.int64)),
+        mdp.choice_of(np.array(choices, np.int64)),
         loop,
     )

@@ -1,4 +1,8 @@
-"""End components with negative rewards: can a minimiser gain without end by staying in one?"""
+"""Finds the end components in which a minimiser can lower the total reward without end.
+
+The sign of a least mean reward comes from relative value iteration (Puterman, "Markov decision
+processes", 1994).
+"""
 
 from __future__ import annotations
 
@@ -44,22 +48,22 @@ def rounding_of(graph: Graph, reward: Floats, rise: Floats) -> Floats:
     return error
 
 
-def judge_cycles(graph: Graph, allowed: Bools, reward: Numbers) -> tuple[Bools, Bias | None]:
+def classify_cycles(graph: Graph, allowed: Bools, reward: Numbers) -> tuple[Bools, Bias | None]:
     """States of end components with a negative mean reward, and a bias for the components that
     can't reach those, if they need one."""
     kernel = graph.kernel
     leader, inside = kernel.end_components(allowed)
-    draining = kernel.end_components(inside & (reward <= 0))[1]
-    pits = graph.has_any(draining & (reward < 0))
-    doubtful = graph.has_any(inside & (reward < 0)) & ~kernel.may_reach(pits, allowed)
+    nonpositive = kernel.end_components(inside & (reward <= 0))[1]
+    negative_cycles = graph.has_any(nonpositive & (reward < 0))
+    doubtful = graph.has_any(inside & (reward < 0)) & ~kernel.may_reach(negative_cycles, allowed)
     if not doubtful.any():
-        return pits, None
+        return negative_cycles, None
 
     members = np.flatnonzero(np.isin(leader, leader[doubtful]))
     members = members[np.argsort(leader[members], kind="stable")]
     height, sign = _mean_rewards(graph, members, leader[members], inside, reward.astype(np.float64))
-    pits |= sign < 0
-    alive = ~kernel.may_reach(pits, allowed)
+    negative_cycles |= sign < 0
+    alive = ~kernel.may_reach(negative_cycles, allowed)
     height[~alive] = 0
     level = np.zeros(graph.states, np.bool_)
     level[members] = (sign[members] == 0) & alive[members]
@@ -85,7 +89,7 @@ def judge_cycles(graph: Graph, allowed: Bools, reward: Numbers) -> tuple[Bools, 
             bias.noise[tight] = ROUNDOFF * abs(bias.reward[tight])
     if (bias.reward < 0)[inside & graph.spread(alive)].any():
         raise UndecidedError(_UNDECIDED)
-    return pits, bias
+    return negative_cycles, bias
 
 
 def _mean_rewards(

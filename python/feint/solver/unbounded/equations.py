@@ -22,15 +22,15 @@ def solve_equations(
     success: Bools | None = None,
     kept: Bools | None = None,
     reward: Numbers | None = None,
-    advise: bool = False,
+    with_choices: bool = False,
     precision: float = PRECISION,
 ) -> tuple[Values, Floats | None]:
     """By root, the best probability of leaving `unknown` into `success`, or else the best total
     `reward` until it is left. Only `kept` choices count.
 
     Rewards are not negative, and no total is 0 or infinite. Only strategies that surely leave
-    count, so an end component without reward acts as one state. With `advise`, each choice also
-    gets its regret: how far it falls short of the best, relatively.
+    count, so an end component without reward acts as one state. `with_choices` also gives each
+    choice its regret: how far it falls short of the best, relatively.
     """
     doubles = None if reward is None else np.asarray(reward, np.float64)
     guess = None
@@ -46,7 +46,7 @@ def solve_equations(
         doubles,
         guess,
         precision,
-        advise or graph.exact,
+        with_choices or graph.exact,
         graph.method.threads,
     )
     values = flat.reshape(3, -1)
@@ -60,7 +60,7 @@ def solve_equations(
         equations = ExactEquations(graph, unknown, known, kept, reward, direction)
         values = certain(equations.solve(roots, regret)[roots])
         regret = equations.regret
-    return values, regret if advise else None
+    return values, regret if with_choices else None
 
 
 def proposed_by_storm(

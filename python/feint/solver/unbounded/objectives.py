@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from feint.model.formulas import plain_until
 from feint.model.query import Direction, Formula, Not, ReachReward
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import (
     LOWER,
     UPPER,
@@ -36,7 +36,7 @@ def between(low: Values, high: Values, direction: Direction) -> Values:
 class Reachability:
     """A probability, or its complement, as that of reaching `goal` before a `blocked` node."""
 
-    arena: Arena
+    mdp: LabelledMdp
     direction: Direction
     complement: bool
     goal: Bools
@@ -47,61 +47,61 @@ class Reachability:
     """For an automaton: the nodes that a run must return to for ever, once in the goal."""
 
     @staticmethod
-    def of(arena: Arena, path: Formula, direction: Direction) -> Reachability:
+    def of(mdp: LabelledMdp, path: Formula, direction: Direction) -> Reachability:
         until, negated = plain_until(path) or (None, False)
         if until is None or until.first > 0 or until.last is not None:
-            return _with_automaton(arena, path, direction)
-        goal = arena.holds(until.right)
-        blocked = ~goal & ~arena.holds(until.left)
-        arena = replace(arena, frontier=arena.frontier & ~goal & ~blocked)
+            return _with_automaton(mdp, path, direction)
+        goal = mdp.holds(until.right)
+        blocked = ~goal & ~mdp.holds(until.left)
+        mdp = replace(mdp, frontier=mdp.frontier & ~goal & ~blocked)
         direction = opposite(direction) if negated else direction
-        return Reachability(arena, direction, negated, goal, blocked, goal | blocked)
+        return Reachability(mdp, direction, negated, goal, blocked, goal | blocked)
 
     def values(self) -> Values:
         values = self._reach(high=False).values
-        if self.arena.frontier.any():
+        if self.mdp.frontier.any():
             values = between(values, self._reach(high=True).values, self.direction)
         return complemented(values) if self.complement else values
 
-    def advised(self) -> Outcome:
+    def with_choices(self) -> Outcome:
         """With the frontier in the attacker's favour."""
-        outcome = self._reach(high=self.direction == "max", advise=True)
+        outcome = self._reach(high=self.direction == "max", with_choices=True)
         return replace(outcome, values=complemented(outcome.values)) if self.complement else outcome
 
-    def _reach(self, high: bool, advise: bool = False) -> Outcome:
-        arena = self.arena
-        won, lost = arena.frontier & high, arena.frontier & (not high)
+    def _reach(self, high: bool, with_choices: bool = False) -> Outcome:
+        mdp = self.mdp
+        won, lost = mdp.frontier & high, mdp.frontier & (not high)
         return reach(
-            arena.graph,
-            arena.roots,
+            mdp.graph,
+            mdp.roots,
             self.goal | won,
             self.blocked | lost,
             self.direction,
-            advise=advise,
+            with_choices=with_choices,
             recurrent=None if self.recurrent is None else self.recurrent | won,
         )
 
 
-def _with_automaton(arena: Arena, path: Formula, direction: Direction) -> Reachability:
+def _with_automaton(mdp: LabelledMdp, path: Formula, direction: Direction) -> Reachability:
     """Only a maximiser can be trusted with the automaton's jumps, so a minimiser negates."""
     from feint.solver.ltl.automaton import ACCEPT, REJECT, leaves, translate
 
     formula = path if direction == "max" else Not(path)
     parts = leaves(formula)
-    letters, letter = letters_of([arena.holds(part) for part in parts], arena.graph.states)
-    if arena.frontier.any():
+    letters, letter = letters_of([mdp.holds(part) for part in parts], mdp.graph.states)
+    if mdp.frontier.any():
         # The automaton draws conclusions from letters that never occur, but they may yet.
         if len(parts) > _MAX_LEAVES_WITH_FRONTIER:
-            nowhere = np.zeros_like(arena.frontier)
-            unknown = replace(arena, frontier=~nowhere)
+            nowhere = np.zeros_like(mdp.frontier)
+            unknown = replace(mdp, frontier=~nowhere)
             return Reachability(unknown, direction, False, nowhere, nowhere, nowhere)
         bits = 1 << np.arange(len(parts))
         letter = (letters @ bits).astype(np.uint32)[letter]
         letters = (np.arange(2 ** len(parts))[:, None] & bits) > 0
-    automaton = translate(formula, parts, letters, arena.graph.watch)
-    product, mode, _ = arena.unfolded(
-        lambda limit: arena.graph.kernel.unfold_automaton(
-            arena.roots, letter, len(letters), automaton.first_option, automaton.option, limit
+    automaton = translate(formula, parts, letters, mdp.graph.watch)
+    product, mode, _ = mdp.unfolded(
+        lambda limit: mdp.graph.kernel.unfold_automaton(
+            mdp.roots, letter, len(letters), automaton.first_option, automaton.option, limit
         )
     )
     graph, decided = product.graph, (mode == ACCEPT) | (mode == REJECT)
@@ -131,42 +131,48 @@ def letters_of(truths: list[Bools], nodes: int) -> tuple[Bools, NDArray[np.uint3
 class RewardUntil:
     """The expected reward until a `decided` node."""
 
-    arena: Arena
+    mdp: LabelledMdp
     direction: Direction
     decided: Bools
 
     @staticmethod
-    def of(arena: Arena, objective: ReachReward, direction: Direction) -> RewardUntil:
-        target = arena.holds(objective.target)
-        return RewardUntil(replace(arena, frontier=arena.frontier & ~target), direction, target)
+    def of(mdp: LabelledMdp, objective: ReachReward, direction: Direction) -> RewardUntil:
+        target = mdp.holds(objective.target)
+        return RewardUntil(replace(mdp, frontier=mdp.frontier & ~target), direction, target)
 
     def values(self) -> Values:
         values = self._total(high=False).values
-        if self.arena.frontier.any():
+        if self.mdp.frontier.any():
             values = between(values, self._total(high=True).values, self.direction)
         return values
 
-    def advised(self) -> Outcome:
+    def with_choices(self) -> Outcome:
         """With the frontier in the attacker's favour."""
-        return self._total(high=self.direction == "max", advise=True)
+        return self._total(high=self.direction == "max", with_choices=True)
 
     def miss(self) -> Floats | None:
         """By root, the greatest probability of missing the target; None if that is always 0."""
-        graph, frontier = self.arena.graph, self.arena.frontier
-        values = reach(graph, self.arena.roots, self.decided, frontier, "min").values
+        graph, frontier = self.mdp.graph, self.mdp.frontier
+        values = reach(graph, self.mdp.roots, self.decided, frontier, "min").values
         can_miss = values[LOWER] < 1
         if not can_miss.any():
             return None
         miss: Floats = np.maximum((1 - values[VALUE]).astype(np.float64), can_miss * 1e-300)
         return miss
 
-    def _total(self, high: bool, advise: bool = False) -> Outcome:
+    def _total(self, high: bool, with_choices: bool = False) -> Outcome:
         """At its highest, the frontier never reaches the target, just as its self-loops don't."""
-        arena = self.arena
-        assert arena.reward is not None
-        ends = arena.frontier & (not high)
-        abyss = ends & (not arena.nonnegative_rewards)
-        target = self.decided | (ends & ~abyss)
+        mdp = self.mdp
+        assert mdp.reward is not None
+        ends = mdp.frontier & (not high)
+        unbounded_below = ends & (not mdp.nonnegative_rewards)
+        target = self.decided | (ends & ~unbounded_below)
         return reach_reward(
-            arena.graph, arena.roots, target, abyss, arena.reward, self.direction, advise=advise
+            mdp.graph,
+            mdp.roots,
+            target,
+            unbounded_below,
+            mdp.reward,
+            self.direction,
+            with_choices=with_choices,
         )

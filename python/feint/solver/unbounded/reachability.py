@@ -13,7 +13,7 @@ from feint.solver.unbounded.equations import solve_equations
 
 
 @dataclass(frozen=True, eq=False)
-class Advice:
+class OptimalChoices:
     """How to play well in the states that have a choice of finite regret."""
 
     regret: Floats
@@ -26,7 +26,7 @@ class Advice:
 class Outcome:
     values: Values
     """By root."""
-    advice: tuple[Advice, ...] = ()
+    optimal: tuple[OptimalChoices, ...] = ()
     """For different states each. Where none applies, all choices are equally good."""
 
 
@@ -41,16 +41,16 @@ def reach(
     blocked: Bools,
     direction: Direction,
     *,
-    advise: bool = False,
+    with_choices: bool = False,
     recurrent: Bools | None = None,
 ) -> Outcome:
     """The best probability of reaching `goal` before a `blocked` state.
 
-    With `recurrent`, the advice goes on in the goal, and returns to such states for ever.
+    With `recurrent`, the optimal choices go on in the goal, and return to such states for ever.
     """
-    states = np.arange(graph.states, dtype=np.uint32) if advise else roots
+    states = np.arange(graph.states, dtype=np.uint32) if with_choices else roots
     values, regret = solve_equations(
-        graph, states, ~goal & ~blocked, direction, success=goal, advise=advise
+        graph, states, ~goal & ~blocked, direction, success=goal, with_choices=with_choices
     )
     if regret is None:
         return Outcome(as_python(values))
@@ -60,8 +60,8 @@ def reach(
     values = as_python(values[:, roots])
     if direction == "min":
         regret[moving & graph.spread(~possible) & kernel.stays_in(~possible)] = 0
-        return Outcome(values, (Advice(regret, None),))
+        return Outcome(values, (OptimalChoices(regret, None),))
     winning = moving if recurrent is None else ~graph.spread(blocked)
     regret[winning & graph.spread(sure) & kernel.stays_in(sure)] = 0
     towards = ~possible | (goal if recurrent is None else recurrent & sure)
-    return Outcome(values, (Advice(regret, towards),))
+    return Outcome(values, (OptimalChoices(regret, towards),))

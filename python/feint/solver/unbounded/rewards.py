@@ -1,4 +1,8 @@
-"""Expected rewards until a target is reached."""
+"""Expected rewards until a target is reached, as a stochastic shortest path problem.
+
+Graph analysis settles the infinite values (Forejt et al., "Automated verification techniques for
+probabilistic systems", 2011), and a potential makes rewards non-negative (Ng et al., 1999).
+"""
 
 from __future__ import annotations
 
@@ -22,9 +26,9 @@ from feint.solver.numbers import (
     opposite,
     widened,
 )
-from feint.solver.unbounded.cycles import judge_cycles, rounding_of
+from feint.solver.unbounded.cycles import classify_cycles, rounding_of
 from feint.solver.unbounded.equations import PRECISION, solve_equations
-from feint.solver.unbounded.reachability import Advice, Outcome, only
+from feint.solver.unbounded.reachability import OptimalChoices, Outcome, only
 from feint.support.errors import UndecidedError
 
 _SLACK = 0.01
@@ -34,35 +38,39 @@ def reach_reward(
     graph: Graph,
     roots: States,
     target: Bools,
-    abyss: Bools,
+    unbounded_below: Bools,
     reward: Numbers,
     direction: Direction,
     *,
-    advise: bool = False,
+    with_choices: bool = False,
 ) -> Outcome:
     """The best total reward until `target`: +∞ if runs may go on for ever, and otherwise −∞ if
-    they may end in the `abyss`."""
-    kernel, ends = graph.kernel, target | abyss
+    they may end in a state that is `unbounded_below`."""
+    kernel, ends = graph.kernel, target | unbounded_below
     moving = graph.spread(~ends)
-    advice = []
+    optimal = []
     if direction == "max":
-        astray = ~kernel.may_reach(ends, moving, unavoidably=True)
-        finite = ~kernel.may_reach(astray, moving)
+        avoiding = ~kernel.may_reach(ends, moving, unavoidably=True)
+        finite = ~kernel.may_reach(avoiding, moving)
         allowed = moving & graph.spread(finite)
-        sunk = kernel.may_reach(abyss, allowed, unavoidably=True)
-        allowed &= kernel.stays_in(~sunk)
-        if advise:
-            missing = np.where(graph.spread(astray), kernel.stays_in(astray), graph.spread(~finite))
-            advice.append(Advice(only(missing), astray))
+        minus_infinite = kernel.may_reach(unbounded_below, allowed, unavoidably=True)
+        allowed &= kernel.stays_in(~minus_infinite)
+        if with_choices:
+            missing = np.where(
+                graph.spread(avoiding), kernel.stays_in(avoiding), graph.spread(~finite)
+            )
+            optimal.append(OptimalChoices(only(missing), avoiding))
     else:
         finite = kernel.surely_reach(ends, moving)
         allowed = moving & graph.spread(finite) & kernel.stays_in(finite)
-        sunk = kernel.may_reach(abyss, allowed)
-        if advise:
-            advice.append(Advice(only(allowed & graph.spread(sunk)), abyss))
+        minus_infinite = kernel.may_reach(unbounded_below, allowed)
+        if with_choices:
+            optimal.append(
+                OptimalChoices(only(allowed & graph.spread(minus_infinite)), unbounded_below)
+            )
 
-    unknown = finite & ~ends & ~sunk
-    if not advise:
+    unknown = finite & ~ends & ~minus_infinite
+    if not with_choices:
         unknown &= kernel.reachable(roots, allowed & graph.spread(unknown))
     elif (reward < 0).any():
         # A cycle that no value depends on must not cause a refusal.
@@ -70,26 +78,26 @@ def reach_reward(
     allowed &= graph.spread(unknown)
     bias = None
     if direction == "min" and (reward[allowed] < 0).any():
-        pits, bias = judge_cycles(graph, allowed, reward)
-        endless = kernel.may_reach(pits, allowed)
-        if advise and endless[roots].any():
+        negative_cycles, bias = classify_cycles(graph, allowed, reward)
+        endless = kernel.may_reach(negative_cycles, allowed)
+        if with_choices and endless[roots].any():
             raise UndecidedError(
                 "A cycle of negative reward can be repeated at will, so the least reward is −∞, "
                 "and no single attack attains it. Bound the steps with C<=k."
             )
-        sunk, unknown = sunk | endless, unknown & ~endless
+        minus_infinite, unknown = minus_infinite | endless, unknown & ~endless
         allowed &= graph.spread(unknown)
 
-    totals = _Totals(graph, unknown, allowed, advise)
+    totals = _Totals(graph, unknown, allowed, with_choices)
     if bias is None:
         values, regret = totals.of(reward, direction)
     else:
         values, regret = totals.shaped(bias.reward, direction, bias.height, bias.noise)
-    values[:, sunk] = -np.inf
+    values[:, minus_infinite] = -np.inf
     values[:, ~finite] = np.inf
     if regret is not None:
-        advice.append(Advice(regret, target if direction == "min" else None))
-    return Outcome(as_python(values[:, roots]), tuple(advice))
+        optimal.append(OptimalChoices(regret, target if direction == "min" else None))
+    return Outcome(as_python(values[:, roots]), tuple(optimal))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +110,7 @@ class _Totals:
     graph: Graph
     unknown: Bools
     allowed: Bools
-    advise: bool
+    with_choices: bool
 
     def of(self, reward: Numbers, direction: Direction) -> tuple[Values, Floats | None]:
         if not (reward[self.allowed] < 0).any():
@@ -118,10 +126,10 @@ class _Totals:
     ) -> tuple[Values, Floats | None]:
         """For rewards of both signs, which are off by at most `noise`.
 
-        Let debt(s) be the most that negative rewards can sum to from s. Paying each step the
-        debt that it clears makes no reward negative, and adds debt(s) to every total from s.
-        For s -(-3)-> t -(+1)-> end, debt(s) = 3 and debt(t) = 0; the rewards become 0 and 1, and
-        their total, less 3, is -2. Some slack in the debt outweighs its own rounding.
+        Let the potential of s be the most that negative rewards can sum to from s. Adding its fall
+        to each step's reward makes none negative, and adds that of s to every total from s. For
+        s -(-3)-> t -(+1)-> end, the potentials are 3 and 0; the rewards become 0 and 1, and their
+        total, less 3, is -2. Some slack in the potential outweighs its own rounding.
         """
         graph = self.graph
         leaving = self.allowed & ~graph.kernel.end_components(self.allowed)[1]
@@ -130,9 +138,9 @@ class _Totals:
             loss += _SLACK * (
                 loss[leaving].max(initial=0) or abs(reward[self.allowed]).max(initial=1)
             )
-        plain = _Totals(graph, self.unknown, self.allowed, advise=False)
-        debt = plain._nonnegative(np.where(leaving, loss, 0), "max")[0][VALUE]
-        rise = graph.rise(debt)
+        plain = _Totals(graph, self.unknown, self.allowed, with_choices=False)
+        potential = plain._nonnegative(np.where(leaving, loss, 0), "max")[0][VALUE]
+        rise = graph.rise(potential)
         shaped = reward - graph.mean(rise)
         if not graph.exact:
             noise = noise + leaving * rounding_of(graph, reward, rise)
@@ -143,14 +151,14 @@ class _Totals:
             )
         if graph.exact:
             values, regret = self._nonnegative(shaped, direction)
-            return values - debt + offset, regret
+            return values - potential + offset, regret
 
-        precision = PRECISION / max(1.0, debt.max() / 10)
+        precision = PRECISION / max(1.0, potential.max() / 10)
         values, regret = self._nonnegative(shaped, direction, precision)
         noisy = self.allowed & (noise > 0)
         error = values[UPPER] * 2 * (noise[noisy] / shaped[noisy]).max(initial=0)
-        error += 4 * ROUNDOFF * (values[UPPER] + debt + abs(offset))
-        return widened(values - debt + offset, error * self.unknown), regret
+        error += 4 * ROUNDOFF * (values[UPPER] + potential + abs(offset))
+        return widened(values - potential + offset, error * self.unknown), regret
 
     def _nonnegative(
         self, reward: Numbers, direction: Direction, precision: float = PRECISION
@@ -170,7 +178,7 @@ class _Totals:
             direction,
             kept=kept,
             reward=reward,
-            advise=self.advise,
+            with_choices=self.with_choices,
             precision=precision,
         )
         if regret is not None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from feint.model.query import Atom, Direction, ReachReward
-from feint.solver.arena import Arena
+from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.problem import UNCONTROLLED, Solution, SparseModel
 from feint.solver.solve import solve
 from feint.support.limits import Watch
@@ -21,7 +21,7 @@ def total_reward(model: SparseModel, direction: Direction, watch: Watch | None =
     """
     assert model.reward is not None
     if direction == "min":
-        components = Arena.of(model, watch).graph.kernel.end_components(model.reward == 0)[0]
+        components = LabelledMdp.of(model, watch).graph.kernel.end_components(model.reward == 0)[0]
         ending = _with_ends(model, np.flatnonzero(components >= 0), model.reward)
     else:
         ending = _with_ends(model, np.arange(model.states), -model.reward)

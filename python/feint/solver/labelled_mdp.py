@@ -1,4 +1,4 @@
-"""A model as the algorithms see it, alone or in a product with some memory."""
+"""An MDP with its labels, rewards and decisions: a model, or its product with some memory."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ MAX_PRODUCT_BRANCHES = 500_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Arena:
+class LabelledMdp:
     """Its states are called nodes. Fields mean what they do in a SparseModel."""
 
     graph: Graph
@@ -49,7 +49,7 @@ class Arena:
     @staticmethod
     def of(
         model: SparseModel, watch: Watch | None, exact: bool = False, method: Method | None = None
-    ) -> Arena:
+    ) -> LabelledMdp:
         fractions, reward, others = None, model.reward, model.other_rewards or {}
         if exact:
             if model.exact_probability is None or (reward is not None and not model.exact_reward):
@@ -59,7 +59,7 @@ class Arena:
             others = {key: as_fractions(r) for key, r in (model.other_exact_rewards or {}).items()}
         rows = model.first_choice, model.first_branch, model.target, model.probability
         nothing = np.broadcast_to(np.int64(0), model.states)
-        return Arena(
+        return LabelledMdp(
             Graph(*rows, watch or Watch(), fractions, method or Method()),
             model.initial,
             model.frontier,
@@ -83,13 +83,13 @@ class Arena:
         """Where a Boolean combination of atoms is true."""
         return formulas.holds(formula, self.atoms.__getitem__)
 
-    def schedule(self, orders: NDArray[np.int64] | None = None) -> _core.Schedule:
+    def schedule(self, entries: NDArray[np.int64] | None = None) -> _core.Schedule:
         """From sorted rows of node, first step, last step and decision."""
-        if orders is None:
-            orders = np.empty((0, 4), np.int64)
-        return _core.Schedule(self.graph.kernel, self.decision, self.costly, orders)
+        if entries is None:
+            entries = np.empty((0, 4), np.int64)
+        return _core.Schedule(self.graph.kernel, self.decision, self.costly, entries)
 
-    def with_budget(self, budget: int, *, all_lower: bool = False) -> Arena:
+    def with_budget(self, budget: int, *, all_lower: bool = False) -> LabelledMdp:
         """With `all_lower`, the roots are repeated for each budget 0..`budget` in turn."""
         copies = budget + 1 if all_lower else 1
         if copies * len(self.graph.target) > MAX_PRODUCT_BRANCHES:
@@ -106,8 +106,8 @@ class Arena:
 
     def unfolded(
         self, unfold: Callable[[int], _Unfolding]
-    ) -> tuple[Arena, NDArray[np.int64], States]:
-        """The product that a kernel makes, and each node's memory and node in this arena."""
+    ) -> tuple[LabelledMdp, NDArray[np.int64], States]:
+        """The product that a kernel makes, and each node's memory and node in this MDP."""
         try:
             rows, roots, node, memory, origin = unfold(MAX_PRODUCT_BRANCHES)
         except _core.TooLargeError as limit:
@@ -121,7 +121,7 @@ class Arena:
             fractions = np.full(len(graph.target), Fraction(1), object)
             fractions[np.repeat(~added, np.diff(graph.first_branch))] = self.graph.fractions[copied]
             graph = replace(graph, fractions=fractions)
-        product = Arena(
+        product = LabelledMdp(
             graph,
             roots,
             self.frontier[node],
