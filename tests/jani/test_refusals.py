@@ -98,6 +98,12 @@ def test_damaged_json_is_refused(spoil, words):
         feint.build(feint.Model.from_text(spoil(json.dumps(changed("name", "m")))))
 
 
+@pytest.mark.parametrize("text", ["", "// made by hand\n{}", "7"])
+def test_a_file_named_jani_is_never_read_as_prism(text):
+    with pytest.raises(feint.ModelError, match="JSON"):
+        feint.Model.from_text(text, name="race.jani")
+
+
 def test_a_transient_value_may_not_read_another():
     lamps = [variable(name, "bool", False, transient=True) for name in "uv"]
     main = automaton("m", locations={"l": [("u", True), ("v", ("call", "same", "u"))]})

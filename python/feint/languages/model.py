@@ -224,8 +224,8 @@ def _property_source(spec: PathLike, names: Sequence[str]) -> Source:
 
 
 def _front_end(source: Source) -> FrontEnd:
-    """The text alone tells the language, since it is all that a pickle or a sweep keeps."""
-    return Jani(source) if is_json(source.text) else Prism(source)
+    """The text tells the language, as a sweep keeps no file. A name only improves an error."""
+    return Jani(source) if is_json(source.text) or source.name.endswith(".jani") else Prism(source)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def is_json(text: str) -> bool:
 
 def parse(source: Source) -> tuple[Any, int]:
     """The JSON value that the text starts with, without comments and `x-` keys, and its end."""
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal)
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number)
     start = _skip(source.text, 0)
     with source.locating():
         for match in _HALF_CHARACTER.finditer(source.text):
@@ -89,6 +89,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
         raise Misfit(None, f"An object has the key {key!r} twice. Remove one.")
     return found
+
+
+def _number(text: str) -> int | Decimal:
+    """As the specification has it, 2.0 is an int. 1e12 stays real, lest its products overflow."""
+    value = Decimal(text)
+    return int(value) if value.adjusted() < 9 and value == value.to_integral_value() else value
 
 
 def _skip(text: str, at: int) -> int:

@@ -112,10 +112,11 @@ def _compiled(
         return Refused(written.name, written.name, error)
 
 
-def _check_kind(written: dict[str, Any]) -> None:
+def _check_kind(written: Any) -> None:
     """Before the structure, whose errors would only be a consequence."""
-    if "automata" not in written:
-        what = "only properties" if "properties" in written else "no 'automata'"
+    keys = written if isinstance(written, dict) else ()
+    if "automata" not in keys:
+        what = "only properties" if "properties" in keys else "no 'automata'"
         raise Misfit(written, f"This JSON has {what}, so it is no JANI model.")
     if isinstance(type := written.get("type"), str) and type not in _TYPES:
         raise Misfit(

@@ -25,9 +25,6 @@ class Invalid(Exception):
 
 
 def number(graph: Graph, value: int | Decimal) -> int:
-    """As the specification has it, 2.0 is an int; a large whole number is still taken as real."""
-    if isinstance(value, Decimal) and value.adjusted() < 9 and value == value.to_integral_value():
-        value = int(value)
     if isinstance(value, int) and arithmetic.INT_MIN <= value <= arithmetic.INT_MAX:
         return graph.integer(value)
     try:
