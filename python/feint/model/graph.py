@@ -93,7 +93,12 @@ class Graph:
     def connective(self, op: Op, operands: Sequence[int]) -> int:
         """AND or OR."""
         neutral, decisive = (TRUE, FALSE) if op == Op.AND else (FALSE, TRUE)
-        kept = dict.fromkeys(part for operand in operands for part in self._parts(op, operand))
+        kept: dict[int, None] = {}
+        for operand in operands:
+            if self.nodes[operand].op is op:
+                kept |= dict.fromkeys(self._parts(op, operand))
+            else:
+                kept[operand] = None
         if decisive in kept:
             return decisive
         kept.pop(neutral, None)
@@ -128,7 +133,10 @@ class Graph:
 
     def _create(self, op: Op, type: Type, operands: tuple[int, ...]) -> int:
         nodes, cause = self.nodes, None
-        if all(nodes[each].op == Op.LITERAL or each in self.undefined for each in operands):
+        for each in operands:
+            if nodes[each].op != Op.LITERAL and each not in self.undefined:
+                break
+        else:
             cause = next((self.undefined[o] for o in operands if o in self.undefined), None)
             if cause is None:
                 try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from feint.languages.prism import operators, syntax
 from feint.languages.prism.composition import Composition
@@ -45,6 +45,9 @@ def open_constants(model: syntax.ModelFile, given: Mapping[str, str]) -> list[sy
     return [d for d in model.definitions if d.body is None and d.name.text not in given]
 
 
+_Steps = list[tuple[str, int]]
+
+
 class _Declared(NamedTuple):
     number: int
     type: Type
@@ -66,6 +69,9 @@ class _ModelCompiler(Compiler):
         self._instances = instances
         self._actions = {name: index for index, name in enumerate(composition.actions)}
         self._steps = composition.steps
+        self._has_globals = any(instance.name is None for instance in instances)
+        self._known: dict[tuple[int, str], dict[int, Any]] = {}
+        """By module and action: the compiled parts of branches, by the identity of their syntax."""
         self._variables: dict[str, _Declared] = {}
         self._global_writers: dict[tuple[str, int, str], Term | None] = {}
 
@@ -106,7 +112,8 @@ class _ModelCompiler(Compiler):
             initial_condition=initial,
             initial_line=self._source.line(model.initial.at) if model.initial else 0,
         )
-        return Compiled(program, self.graph, self.top.values | labels, self.kinds)
+        names = {name: node for name, node in self.top.values.items() if isinstance(name, str)}
+        return Compiled(program, self.graph, names | labels, self.kinds)
 
     def _declare_variables(self) -> None:
         for instance in self._instances:
@@ -169,28 +176,36 @@ class _ModelCompiler(Compiler):
         action = instance.renamed(command.action).text
         steps = self._steps[instance.name.text, action] if action else [("", 0)]
         guard = self.condition(command.guard, namespace)
+        # Whether a global variable may be updated depends on the action.
+        known = self._known.setdefault((module, action if self._has_globals else ""), {})
         branches = []
         for probability, update in command.branches:
-            weight = self.real(probability, namespace)
-            assignments: dict[int, int] = {}
-            for target, term in update:
-                declared = self._target(target, steps, instance)
-                if declared.number in assignments:
-                    raise Fault(target.at, f"This update assigns {target.text} twice.")
-                assignments[declared.number] = operators.require(
-                    self.graph,
-                    term,
-                    self.value(term, namespace),
-                    boolean=declared.type == Type.BOOL,
-                )
-            branches.append(Branch(weight, tuple(assignments.items())))
+            if (weight := known.get(id(probability))) is None:
+                weight = known[id(probability)] = self.real(probability, namespace)
+            if (assignments := known.get(id(update))) is None:
+                values: dict[int, int] = {}
+                for each in update:
+                    if (pair := known.get(id(each))) is None:
+                        pair = known[id(each)] = self._assignment(*each, steps, instance, namespace)
+                    if pair[0] in values:
+                        raise Fault(each[0].at, f"This update assigns {each[0].text} twice.")
+                    values[pair[0]] = pair[1]
+                assignments = known[id(update)] = tuple(values.items())
+            branches.append(Branch(weight, assignments))
         line = self._source.line(command.action.at)
         return [
             Command(module, self._actions.get(label, -1), guard, tuple(branches), line, sync)
             for label, sync in steps
         ]
 
-    def _target(self, target: Term, steps: list[tuple[str, int]], instance: Instance) -> _Declared:
+    def _assignment(
+        self, target: Term, term: Term, steps: _Steps, instance: Instance, namespace: Namespace
+    ) -> tuple[int, int]:
+        declared = self._target(target, steps, instance)
+        value, boolean = self.value(term, namespace), declared.type == Type.BOOL
+        return declared.number, operators.require(self.graph, term, value, boolean=boolean)
+
+    def _target(self, target: Term, steps: _Steps, instance: Instance) -> _Declared:
         name = instance.renamed(target).text
         declared = self._variables.get(name)
         if declared is None:
@@ -233,5 +248,5 @@ class _ModelCompiler(Compiler):
                 hint = suggestion(name, self._actions)
                 raise Fault(item.action.at, f"No command has the action '{name}'.{hint}")
             action = self._actions.get(name, -1)
-        line = self._source.line((item.action or item.guard).at)
+        line = self._source.line(item.at)
         return RewardItem(action, self.condition(item.guard), self.real(item.value), line)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feint.languages.prism import operators
-from feint.languages.prism.syntax import Definition, Temporal, Term
+from feint.languages.prism.syntax import SHARED, Definition, Temporal, Term
 from feint.languages.prism.tokens import FUNCTIONS
 from feint.model import arithmetic, constants
 from feint.model.graph import FALSE, TRUE, Graph, TooLarge
@@ -24,8 +24,8 @@ class Namespace:
     """The top level, or a renamed module."""
 
     renaming: Mapping[str, str] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=lambda: {"true": TRUE, "false": FALSE})
-    """By the text of a leaf. A value is a node, or in a property also a path formula."""
+    values: dict[Any, Any] = field(default_factory=lambda: {"true": TRUE, "false": FALSE})
+    """By the text of a leaf, or by shared term: a node, or in a property also a path formula."""
 
 
 class Compiler:
@@ -57,12 +57,12 @@ class Compiler:
         pending: list[tuple[Term, list[Any] | Definition]] = []
         expanding: dict[str, None] = {}
         while True:
-            if term.operands:
-                pending.append((term, []))
-                term = term.operands[0]
-                continue
-            value = namespace.values.get(term.text)
+            value = namespace.values.get(term if term.operands else term.text)
             if value is None:
+                if term.operands:
+                    pending.append((term, []))
+                    term = term.operands[0]
+                    continue
                 definition = self._definitions.get(term.text)
                 if definition and definition.body and self._expands_in(definition, namespace):
                     _enter(term, expanding)
@@ -78,6 +78,8 @@ class Compiler:
                         term = parent.operands[len(done)]
                         break
                     value = self._apply_within_limits(parent, done, namespace)
+                    if parent.at == SHARED:
+                        namespace.values[parent] = value
                 else:
                     del expanding[parent.text]
                     value = namespace.values[parent.text] = self._defined(done, value)

@@ -11,11 +11,16 @@ from feint.model.constants import NAME
 from feint.model.front_end import Compiled, FrontEnd, Outline
 from feint.model.program import TYPE_NAMES, Program
 from feint.model.source import Source
+from feint.support.errors import ModelError
+
+SHARE_TERMS_FROM = 20_000
+"""The length of a model from which each distinct piece of it is parsed only once."""
 
 
 class Prism(FrontEnd):
-    def __init__(self, source: Source) -> None:
-        self._source, self._syntax = source, parser.parse_model(source)
+    def __init__(self, source: Source, may_share_terms: bool = True) -> None:
+        self._shares_terms = may_share_terms and len(source.text) > SHARE_TERMS_FROM
+        self._source, self._syntax = source, parser.parse_model(source, self._shares_terms)
         with source.locating():
             self._instances = modules.instantiate(self._syntax)
             self._composition = compose(self._syntax.systems, self._instances)
@@ -24,9 +29,15 @@ class Prism(FrontEnd):
         self.defined = {n: f"line {source.line(d.name.at)}" for n, d in names if d.body}
 
     def compile(self, given: Mapping[str, str]) -> Compiled:
-        return compiler.compile_model(
-            self._source, self._syntax, self._instances, self._composition, given
-        )
+        try:
+            return compiler.compile_model(
+                self._source, self._syntax, self._instances, self._composition, given
+            )
+        except ModelError:
+            if not self._shares_terms or self.parameters.keys() - given.keys():
+                raise
+        # The same error again, with its place.
+        return Prism(self._source, may_share_terms=False).compile(given)
 
     def outline(self, program: Program | None) -> Outline:
         variables = {}

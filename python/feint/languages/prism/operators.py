@@ -9,6 +9,7 @@ from feint.model.graph import Graph
 from feint.model.program import TYPE_NAMES, Op, Type
 from feint.model.source import Fault
 
+_BOOL = Type.BOOL  # Looking up a member of an enum is slow.
 _CHAINS = {"+": Op.ADD, "*": Op.MUL, "min": Op.MIN, "max": Op.MAX}
 _ROUNDINGS = {"floor": Op.FLOOR, "ceil": Op.CEIL, "round": Op.ROUND}
 _ARITIES = {"floor": 1, "ceil": 1, "round": 1, "pow": 2, "mod": 2, "log": 2}
@@ -17,6 +18,9 @@ _ARITIES = {"floor": 1, "ceil": 1, "round": 1, "pow": 2, "mod": 2, "log": 2}
 def apply(graph: Graph, term: Term, operands: Sequence[int]) -> int:
     """The node for the operator of `term` on its compiled operands."""
     sign = term.text
+    if sign in ("&", "|", "!", "=>", "<=>"):
+        _require_booleans(graph, term.operands, operands)
+        return _logical(graph, sign, operands)
     if sign in ("=", "!="):
         if graph.nodes[operands[0]].type == Type.BOOL:
             _require_booleans(graph, term.operands, operands)
@@ -24,9 +28,6 @@ def apply(graph: Graph, term: Term, operands: Sequence[int]) -> int:
             _, operands = _numbers(graph, term.operands, operands)
         equal = graph.equality(*operands)
         return equal if sign == "=" else graph.negation(equal)
-    if sign in ("&", "|", "!", "=>", "<=>"):
-        _require_booleans(graph, term.operands, operands)
-        return _logical(graph, sign, operands)
     if sign == "?":
         return _cases(graph, term, operands)
     if (arity := _ARITIES.get(sign, len(operands))) != len(operands):
@@ -37,7 +38,7 @@ def apply(graph: Graph, term: Term, operands: Sequence[int]) -> int:
 def require(graph: Graph, term: Term, node: int, *, boolean: bool) -> int:
     """Return `node`, the compiled `term`, if it is a boolean or a number as asked."""
     type = graph.nodes[node].type
-    if (type == Type.BOOL) != boolean:
+    if (type is _BOOL) != boolean:
         what = "this expression" if term.operands else f"'{term.text}'"
         wanted = "true or false" if boolean else "a number"
         raise Fault(term.at, f"Expected {wanted}, but {what} has the type {TYPE_NAMES[type]}.")
@@ -45,8 +46,9 @@ def require(graph: Graph, term: Term, node: int, *, boolean: bool) -> int:
 
 
 def _require_booleans(graph: Graph, terms: Sequence[Term], operands: Sequence[int]) -> None:
-    for term, operand in zip(terms, operands, strict=True):
-        require(graph, term, operand, boolean=True)
+    for operand in operands:
+        if graph.nodes[operand].type is not _BOOL:
+            require(graph, terms[operands.index(operand)], operand, boolean=True)
 
 
 def _numbers(

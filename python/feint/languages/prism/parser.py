@@ -6,14 +6,15 @@ import difflib
 import os
 import sys
 from collections.abc import Callable, Container, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import lark
 from lark import Lark, UnexpectedToken
 from lark.lexer import Lexer
 
+from feint.languages.prism import shared_terms
 from feint.languages.prism.property_tokens import statements
 from feint.languages.prism.syntax import ModelFile, PropertiesFile, Statement, Term
 from feint.languages.prism.tokens import FUNCTIONS, expression_tokens, model_tokens
@@ -56,8 +57,14 @@ _UNSUPPORTED = {
 _REPEATED_SIGNS = {"==": "Write equality as =.", "&&": "Write 'and' as &."}
 
 
-def parse_model(source: Source) -> ModelFile:
-    model: ModelFile = _parse(source, "model", lambda: model_tokens(source.text, _literals()))
+def parse_model(source: Source, share_terms: bool = False) -> ModelFile:
+    def tokens() -> Iterator[Term]:
+        if not share_terms:
+            return model_tokens(source.text, _literals())
+        parse = partial(_parser().parse, start="expression")
+        return shared_terms.tokens(source.text, _literals(), cast(Any, parse))
+
+    model: ModelFile = _parse(source, "model", tokens)
     return model
 
 

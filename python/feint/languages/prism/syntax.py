@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from feint.model.program import Type
 
+SHARED = -1
+"""The place of a term that stands in many."""
+
 
 class Term:
     """A token, which is also a leaf of an expression; or an operator with its operands."""
@@ -98,6 +101,7 @@ class Reward(NamedTuple):
     action: Term | None
     guard: Term
     value: Term
+    at: int
 
 
 class Rewards(NamedTuple):

@@ -35,7 +35,7 @@ _IN_MODELS = rf"""{GAP}(?:
 WIDE_NAME = rf"(?P<WIDE_NAME>`[^`\n]++`|{NAME}(?:\.{NAME}|\[[0-9]++\])++)"
 """What only a JANI model declares: `any text`, car.x or cell[3]."""
 
-_CLASSES = {
+CLASSES = {
     word: terminal
     for terminal, words in {
         "MODEL_TYPE": "mdp dtmc nondeterministic probabilistic",
@@ -49,9 +49,9 @@ _CLASSES = {
 }
 
 
-def model_tokens(text: str, literals: Mapping[str, str]) -> Iterator[Term]:
+def model_tokens(text: str, literals: Mapping[str, str], start: int = 0) -> Iterator[Term]:
     """`literals` maps the words and signs that the grammar spells out to their terminals."""
-    return scan(_IN_MODELS, text, literals)
+    return scan(_IN_MODELS, text, literals, start)
 
 
 def expression_tokens(text: str, literals: Mapping[str, str]) -> Iterator[Term]:
@@ -60,9 +60,9 @@ def expression_tokens(text: str, literals: Mapping[str, str]) -> Iterator[Term]:
         yield token
 
 
-def scan(pattern: str, text: str, literals: Mapping[str, str]) -> Iterator[Term]:
-    terminal = {**_CLASSES, **literals}.get
-    for match in re.finditer(pattern, text, re.VERBOSE):
+def scan(pattern: str, text: str, literals: Mapping[str, str], start: int = 0) -> Iterator[Term]:
+    terminal = {**CLASSES, **literals}.get
+    for match in re.compile(pattern, re.VERBOSE).finditer(text, start):
         kind = match.lastgroup
         if kind is None or kind == "END":
             return

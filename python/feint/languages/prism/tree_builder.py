@@ -28,7 +28,7 @@ class TreeBuilder(PropertyBuilder):
     def model(self, items: Children) -> syntax.ModelFile:
         model = syntax.ModelFile()
         has_type = False
-        for item in items:
+        for item in _spread(items):
             match item:
                 case syntax.Definition():
                     model.definitions.append(item)
@@ -109,7 +109,11 @@ class TreeBuilder(PropertyBuilder):
 
     def reward(self, children: Children) -> syntax.Reward:
         action = children[0] if len(children) == 5 else None
-        return syntax.Reward(action, tree(children[-4]), tree(children[-2]))
+        guard = tree(children[-4])
+        return syntax.Reward(action, guard, tree(children[-2]), (action or guard).at)
+
+    def parsed(self, children: Children) -> Any:
+        return children[0].statements
 
     def initial(self, children: Children) -> syntax.Initial:
         return syntax.Initial(children[0].at, tree(children[1]))
@@ -172,4 +176,9 @@ class TreeBuilder(PropertyBuilder):
 
 
 def _only(kind: type, children: Children) -> Children:
-    return [child for child in children if isinstance(child, kind)]
+    return [child for child in _spread(children) if isinstance(child, kind)]
+
+
+def _spread(children: Children) -> Children:
+    """With the statements of each `Parsed` token in its place."""
+    return [each for child in children for each in (child if type(child) is list else [child])]
