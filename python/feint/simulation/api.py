@@ -12,10 +12,10 @@ from feint.simulation.enchanting import HORIZONS, MAX_HORIZON, Enchanter, find_s
 from feint.simulation.episodes import OnProgress, play_episodes, silent
 from feint.simulation.observations import Array
 from feint.simulation.planning import LearntModel, cross_entropy
-from feint.simulation.results import AttackResult, CurveResult, Json, Moment
+from feint.simulation.results import AttackResult, CurveResult, Json
 from feint.simulation.simulator import EnvSource, Simulator, simulators
 from feint.simulation.targets import load_target
-from feint.simulation.trials import EnchantResult, Trial
+from feint.simulation.trials import EnchantResult
 from feint.support import checks
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
@@ -119,9 +119,10 @@ def attack(
     """
     _check_options(tactic, dict(locals()))
     enchant = tactic == "enchant"
-    count = checks.whole_number(
-        (1 if enchant else 10) if episodes is None else episodes, "episodes", 1
-    )
+    episodes = (1 if enchant else 10) if episodes is None else episodes
+    count = checks.whole_number(episodes, "episodes", 1)
+    max_steps = checks.whole_number(max_steps, "max_steps", 1)
+    record = checks.whole_number(record, "record", 0)
     seed = checks.whole_number(seed, "seed", 0, 2**62)
     policy, together = as_policy(agent), _SIDE_BY_SIDE if enchant else min(count, _SIDE_BY_SIDE)
     with simulators(env, together, preprocess, policy, library) as sims:
@@ -131,18 +132,10 @@ def attack(
             "cw" if method is None else method,
             DEFAULT_ITERATIONS if iterations is None else iterations,
         )
-        job = _Job(
-            *(sims, crafter, range(seed, seed + count)),
-            *(
-                checks.whole_number(max_steps, "max_steps", 1),
-                checks.whole_number(record, "record", 0),
-                progress,
-            ),
-        )
+        job = _Job(sims, crafter, range(seed, seed + count), max_steps, record, progress)
         if tactic == "timed":
-            return job.timed(
-                checks.listed(tactics.DEFAULT_BETA if beta is None else beta, "beta"), budget
-            )
+            betas = checks.listed(tactics.DEFAULT_BETA if beta is None else beta, "beta")
+            return job.timed(betas, budget)
         if not enchant:
             return job.simple(tactic)
         enchanter = Enchanter(
@@ -217,11 +210,7 @@ class _Job:
     ) -> EnchantResult:
         agent = self.crafter.agent
         starts = find_starts(self.sims, agent, self.seeds, times, self.max_steps, self.progress)
-        trials: list[Trial] = []
-        film: tuple[Moment, ...] = ()
-        for horizon in horizons:
-            found, filmed = enchanter.run(self.sims, starts, horizon, self.record, self.progress)
-            trials, film = trials + found, filmed or film
+        trials, film = enchanter.run(self.sims, starts, horizons, self.record, self.progress)
         if not trials:
             raise UsageError(
                 f"Random actions never kept an episode going for {horizons[0]} steps, so no "
@@ -229,9 +218,7 @@ class _Job:
             )
         settings = self._settings("enchant") | asdict(enchanter.search)
         settings |= {"planner": "learnt" if enchanter.model else "emulator", "tolerance": tolerance}
-        return EnchantResult(
-            settings, tuple(trials), len(starts) * len(horizons) - len(trials), film
-        )
+        return EnchantResult(settings, trials, len(starts) * len(horizons) - len(trials), film)
 
     def _play(self, tactic: tactics.Tactic, stage: str, settings: Json) -> AttackResult:
         episodes, film = play_episodes(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -89,17 +90,8 @@ def find_starts(
 
     every = range(seeds[0], seeds[0] + max(len(seeds), _EPISODES_FOR_LENGTH))
     limit = max_steps if times is None else min(max_steps, max(times) + 1)
-    stage = "unattacked episodes"
-    play_episodes(
-        sims,
-        agent,
-        no_attack,
-        every,
-        max_steps=limit,
-        progress=progress,
-        stage=stage,
-        finished=keep,
-    )
+    options: dict[str, Any] = {"max_steps": limit, "progress": progress, "finished": keep}
+    play_episodes(sims, agent, no_attack, every, stage="unattacked episodes", **options)
     lengths = [len(played[seed]) for seed in every]
     if times is None:
         mean = np.mean(lengths[:_EPISODES_FOR_LENGTH])
@@ -133,23 +125,23 @@ class Enchanter:
         self,
         sims: Sequence[Simulator],
         starts: Sequence[Start],
-        horizon: int,
+        horizons: Sequence[int],
         record: int,
         progress: OnProgress,
-    ) -> tuple[list[Trial], tuple[Moment, ...]]:
-        """One trial for each start, and the film of the last."""
+    ) -> tuple[tuple[Trial, ...], tuple[Moment, ...]]:
+        """One trial for each horizon and start, and the film of the last."""
         trials: list[Trial] = []
         film: tuple[Moment, ...] = ()
         groups = [starts[first : first + len(sims)] for first in range(0, len(starts), len(sims))]
         steps = itertools.count(1)
 
         def stepped() -> None:
-            progress(f"luring, H = {horizon}", next(steps), len(groups) * horizon)
+            progress(f"luring, H = {horizon}", next(steps), len(groups) * sum(horizons))
 
-        for group in groups:
+        for horizon, group in itertools.product(horizons, groups):
             found, filmed = self._side_by_side(sims, group, horizon, record, stepped)
             trials, film = trials + found, filmed or film
-        return trials, film
+        return tuple(trials), film
 
     def _side_by_side(
         self,

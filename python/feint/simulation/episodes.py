@@ -92,12 +92,5 @@ def play_episodes(
 
 def summary(state: EpisodeState, *, cut_short: bool = False) -> Episode:
     assert state.seed is not None
-    return Episode(
-        seed=state.seed,
-        reward=state.reward,
-        steps=state.steps,
-        attacks=state.attacks,
-        successes=state.successes,
-        max_perturbation=state.max_perturbation,
-        cut_short=cut_short,
-    )
+    counts = state.steps, state.attacks, state.successes
+    return Episode(state.seed, state.reward, *counts, state.max_perturbation, cut_short)

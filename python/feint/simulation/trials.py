@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 
 from feint.simulation.results import JSON_VERSION, Episode, Json, Moment, totals
 
-_Z = 1.959964
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -47,11 +45,11 @@ def _rate(name: str, outcomes: list[bool]) -> Json:
     """The share of successes, with Wilson's 95% interval."""
     if not outcomes:
         return {}
-    count, rate = len(outcomes), sum(outcomes) / len(outcomes)
-    middle = (rate * count + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * (count * rate * (1 - rate) + _Z**2 / 4) ** 0.5 / (count + _Z**2)
-    interval = [max(0.0, min(rate, middle - half)), min(1.0, max(rate, middle + half))]
-    return {f"{name}_rate": rate, f"{name}_interval": interval}
+    from scipy.stats import binomtest
+
+    test = binomtest(sum(outcomes), len(outcomes))
+    interval = list(map(float, test.proportion_ci(method="wilson")))
+    return {f"{name}_rate": sum(outcomes) / len(outcomes), f"{name}_interval": interval}
 
 
 @dataclass(frozen=True)
