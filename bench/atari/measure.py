@@ -85,13 +85,17 @@ def measure(name, job):
     print(name, {key: value for key, value in result.items() if not isinstance(value, list)})
 
 
-def main(agents, work, *patterns):
-    torch.set_num_threads(1)
-    every = dict(jobs(Path(agents), Path(work)))
+def measure_all(named_jobs, patterns):
+    every = dict(named_jobs)
     for pattern in patterns or ["*"]:
         for name, job in every.items():
             if fnmatch(name, pattern) and not (DATA / f"{name}.json").exists():
                 measure(name, job)
+
+
+def main(agents, work, *patterns):
+    torch.set_num_threads(1)
+    measure_all(jobs(Path(agents), Path(work)), patterns)
 
 
 if __name__ == "__main__":

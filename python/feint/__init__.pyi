@@ -12,6 +12,7 @@ from .analysis.options import Options as Options
 from .analysis.radius import radius as radius
 from .analysis.replay import replay as replay
 from .analysis.results import Effect as Effect
+from .analysis.results import Estimate as Estimate
 from .analysis.results import FeatureImpact as FeatureImpact
 from .analysis.results import Result as Result
 from .analysis.results import Run as Run

@@ -5,7 +5,17 @@ import pytest
 from tests.docs.pages import rerun
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["tutorial", "verify", "attacks", "enchanting", "faults", "impact", "momba-plaja"]
+PAGES = [
+    "tutorial",
+    "verify",
+    "attacks",
+    "enchanting",
+    "gymnasium",
+    "simulator",
+    "faults",
+    "impact",
+    "momba-plaja",
+]
 
 
 @pytest.mark.parametrize("name", ["README.md", *(f"docs/{page}.md" for page in PAGES)])

@@ -9,6 +9,7 @@ from typing import Unpack
 
 import numpy as np
 
+from feint.analysis.engine import real_episodes
 from feint.analysis.engine.safety import beyond_run
 from feint.analysis.engine.setup import bind_policy, refuse_unverifiable, start
 from feint.analysis.engine.solving import BOTH, Solved, unknown
@@ -44,6 +45,8 @@ def replay(
     attack: Attack | PathLike,
     *,
     allow_different: bool = False,
+    episodes: int | None = None,
+    seed: int = 0,
     **options: Unpack[Options],
 ) -> Result:
     """Check that an attack stays within its threat, show it to the network, and compute its value.
@@ -56,6 +59,9 @@ def replay(
         policy: the policy, or its file.
         attack: the attack, or its file.
         allow_different: go on with a note if the model or the policy is another one.
+        episodes: for a Gymnasium model, also play that many in the real environment, and give
+            their `estimate`.
+        seed: of those episodes.
         **options: see `Options`.
 
     Returns:
@@ -116,6 +122,9 @@ def replay(
             solved.solutions[attack.direction], attack.direction
         )
         solved = Solved(explored, solutions)
+    estimate = None
+    if episodes is not None:
+        estimate = real_episodes.observe(model, explorer, query, attack, episodes, seed)
     return Result(
         "replay",
         query.text,
@@ -124,6 +133,7 @@ def replay(
         direction=attack.direction,
         budget=attack.budget,
         confirmed=confirmed,
+        estimate=estimate,
         complete=is_solved and bool(confirmed or differences),
         **logged(explorer),
     )

@@ -135,6 +135,20 @@ class Starts:
         return _plain(vars(self))
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """The mean of sampled runs, with a 95% interval. A run that was cut off widens that."""
+
+    mean: float | None
+    """Of the runs that were not cut off, if there are any."""
+    low: float
+    high: float
+    runs: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: to_plain(value) for key, value in vars(self).items()}
+
+
 class Evidence(Protocol):
     def ask(self, question: str, *arguments: object) -> Any: ...
 
@@ -213,6 +227,8 @@ class Result:
     """Why the command line could not take this property, while it answered the others."""
     radius_bounds: Bounds | None = None
     """Under real offsets: `radius`, and the least ε with an attack, which may be infinite."""
+    estimate: Estimate | None = None
+    """From sampled runs. It proves nothing."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:

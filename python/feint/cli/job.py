@@ -100,12 +100,7 @@ class Job:
             self.loading_seconds += time.monotonic() - start
 
     def load_model(self, path: str) -> feint.Model:
-        def read() -> feint.Model:
-            from feint.languages.model import parse_constants
-
-            return feint.Model(path, parse_constants(self.constants))
-
-        return self.load(path, read)
+        return self.load(path, lambda: feint.Model(path, ",".join(self.constants)))
 
     def load_properties(self, model: feint.Model, specs: Sequence[str]) -> list[Query | Refused]:
         """The properties of each -p in turn. Also refuses a constant that nothing declares."""

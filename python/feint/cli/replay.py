@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 import feint
@@ -19,11 +21,16 @@ from feint.cli.job import Job
     is_flag=True,
     help="Go on if the model or the policy is not the one that the attack was made for.",
 )
+@click.option(
+    "--episodes",
+    type=int,
+    metavar="N",
+    help="Of a gym: model, also play N in the real environment.",
+)
+@click.option("--seed", type=int, default=0, metavar="S", help="Of those episodes.")
 @options.shield_option
 @options.model_options
-def command(
-    model_path: str, policy_path: str, attack_path: str, allow_different: bool, job: Job
-) -> int:
+def command(model_path: str, policy_path: str, attack_path: str, job: Job, **flags: Any) -> int:
     """Audit a saved attack: show it to the network, and compute its value.
 
     The constants, the property, the threat and the policy's matching come from the ATTACK file,
@@ -32,9 +39,5 @@ def command(
     with answering(job) as answers:
         attack = job.load(attack_path, lambda: feint.Attack.load(attack_path))
         model = job.load_model(model_path) if job.constants else model_path
-        answers.add(
-            answers.compute(
-                feint.replay, model, policy_path, attack, allow_different=allow_different
-            )
-        )
+        answers.add(answers.compute(feint.replay, model, policy_path, attack, **flags))
     return answers.finish()

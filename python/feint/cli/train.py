@@ -69,9 +69,9 @@ def command(
 
     Without --reward, --cost or --imitate, it maximises the model's first reward structure.
     """
-    from feint.languages.model import Model, parse_constants
+    from feint.languages.model import Model
 
-    model = Model(model_path, parse_constants(constants))
+    model = Model(model_path, ",".join(constants))
     from feint.training import train
 
     with progress_bar(ProgressLine()) as status:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,8 @@ class Explored:
     mixtures: Mixtures | None = None
     run: Ints | None = None
     """If this is only a violating run and what branches off it: the valuations of that run."""
+    initial_weights: tuple[Fraction, ...] = ()
+    """By initial state, if they have probabilities."""
     product: Product | None = None
     """Behind a shield. A decision is then a view's place in its state, too."""
 
@@ -154,7 +157,16 @@ class Explorer:
                 choices.access,
                 choices.first_view,
                 mixtures,
+                initial_weights=self._weights(built.keys.reshape(states, -1)[sparse.initial]),
             )
+
+    def _weights(self, keys: NDArray[np.uint64]) -> tuple[Fraction, ...]:
+        if (weights := self.program.initial_weights) is None:
+            return ()
+        if len(keys) < len(weights):
+            raise UndecidedError("The run reached a limit before it had all its initial states.")
+        starts = self.dynamics.unpack(keys)[:, : len(next(iter(weights)))]  # without any memory
+        return tuple(weights[tuple(start)] for start in starts.tolist())
 
     def record(self, states: int, was_cut_short: bool, scaled: tuple[int, float] | None) -> None:
         """Log what the core reports of one exploration."""

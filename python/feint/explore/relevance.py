@@ -33,7 +33,7 @@ def relevant_program(
     if not settings.uses("slicing") or _values(program, range(len(program.variables))) < MIN_STATES:
         return program
     left_out = irrelevant_variables(query, policy)
-    if not left_out or _values(program, left_out) < MIN_GAIN:
+    if not left_out or program.initial_weights or _values(program, left_out) < MIN_GAIN:
         return program
     names = ", ".join(program.variables[index].name for index in sorted(left_out))
     log.note(f"These variables cannot matter here, and were left out: {names}.")

@@ -12,17 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from feint.languages.gymnasium.front_end import Gymnasium
+from feint.languages.gymnasium.table import HEADER, PREFIX
 from feint.languages.jani.document import is_json
 from feint.languages.jani.front_end import Jani
 from feint.languages.prism import parser, properties
 from feint.languages.prism.front_end import Prism
-from feint.model.constants import Constants, literal, normalise, parse_constants
+from feint.model.constants import Constants, literal, parse_constants
 from feint.model.front_end import Compiled, FrontEnd, Outline
 from feint.model.graph import folding
 from feint.model.program import TYPE_NAMES, Program
 from feint.model.query import Query, Refused, accepted
 from feint.model.source import Source
 from feint.support.errors import UsageError, suggestion
+from feint.support.extras import require
 from feint.support.files import PathLike
 
 __all__ = ["Model", "Outline", "parse_constants"]
@@ -32,6 +35,8 @@ _PROPERTY_SIGNS = r'[\[=<>\n"]|\s[+*/]\s|^\s*filter\s*\(|^[\d./]+$'
 
 class Model:
     """A model in PRISM's language or in JANI, of the type mdp or dtmc, or in JANI also lts.
+
+    "gym:ENV_ID" in place of a path is a Gymnasium environment, with `constants` as its arguments.
 
     `constants` gives values to those that the model or a properties file leaves open, as a mapping
     or as text such as "N=3, p=1/3". A float stands for the decimal that it prints as.
@@ -46,11 +51,49 @@ class Model:
     constants: dict[str, str]
     digest: str
     """The SHA-256 of `text`, in hexadecimal."""
+    env: Any = None
+    """The Gymnasium environment that it was read from, if any. A pickle leaves it behind."""
 
     def __init__(self, path: PathLike, constants: Constants = None) -> None:
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"A model needs the path of a file, not a {type(path).__name__}.")
-        self._load(Source.read(path, "model"), Path(path), constants)
+        if not str(path).startswith(PREFIX):
+            self._load(Source.read(path, "model"), Path(path), constants)
+            return
+        reader = _gymnasium_reader()
+        self.env, others = reader.make(str(path).removeprefix(PREFIX), constants)
+        self._load(
+            Source(str(path), reader.read_table(self.env, None, None).to_text()), None, others
+        )
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, variables: Any = None, labels: Any = None) -> Model:
+        """The model of an environment that publishes its transitions as `env.unwrapped.P`.
+
+        The environment is played for some thousands of steps, to see that it follows its table.
+
+        Args:
+            env: a Gymnasium environment with Discrete observations and actions.
+            variables: a function from a state to a dict of whole numbers or truth values, or a
+                dict of functions. By default `s`, or the usual ones of Gymnasium's own.
+            labels: for each name, a function from a state to a truth value, or its states.
+
+        Returns:
+            A model with the environment's rewards and its initial distribution.
+
+        Raises:
+            ModelError: the environment has no table, or does more than its table says.
+            UsageError: `variables` does not tell the states apart, or a name is taken.
+
+        Example:
+            >>> env = gymnasium.make("FrozenLake-v1", is_slippery=False)
+            >>> model = feint.Model.from_gymnasium(env, labels={"edge": lambda s: s < 4})
+        """
+        reader = _gymnasium_reader()
+        text = reader.read_table(env, variables, labels).to_text()
+        model = cls.from_text(text, name=PREFIX + reader.name_of(env))
+        model.env = env
+        return model
 
     @classmethod
     def from_text(cls, text: str, constants: Constants = None, *, name: str = "<model>") -> Model:
@@ -154,7 +197,7 @@ class Model:
 
     def check_constants_used(self, queries: Iterable[Query] = ()) -> None:
         """Refuse a given constant that neither the model nor a query's file declares."""
-        known = list(self._front_end.parameters)
+        known = [*self._front_end.parameters, *self._front_end.arguments]
         for context in {query.context for query in queries if not is_json(query.context)}:
             file = parser.parse_properties(Source("<property>", context), self._compile().kinds)
             known += (each.name.text for each in file.definitions if each.body is None)
@@ -176,11 +219,11 @@ class Model:
 
     def _load(self, source: Source, path: Path | None, constants: Constants) -> None:
         self.path, self.name, self.text = path, source.name, source.text
-        self.constants = normalise(constants)
         self.digest = hashlib.sha256(source.text.encode(errors="replace")).hexdigest()
         self._source = source
         with _collector_paused():
             self._front_end = _front_end(source)
+        self.constants = self._front_end.constants(constants)
         self._compiled: Compiled | None = None
         self._is_exact = False
         self._exact_twin: Model | None = None
@@ -223,8 +266,17 @@ def _property_source(spec: PathLike, names: Sequence[str]) -> Source:
     return Source.read(spec, "properties file")
 
 
+def _gymnasium_reader() -> Any:
+    require("train", "A model from a Gymnasium environment", "gymnasium")
+    from feint.languages.gymnasium import reader
+
+    return reader
+
+
 def _front_end(source: Source) -> FrontEnd:
     """The text tells the language, as a sweep keeps no file. A name only improves an error."""
+    if source.text.startswith(HEADER):
+        return Gymnasium(source)
     return Jani(source) if is_json(source.text) or source.name.endswith(".jani") else Prism(source)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from feint.model.constants import Constants, normalise
 from feint.model.graph import Graph
 from feint.model.program import Node, Op, Program, Type
 from feint.model.query import Query, Refused
@@ -75,6 +76,13 @@ class FrontEnd(ABC):
     """The names that it gives a value, each with its place, such as "line 3"."""
     property_names: tuple[str, ...] = ()
     """Of the properties that the file holds itself."""
+
+    arguments: Mapping[str, str] = {}
+    """The constants whose values are already built into the text."""
+
+    def constants(self, given: Constants) -> dict[str, str]:
+        """What the user gave, checked and as text."""
+        return normalise(given)
 
     @abstractmethod
     def compile(self, given: Mapping[str, str]) -> Compiled:

@@ -126,6 +126,15 @@ class Rewards(NamedTuple):
     but the reward of a single run is not."""
 
 
+class Environment(NamedTuple):
+    """The Gymnasium environment that a program stands for. The name `s` is its observation."""
+
+    states: range
+    actions: int
+    has_gaps: bool
+    """Whether some combination of the variables' values is no state."""
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """A module takes part in an action if it has a command with that label, even a dead one."""
@@ -150,5 +159,14 @@ class Program:
     """Of a JANI model: each one's name and number of edges."""
     is_exact: bool = False
     """Reals are fractions in every expression. Otherwise they are doubles, as in PRISM."""
+    initial_weights: dict[tuple[int, ...], Fraction] | None = None
+    """The probability of each initial valuation. A value is then the mean over them."""
+    environment: Environment | None = None
+
+    def chances_of(self, starts: list[list[int]]) -> list[float] | None:
+        """The probability of each of the initial valuations; None if all are alike."""
+        weights = self.initial_weights
+        return None if weights is None else [float(weights[tuple(start)]) for start in starts]
+
     left_out: frozenset[int] = frozenset()
     """The variables that slicing has frozen. Their values in a state mean nothing."""

@@ -257,6 +257,10 @@ class Query:
     agent: Direction | None = None
     """The min or max of a JANI property. It is the agent's, so it counts only without a policy."""
 
+    def __post_init__(self) -> None:
+        if self.filter and self.program.initial_weights:  # It picks one start, and takes no mean.
+            object.__setattr__(self, "program", replace(self.program, initial_weights=None))
+
     def for_agent(self) -> Query:
         """With the direction of a JANI property as it is written."""
         return replace(self, directions=(self.agent,)) if self.agent else self

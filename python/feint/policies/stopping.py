@@ -20,7 +20,8 @@ STOPPED = "(stopped)"
 
 def with_stops(program: Program, actions: Sequence[int]) -> Program:
     """`program` with stops for these actions. All that it has keeps its number."""
-    if any(variable.name == STOPPED for variable in program.variables):
+    # An environment enables every action.
+    if program.environment or any(variable.name == STOPPED for variable in program.variables):
         return program
     nodes = list(program.nodes)
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from feint.model.edges import edge_actions, with_actions
 from feint.model.names import global_names, unquoted
 from feint.model.program import Program
+from feint.policies.environment import observation_of, one_hot
 from feint.policies.network import Network
 from feint.policies.observation import Tables, expand
 from feint.support.errors import PolicyError, Reason, suggestion
@@ -41,6 +42,9 @@ def wire(
     ]
     header = header if all(header) else []
     actions = actions or labels or header or None
+    if environment := program.environment:
+        observe, actions = observe or observation_of(network, environment), actions or "declared"
+        observe = one_hot(environment) if observe == ["onehot(s)"] else observe
     if observe is None or actions is None:
         question = _ask_for_orders(observe, actions, network, program)
         raise PolicyError(question, reason=Reason.ORDER_NOT_GIVEN)

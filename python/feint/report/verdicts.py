@@ -29,6 +29,7 @@ def conclusions(result: Result) -> list[Conclusion]:
         _starts(result),
         _best(result),
         _confirmation(result),
+        _estimate(result),
     )
     return [conclusion for conclusion in found if conclusion]
 
@@ -174,6 +175,14 @@ def _best(result: Result) -> Conclusion | None:
             f"has an impact of {number(most)}"
         )
     return Conclusion("best feature", reason, "plain")
+
+
+def _estimate(result: Result) -> Conclusion | None:
+    if (estimate := result.estimate) is None:
+        return None
+    mean = "unknown" if estimate.mean is None else number(estimate.mean, 4)
+    interval = f"95% interval {number(estimate.low, 4)} to {number(estimate.high, 4)}"
+    return Conclusion("observed", f"{mean} in {counted(estimate.runs, 'run')}, {interval}", "plain")
 
 
 def _confirmation(result: Result) -> Conclusion | None:

@@ -86,11 +86,14 @@ def _labels(job: Json) -> Json:
     return job | {"constants": together} | {f"const.{n}": _constant(text) for n, text in constants}
 
 
-def _constant(text: str) -> bool | int | float:
+def _constant(text: str) -> bool | int | float | str:
     if text in ("true", "false"):
         return text == "true"
     top, _, bottom = text.partition("/")
-    number = Fraction(top) / Fraction(bottom or 1)
+    try:
+        number = Fraction(top) / Fraction(bottom or 1)
+    except (ValueError, ArithmeticError):  # An argument of an environment may be any text.
+        return text
     return int(number) if number.denominator == 1 else float(number)
 
 

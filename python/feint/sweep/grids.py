@@ -1,4 +1,4 @@
-"""From a table of a study to its jobs on PRISM models."""
+"""From a table of a study to its jobs on models."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from feint.languages.gymnasium.arguments import split
+from feint.languages.gymnasium.table import PREFIX
 from feint.model.constants import normalise
 from feint.support.checks import non_negative, whole_number
 from feint.support.errors import suggestion
@@ -119,10 +121,15 @@ class Grid:
 
     def _models(self, inputs: Inputs) -> Iterator[tuple[Entry, File, Model]]:
         for entry in self._axes["model"]:
-            file, bare = inputs.model(entry)
+            is_environment = entry.of_kind(str).startswith(PREFIX)
+            read = None if is_environment else inputs.model(entry)
             for table in self._constants:
                 for values in itertools.product(*table.values()):
                     constants = {value.key: value.value for value in values}
+                    if read is None:
+                        yield entry, *inputs.model(entry, constants)
+                        continue
+                    file, bare = read
                     for value in values:
                         with value.blamed():
                             normalise({value.key: value.value})
@@ -162,7 +169,7 @@ def _as_table(constants: Entry) -> Entry:
     if not isinstance(constants.value, str):
         return constants
     with constants.blamed():
-        return replace(constants, value=normalise(constants.value))
+        return replace(constants, value=split(constants.value))
 
 
 def _arguments(entries: dict[str, Entry]) -> tuple[Json, Json]:

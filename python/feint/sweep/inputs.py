@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from feint.support.files import read_bytes
 from feint.sweep.document import Entry
-from feint.sweep.jobs import File, canonical
+from feint.sweep.jobs import File, Json, canonical
 
 if TYPE_CHECKING:
     from feint.languages.model import Model
@@ -28,12 +28,13 @@ class Inputs:
         self._policies: dict[str, tuple[File, Policy]] = {}
         self._by_name: dict[str, str] = {}
 
-    def model(self, entry: Entry) -> tuple[File, Model]:
+    def model(self, entry: Entry, arguments: Json | None = None) -> tuple[File, Model]:
+        """`arguments` are those of an environment, whose table they go into."""
         from feint.languages.model import Model
 
         with entry.blamed():
-            model = Model(entry.path())
-        self.paths.add(entry.path())
+            model = Model(entry.path()) if arguments is None else Model(entry.value, arguments)
+        self.paths |= {model.path} if model.path else set()
         self.contents[model.digest] = model.text.encode()
         return File(model.digest, entry.value), model
 

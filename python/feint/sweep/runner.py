@@ -1,6 +1,6 @@
 """The process in which a worker's jobs run, one after another.
 
-Storm can't be interrupted and may crash, so no job runs in the worker itself. The runner keeps
+A job may crash or run out of memory, so none runs in the worker itself. The runner keeps
 the last model, the last policy and the network's answers for the next job.
 """
 
@@ -122,8 +122,7 @@ def serve(connection: Connection, runner: Runner) -> None:
     while connection.poll(_IDLE_SECONDS):
         job, memory = connection.recv()
         outcome = runner.run(job, memory, lambda: connection.send(None))
-        # After a limit, Storm may still be at work. And one job's memory must not count
-        # against the next.
+        # One job's memory must not count against the next.
         allowed = job.limits.get("max_memory", memory)
         is_bloated = allowed is not None and resident_memory() > allowed / 2
         connection.send((outcome, outcome.status in ("done", "failed") and not is_bloated))

@@ -13,6 +13,7 @@ from feint.explore.bound_policy import BoundPolicy
 from feint.explore.controllers import Views
 from feint.support.errors import LimitError, UsageError, suggestion
 from feint.support.settings import Settings
+from feint.threats.among_states import among_states
 from feint.threats.input_ranges import input_names, input_ranges
 from feint.threats.threat import ALL, MAX_EPSILON, Epsilon, Threat, absolute
 
@@ -28,6 +29,7 @@ class PerturbationSet(ABC):
 
     def __init__(self, policy: BoundPolicy, threat: Threat) -> None:
         self.policy, matched = policy, policy.matched
+        threat = among_states(threat, policy.program)
         self.on_inputs = threat.perturb == "inputs"
         self.features = input_names(matched) if self.on_inputs else matched.features
         given = self._by_column(threat)

@@ -20,6 +20,7 @@ from feint.support.checks import one_of
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
 from feint.threats.attack import Attack, Episode
+from feint.threats.live_attack import LiveAttack
 from feint.threats.threat import ALL, FGSM
 from feint.training.episodes import EpisodeBatch, Names, Task, blank_policy
 
@@ -155,7 +156,9 @@ class AttackedEnv(
     """Perturbs the observations of a `PrismEnv`. `info["offset"]` says how, by feature.
 
     `attack` is `FGSM`, which needs the `policy` to take gradients of, or an `Attack` or its file.
-    Apply wrappers that change observations after this one.
+    A Gymnasium environment with a table takes an `Attack`, and is shown other states of its own.
+    Give its `model` if that has variables of your own. Apply wrappers that change observations
+    after this one.
     """
 
     def __init__(
@@ -163,13 +166,23 @@ class AttackedEnv(
         env: gymnasium.Env[Observation, Any],
         attack: FGSM | Attack | PathLike,
         policy: Policy | None = None,
+        *,
+        model: Model | None = None,
     ) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(
-            self, attack=attack, policy=policy, _disable_deepcopy=True
+            self, attack=attack, policy=policy, model=model, _disable_deepcopy=True
         )
         gymnasium.Wrapper.__init__(self, env)
+        self._live: LiveAttack | None = None
         if not isinstance(env.unwrapped, PrismEnv):
-            raise UsageError(f"AttackedEnv wraps a PrismEnv, not {env.unwrapped}.")
+            if isinstance(attack, FGSM) or not hasattr(env.unwrapped, "P"):
+                raise UsageError(
+                    f"AttackedEnv wraps a PrismEnv or, with a saved attack, an environment with a "
+                    f"table, not {env.unwrapped}. For any other, see feint.simulation."
+                )
+            saved = attack if isinstance(attack, Attack) else Attack.load(attack)
+            self._live = LiveAttack(model or Model.from_gymnasium(env.unwrapped), saved)
+            return
         self._prism = env.unwrapped
         self._batch = batch = self._prism._batch
         self.observation_space = spaces.Box(-_HUGE, _HUGE, (len(batch.matched.observe),))
@@ -190,20 +203,25 @@ class AttackedEnv(
                 one_of(name, "feature", (ALL, *batch.matched.features))
             self._attacker = saved.start()
 
-    def reset(
-        self, *, seed: int | None = None, options: Info | None = None
-    ) -> tuple[Observation, Info]:
-        _, info = self.env.reset(seed=seed, options=options)
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        if self._live:
+            self._live.start(observation)
+            return self._perturbed(info)
         if isinstance(self._attacker, Episode):
             self._attacker = self._attacker.attack.start()
         return self._perturbed(info)
 
     def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
-        _, reward, is_over, is_truncated, info = self.env.step(action)
+        true, reward, is_over, is_truncated, info = self.env.step(action)
+        if self._live:
+            self._live.advance(int(action) - self._live.table.first_action, (true, reward, is_over))
         observation, info = self._perturbed(info)
         return observation, reward, is_over, is_truncated, info
 
-    def _perturbed(self, info: Info) -> tuple[Observation, Info]:
+    def _perturbed(self, info: Info) -> tuple[Any, Info]:
+        if self._live:
+            return self._live.shown(), info | {"offset": self._live.offset}
         batch = self._batch
         if isinstance(self._attacker, Episode):
             by_name = self._attacker.step(self._prism.state)

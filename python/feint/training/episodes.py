@@ -68,6 +68,7 @@ class EpisodeBatch:
         dynamics = _core.Dynamics(matched.labelled(program))
         self._simulator = _core.Simulator(dynamics, matched.controlled, structure, terminal)
         self._initial = dynamics.initial_states()
+        self._chances = program.chances_of(self._initial.tolist())
         self._observed = list(matched.variables)
         self.states = np.repeat(self._initial[:1], self.size, axis=0)
         self.seeds = np.zeros(self.size, np.uint64)
@@ -75,10 +76,10 @@ class EpisodeBatch:
         self.refresh()
 
     def restart(self, random: np.random.Generator, rows: Flags | None = None) -> None:
-        """Begin new episodes, each in an initial state drawn uniformly."""
+        """Begin new episodes, each in a random initial state."""
         rows = np.ones(self.size, bool) if rows is None else rows
         count = int(rows.sum())
-        self.states[rows] = self._initial[random.integers(len(self._initial), size=count)]
+        self.states[rows] = random.choice(self._initial, count, p=self._chances)
         self.seeds[rows] = random.integers(2**64, size=count, dtype=np.uint64)
         self.steps[rows] = 0
         self.refresh()

@@ -32,7 +32,7 @@ def train(
     cost: str | None = None,
     terminal: str | None = None,
     max_steps: int = 200,
-    observe: Names = "declared",
+    observe: Names | None = None,
     actions: Names = "declared",
     on_disabled: str = "mask",
     imitate: PathLike | None = None,
@@ -79,6 +79,7 @@ def train(
         seed=seed,
     )
     check_output(out, model.path, imitate)
+    observe = observe or ("onehot(s)" if model.program.environment else "declared")
     matched = blank_policy(model, observe, actions, on_disabled)
     if matched.on_disabled == "error":
         raise UsageError("A policy that is learning picks disabled actions. Use 'mask' or 'first'.")

@@ -58,9 +58,8 @@ class FaultySensors:
         with explorer.log.phase("explore"):
             counts = self._counts(explorer, explored)
             split, first_part, count = _split(sparse, counts, total)
-        solved = solve_explored(
-            explorer, replace(explored, sparse=split), query.objective, query.directions
-        )
+        in_parts = replace(explored, sparse=split, initial_weights=())
+        solved = solve_explored(explorer, in_parts, query.objective, query.directions)
         first, parts = ranges(first_part, sparse.initial)
         means = {d: _mean(each, first, count[parts], total) for d, each in solved.solutions.items()}
         return Solved(explored, means)

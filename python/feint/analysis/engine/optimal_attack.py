@@ -166,8 +166,8 @@ class OptimalAttack:
             return start
         if self._attacked.picked:
             return self._attacked.picked[way]
-        after = self._attacked.solutions[way].value[-1]
-        before = self._clean.solutions[way].value[-1]
+        after = (self._attacked.by_start or self._attacked.solutions)[way].value[-1]
+        before = (self._clean.by_start or self._clean.solutions)[way].value[-1]
         with np.errstate(invalid="ignore"):
             return int(np.where(after == before, 0, np.abs(after - before)).argmax())
 

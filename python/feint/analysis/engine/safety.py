@@ -74,6 +74,7 @@ def _applies(explorer: Explorer, query: Query, attacker: Attacker | None) -> boo
         and not settings.shield
         and not (policy and policy.matched.stochastic)
         and safety.is_safety(query)
+        and explorer.program.initial_weights is None
     )
 
 

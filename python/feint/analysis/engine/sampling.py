@@ -28,6 +28,7 @@ class Sampler:
         )
         self._simulator = _core.Simulator(explorer.dynamics, explorer.policy.controlled, structure)
         self._initial = explorer.dynamics.initial_states()
+        self._chances = explorer.program.chances_of(self._initial.tolist())
         self._clean: Floats | None = None
 
     def drop(self, views: Views) -> SampledDrop:
@@ -36,13 +37,13 @@ class Sampler:
             self._clean = self.returns(TRUTH)
         drops = self._clean - self.returns(views)
         mean, error = float(drops.mean()), float(drops.std(ddof=1)) / math.sqrt(len(drops))
-        margin = _student_quantile(len(drops) - 1) * error
+        margin = student_quantile(len(drops) - 1) * error
         return SampledDrop(mean, mean - margin, mean + margin, len(drops))
 
     def returns(self, views: Views) -> Floats:
         random = np.random.default_rng(self._seed)
         seeds = random.integers(2**64, size=self._episodes, dtype=np.uint64)
-        states = random.choice(self._initial, self._episodes)
+        states = random.choice(self._initial, self._episodes, p=self._chances)
         returns = np.zeros(self._episodes)
         with self._explorer.log.phase("explore"):
             for _ in range(self._horizon):
@@ -63,7 +64,7 @@ class Sampler:
         return np.asarray((totals > draws[:, None] * totals[:, -1:]).argmax(axis=1))
 
 
-def _student_quantile(freedom: int) -> float:
+def student_quantile(freedom: int) -> float:
     """The 97.5% point of Student's t, to within 0.2%."""
     if freedom <= 4:
         return (12.706, 4.303, 3.182, 2.776)[freedom - 1]

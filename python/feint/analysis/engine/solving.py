@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from feint.analysis.engine.initial_distribution import averaged
 from feint.analysis.results import Bounds, Values
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explored, Explorer
@@ -41,6 +42,15 @@ class Solved:
     """If the values come from a safety search: the number of states that it saw."""
     picked: dict[Direction, int] = field(default_factory=dict)
     """Under a filter over the initial states: the one whose value all of them now have."""
+
+    by_start: dict[Direction, Solution] = field(default_factory=dict)
+    """Under an initial distribution, `solutions` are the means of these."""
+
+    def __post_init__(self) -> None:
+        weights, solutions = self.explored.initial_weights, self.solutions
+        if weights and any(each.value.shape[1] > 1 for each in solutions.values()):
+            means = {way: averaged(each, weights) for way, each in solutions.items()}
+            vars(self).update(by_start=solutions, solutions=means)
 
     @property
     def states(self) -> int:

@@ -47,7 +47,7 @@ def violating_start(query: Query, solved: Solved) -> int | None:
     """Of the initial states that are proved to break the threshold, the one that is furthest."""
     if solved.explored.run is not None:
         return 0
-    if query.threshold is None or query.filter:
+    if query.threshold is None or query.filter or solved.explored.initial_weights:
         return None
     solution = solved.solutions[query.directions[0]]
     starts = np.flatnonzero(_breaking(query, solution)[0])
@@ -74,7 +74,7 @@ def _count(explorer: Explorer, query: Query, solved: Solved) -> Starts | None:
         explorer.log.note("The limit came before the starts were counted.")
         return None
     total = len(solved.explored.sparse.initial)
-    if query.threshold is None or query.filter:
+    if query.threshold is None or query.filter or solved.explored.initial_weights:
         return Starts(total, None)
     surely, maybe = map(np.count_nonzero, _breaking(query, solved.solutions[query.directions[0]]))
     if surely < maybe:

@@ -1,0 +1,191 @@
+"""Plays an attack in a real Gymnasium environment, and estimates its property from that.
+
+Each episode becomes a path that ends in a cycle, and the solver evaluates the property on those
+paths. So every kind of property is judged as it is on the model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feint import _core
+from feint.analysis.engine.estimate import estimate_from
+from feint.analysis.results import Estimate
+from feint.explore.explorer import Explorer
+from feint.languages.model import Model
+from feint.model.query import ProbabilityObjective, Query
+from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
+from feint.solver.solve import solve
+from feint.support.checks import whole_number
+from feint.support.errors import UsageError
+from feint.threats.attack import Attack
+from feint.threats.live_attack import LiveAttack
+
+MAX_STEPS = 2000
+"""Where an episode is cut off, if the property has no bound on steps."""
+_PRECISION = 1e-6
+
+
+class _Step(NamedTuple):
+    atoms: tuple[int, ...]
+    rewards: tuple[float, ...]
+
+
+class _Lasso(NamedTuple):
+    stem: list[_Step]
+    cycle: tuple[_Step, ...]
+    is_cut: bool = False
+
+
+def observe(
+    model: Model, explorer: Explorer, query: Query, attack: Attack, episodes: int, seed: int
+) -> Estimate:
+    """With a note if the value that the attack states lies outside the interval."""
+    episodes = whole_number(episodes, "The number of episodes", 1)
+    seed = whole_number(seed, "The seed", 0, 2**62)
+    if query.filter:
+        raise UsageError("A real environment draws its own start, so it can't play a filter.")
+    live = LiveAttack(model, attack)
+    if model.env is None:
+        raise UsageError(f"This copy of {model.name} has lost its environment. Read it anew.")
+    player = _Player(model.env.unwrapped, live, explorer, query, attack, seed)
+    sparse, starts = _chain(player.episodes(episodes), player.scope.atoms, player.scope.rewards)
+    solution = solve(sparse, query.objective, attack.direction, watch=explorer.watch)
+    value, lower, upper = (
+        each[0, starts] for each in (solution.value, solution.lower, solution.upper)
+    )
+    is_known = np.isclose(lower, upper, _PRECISION, _PRECISION)
+    lower, upper = np.where(is_known, value, lower), np.where(is_known, value, upper)
+    found = estimate_from(
+        lower, upper, is_probability=isinstance(query.objective, ProbabilityObjective)
+    )
+    if cut := int((~is_known).sum()):
+        explorer.log.note(f"After {MAX_STEPS:,} steps, {cut:,} of the episodes were still open.")
+    slack = _PRECISION * max(1, min(abs(attack.value), 1e300))
+    if not (attack.run or found.low - slack <= attack.value <= found.high + slack):
+        explorer.log.note(
+            "The attack's value lies outside the interval of the real episodes. That is chance "
+            "one time in twenty. If it stays so with another --seed, the model is wrong."
+        )
+    return found
+
+
+class _Player:
+    def __init__(
+        self,
+        env: Any,
+        live: LiveAttack,
+        explorer: Explorer,
+        query: Query,
+        attack: Attack,
+        seed: int,
+    ) -> None:
+        self._env, self._live, self._explorer, self._seed = env, live, explorer, seed
+        self._random, self._matched = np.random.default_rng(seed), explorer.policy.matched
+        self.scope = explorer.scope(query.objective)
+        ends = [end for rule in attack.rules for end in rule.steps or () if end < Rules.FOREVER]
+        self._steady_from = np.inf if self._matched.stochastic else max(ends, default=0) + 1
+        self._weights, self._atoms, self._rewards = map(
+            cache, (self._new_weights, self._new_atoms, self._new_rewards)
+        )
+
+    def episodes(self, count: int) -> Iterator[_Lasso]:
+        for number in range(count):
+            self._explorer.watch.check()
+            self._live.start(self._env.reset(seed=None if number else self._seed)[0])
+            yield self._episode()
+
+    def _episode(self) -> _Lasso:
+        live, scope, table = self._live, self.scope, self._live.table
+        steps: list[_Step] = []
+        since_chance: dict[object, int] = {}
+        while True:
+            here, atoms = live.valuation, self._atoms(live.valuation)
+            is_over = live.situation.terminated or atoms in scope.decided_by
+            if is_over or len(steps) == (MAX_STEPS if scope.horizon is None else scope.horizon):
+                last = _Step(
+                    atoms,
+                    self._rewards(here, -1)
+                    if live.situation.terminated
+                    else (0.0,) * len(scope.rewards),
+                )
+                return _Lasso(steps, (last,), not is_over and scope.horizon is None)
+            # What comes round again with nothing left to chance goes on for ever.
+            memory = here, live.episode.mode, live.episode.spent, tuple(live.offset.items())
+            if (first := since_chance.setdefault(memory, len(steps))) < len(steps):
+                return _Lasso(steps[:first], tuple(steps[first:]))
+
+            weights = self._weights(here, tuple(live.offset.items()))
+            choice = (
+                int(weights.searchsorted(self._random.random(), "right"))
+                if self._matched.stochastic
+                else int(weights)
+            )
+            action = self._explorer.controlled[choice]
+            if (
+                len(steps) < self._steady_from
+                or len(table.outcomes[live.situation.state][action]) > 1
+            ):
+                since_chance.clear()
+            result = self._env.step(action + table.first_action)[:3]
+            live.advance(action, result)
+            # The environment's own structure is the first. Others, such as time, are derived.
+            rewards = zip(scope.rewards, self._rewards(here, choice), strict=True)
+            steps.append(_Step(atoms, tuple(r if s else float(result[1]) for s, r in rewards)))
+
+    def _new_weights(self, state: tuple[int, ...], offset: tuple[tuple[str, int], ...]) -> Any:
+        """The policy's choice, or if it is stochastic the running sums of its probabilities."""
+        batch, bent = self._explorer.batch(np.array([state])), dict(offset)
+        offsets = np.array([[bent.get(name, 0) for name in self._matched.features]])
+        if not self._matched.stochastic:
+            return batch.react(offsets)[0][0]
+        sums = batch.action_weights(offsets)[0].cumsum()
+        return sums / sums[-1]
+
+    def _new_atoms(self, state: tuple[int, ...]) -> tuple[int, ...]:
+        simulators = (self._simulator(None, node) for node in self.scope.atoms)
+        return tuple(int(each.inspect([state])[1][0]) for each in simulators)
+
+    def _new_rewards(self, state: tuple[int, ...], choice: int) -> tuple[float, ...]:
+        simulators = (self._simulator(structure, None) for structure in self.scope.rewards)
+        return tuple(float(each.step([state], [choice], [0])[1][0]) for each in simulators)
+
+    def _simulator(self, reward: int | None, atom: int | None) -> _core.Simulator:
+        return _core.Simulator(self._explorer.dynamics, self._explorer.controlled, reward, atom)
+
+
+def _chain(
+    lassos: Iterator[_Lasso], atoms: tuple[int, ...], structures: tuple[int, ...]
+) -> tuple[SparseModel, Any]:
+    """The paths as one chain in which equal endings are shared, and each one's initial state."""
+    numbers: dict[object, int] = {}
+    rows: list[tuple[_Step, int, bool]] = []
+    firsts = []
+    for stem, cycle, is_cut in lassos:
+        if (state := numbers.setdefault((cycle, is_cut), len(rows))) == len(rows):
+            rows += [(step, state + (at + 1) % len(cycle), is_cut) for at, step in enumerate(cycle)]
+        for step in reversed(stem):
+            following, state = state, numbers.setdefault((step, state), len(rows))
+            if state == len(rows):
+                rows.append((step, following, False))
+        firsts.append(state)
+    steps, targets, frontier = zip(*rows, strict=True)
+    initial, starts = np.unique(firsts, return_inverse=True)
+    holds = np.array([step.atoms for step in steps], bool).T.copy()
+    rewards = np.array([step.rewards for step in steps], np.float64).T.copy()
+    one_each = np.arange(len(rows) + 1, dtype=np.int64)
+    sparse = SparseModel(
+        *(one_each, one_each, np.array(targets, np.uint32), np.ones(len(rows))),
+        initial=initial.astype(np.uint32),
+        frontier=np.array(frontier),
+        atoms=dict(zip(atoms, holds, strict=True)),
+        decision=np.full(len(rows), UNCONTROLLED, np.int32),
+        costly=np.zeros(len(rows), bool),
+        reward=rewards[0] if structures else None,
+        other_rewards=dict(zip(structures, rewards, strict=True)),
+    )
+    return sparse, starts

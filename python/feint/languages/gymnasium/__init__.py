@@ -1,0 +1,1 @@
+"""Models from the transition tables of Gymnasium environments."""

@@ -1,0 +1,180 @@
+"""Reads the table that an environment publishes as `env.unwrapped.P`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from feint.languages.gymnasium.arguments import split, value_of
+from feint.languages.gymnasium.audit import check_steps, refuse
+from feint.languages.gymnasium.table import STATE, Outcome, Table
+from feint.languages.gymnasium.toy_text import conventions
+from feint.model.constants import NAME, Constants
+from feint.support.errors import UsageError, suggestion
+
+Env = gym.Env[Any, Any]
+Variables = Callable[[int], Mapping[str, int]] | Mapping[str, Callable[[int], int]] | None
+Labels = Mapping[str, Callable[[int], bool] | Iterable[int]] | None
+
+_SUM_TOLERANCE = 1e-5
+_RESETS = 1000
+
+
+def make(env_id: str, constants: Constants) -> tuple[Env, dict[str, str]]:
+    """The environment, and those of `constants` that it does not take. They may be a property's."""
+    given, (module, _, name) = split(constants), env_id.rpartition(":")
+    try:
+        __import__(module or "gymnasium")  # A user's module registers its environments.
+        creator = gym.spec(name).entry_point if given else dict
+        if isinstance(creator, str):
+            creator = gym.envs.registration.load_env_creator(creator)
+        values: dict[str, Any] = {
+            key: value_of(given.pop(key)) for key in list(given) if _takes(creator, key)
+        }
+        env = gym.make(env_id, disable_env_checker=True, **values)
+    except Exception as error:  # A user's constructor can raise anything.
+        raise UsageError(
+            f"Can't make the environment '{env_id}': {type(error).__name__}: {error}"
+        ) from error
+    for key in given:
+        if (hint := suggestion(key, inspect.signature(creator).parameters)).endswith("?"):  # type: ignore[arg-type]
+            raise UsageError(f"The environment {name} has no argument {key!r}.{hint}")
+    return env, given
+
+
+def _takes(creator: Any, name: str) -> bool:
+    known = inspect.signature(creator).parameters
+    return name in known or any(each.kind == each.VAR_KEYWORD for each in known.values())
+
+
+def _arguments(env: Env) -> dict[str, str]:
+    """Those with which `gym.make` would make it again, as far as they can be written as text."""
+    if env.spec is None or env.spec.id not in gym.registry:
+        return {}
+    usual = split(gym.registry[env.spec.id].kwargs)
+    plain = {
+        name: value
+        for name, value in sorted(env.spec.kwargs.items())
+        if isinstance(value, str | float | int | list | tuple | None) and name != "render_mode"
+    }
+    return {name: text for name, text in split(plain).items() if usual.get(name) != text}
+
+
+def name_of(env: Env) -> str:
+    if not isinstance(env, gym.Env):
+        raise UsageError(f"Give a Gymnasium environment, such as gym.make(…), not {env!r}.")
+    return env.spec.id if env.spec else type(env.unwrapped).__name__
+
+
+def read_table(env: Env, variables: Variables, labels: Labels) -> Table:
+    """The table, once the environment has been seen to follow it."""
+    name, seen, taken = name_of(env), env.observation_space, env.action_space
+    if not hasattr(env.unwrapped, "P"):
+        refuse(name, "publishes no transition table as env.unwrapped.P")
+    if not isinstance(seen, gym.spaces.Discrete) or not isinstance(taken, gym.spaces.Discrete):
+        refuse(name, f"has the observations {seen} and the actions {taken}, not Discrete ones")
+    states, actions = (range(int(s.start), int(s.start + s.n)) for s in (seen, taken))
+    generator = env.np_random
+    known = conventions(env.unwrapped, len(states), len(actions))
+    table = Table(
+        _arguments(env),
+        states.start,
+        actions.start,
+        known.actions or [f"a{action}".replace("-", "_") for action in actions],
+        _variables(variables or known.variables or {STATE: int}, states),
+        _labels({**known.labels, **(labels or {})}, states),
+        known.fall_reward,
+        _initial(env, states),
+        [[_outcomes(env, state, action, states) for action in actions] for state in states],
+    )
+    check_steps(env, name, table)
+    env.np_random = generator  # Else every unseeded episode from now on would be the same.
+    return table
+
+
+def _outcomes(env: Any, state: int, action: int, states: range) -> list[Outcome]:
+    def damaged(how: str) -> NoReturn:
+        refuse(name_of(env), f"has an entry P[{state}][{action}] that {how}")
+
+    try:
+        outcomes = [
+            Outcome(float(chance), operator.index(target) - states.start, float(reward), bool(end))
+            for chance, target, reward, end in env.unwrapped.P[state][action]
+            if chance != 0
+        ]
+    except (LookupError, TypeError, ValueError):
+        damaged("is missing, or is no list of (probability, next state, reward, terminated)")
+    for each in outcomes:
+        if not (0 <= each.state < len(states) and math.isfinite(each.reward)):
+            damaged("leads to no state, or has no finite reward")
+    if not _is_distribution([each.probability for each in outcomes]):
+        damaged("has probabilities which are negative, or do not sum to one")
+    return outcomes
+
+
+def _initial(env: Env, states: range) -> dict[int, float]:
+    if (published := getattr(env.unwrapped, "initial_state_distrib", None)) is None:
+        starts = {env.reset(seed=None if turn else 0)[0] for turn in range(_RESETS)}
+        if len(starts) > 1:
+            refuse(
+                name_of(env),
+                "starts at random, and does not publish the probability of each state as "
+                "env.unwrapped.initial_state_distrib",
+            )
+        published = [state in starts for state in states]
+    if isinstance(published, Mapping):
+        published = [published.get(state, 0) for state in states]
+    chances = np.asarray(published, float).ravel().tolist()
+    if len(chances) != len(states) or not _is_distribution(chances):
+        refuse(name_of(env), "has an initial distribution that is not one over its states")
+    return {state: chance for state, chance in enumerate(chances) if chance}
+
+
+def _is_distribution(chances: list[float]) -> bool:
+    return abs(sum(chances) - 1) <= _SUM_TOLERANCE and min(chances) >= 0
+
+
+def _variables(decode: Any, states: range) -> dict[str, list[int]]:
+    if isinstance(decode, Mapping):
+        rows = [{name: each(state) for name, each in decode.items()} for state in states]
+    else:
+        rows = [decode(state) if callable(decode) else None for state in states]  # type: ignore[misc]
+    if not all(isinstance(row, Mapping) and row and row.keys() == rows[0].keys() for row in rows):
+        raise UsageError(
+            "`variables` must map each state to the same names, as in "
+            "lambda s: {'row': s // 4, 'col': s % 4}."
+        )
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    for name, values in columns.items():
+        is_reserved = name in ("terminated", "fell") or (
+            name == STATE and values.tolist() != list(states)
+        )
+        if is_reserved or not re.fullmatch(NAME, str(name)):
+            raise UsageError(f"A variable can't be called {name!r}. Choose another name.")
+        if values.dtype.kind not in "biu" or values.ndim != 1:
+            raise UsageError(f"The variable {name} must be a whole number or a truth value.")
+    first_with: dict[tuple[int, ...], int] = {}
+    for state, row in zip(states, rows, strict=True):
+        if (other := first_with.setdefault(tuple(row[name] for name in columns), state)) != state:
+            raise UsageError(f"`variables` gives {row} for both the states {other} and {state}.")
+    return {name: values.tolist() for name, values in columns.items()}
+
+
+def _labels(labels: Mapping[str, Any], states: range) -> dict[str, list[int]]:
+    members = {}
+    for name, given in labels.items():
+        if name in ("terminated", "init", "deadlock") or not re.fullmatch(NAME, str(name)):
+            raise UsageError(f"A label can't be called {name!r}. Choose another name.")
+        listed = filter(given, states) if callable(given) else given
+        chosen = list(listed) if isinstance(listed, Iterable) else [None]
+        if not all(type(state) is not bool and state in states for state in chosen):
+            raise UsageError(f"The label {name} must be a function of the state, or list states.")
+        members[name] = sorted(int(state) - states.start for state in chosen)  # type: ignore[arg-type]
+    return members

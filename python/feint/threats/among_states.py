@@ -1,0 +1,27 @@
+"""In the model of a Gymnasium environment, a view is always one of its states."""
+
+from __future__ import annotations
+
+import copy
+
+from feint.model.program import Program
+from feint.support.errors import UsageError
+from feint.threats.threat import Threat
+
+_RULE = "In a Gymnasium model, a view is always a state of the environment"
+
+
+def among_states(threat: Threat, program: Program) -> Threat:
+    """The threat as it applies to this program: clipped, if that stands for an environment."""
+    if program.environment is None:
+        return threat
+    if not threat.is_plain:
+        raise UsageError(f"{_RULE}. Give a whole ε, with whole offsets on its variables.")
+    if program.environment.has_gaps:
+        raise UsageError(
+            f"{_RULE}, but some combinations of these variables are no state. Give variables "
+            "that fill their ranges, or leave them out and attack `s`."
+        )
+    clipped = copy.copy(threat)
+    object.__setattr__(clipped, "clip", True)
+    return clipped

@@ -1,0 +1,65 @@
+"""Environments of a user's own, and a reference that works on a table alone."""
+
+import gymnasium as gym
+import numpy as np
+
+
+class Corridor(gym.Env):
+    """States count from 10. The last cell may end the episode or not, and starts are uneven."""
+
+    def __init__(self, length=5, slip=0.25):
+        self.observation_space = gym.spaces.Discrete(length, start=10)
+        self.action_space = gym.spaces.Discrete(2)
+        self.initial_state_distrib = np.array([0.9, 0.1] + [0] * (length - 2))
+        last = 9 + length
+        self.P = {
+            s: {
+                0: [(1.0, max(s - 1, 10), -1, False)],
+                1: [(1 - slip, min(s + 1, last), 2.5, s == last), (slip, s, 0, False)],
+            }
+            for s in range(10, last + 1)
+        }
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = 10 + int(self.np_random.random() >= self.initial_state_distrib[0])
+        return self.s, {}
+
+    def step(self, action):
+        outcomes = self.P[self.s][action]
+        _, self.s, reward, ended = outcomes[-int(self.np_random.random() >= outcomes[0][0])]
+        return self.s, reward, ended, False, {}
+
+
+gym.register("FeintCorridor-v0", Corridor)
+
+
+def arrays(env):
+    """By state and action: the mean reward, the chance of going on in each state, and of ending."""
+    table, first = env.unwrapped.P, env.observation_space.start
+    shape = env.observation_space.n, env.action_space.n
+    reward, goes, ends = np.zeros(shape), *np.zeros((2, *shape, shape[0]))
+    for state, action in np.ndindex(shape):
+        for chance, target, gain, ended in table[state + first][action]:
+            reward[state, action] += chance * gain
+            (ends if ended else goes)[state, action, target - first] += chance
+    return reward, goes, ends
+
+
+def q_values(env):
+    reward, goes, _ = arrays(env)
+    values = np.zeros(reward.shape)
+    for _ in range(150):
+        values = reward + 0.97 * goes @ values.max(1)
+    # Breaks ties, so that every machine takes the same actions.
+    return values + 1e-4 * np.arange(reward.shape[1])
+
+
+def worst_return(env, taken, views, steps):
+    """The least mean return within `steps`, if a state s may be shown as any of views(s)."""
+    reward, goes, _ = arrays(env)
+    values = np.zeros(len(reward))
+    for _ in range(steps):
+        ahead = reward + goes @ values
+        values = np.array([ahead[s, taken[views(s)]].min() for s in range(len(values))])
+    return env.unwrapped.initial_state_distrib @ values
