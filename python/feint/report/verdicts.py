@@ -23,7 +23,7 @@ class Conclusion(NamedTuple):
 
 def conclusions(result: Result) -> list[Conclusion]:
     if result.error:
-        return [Conclusion("not taken", result.error.partition("\n")[0].rstrip("."), "open")]
+        return [Conclusion("not taken", result.error.partition("\n")[0].rstrip(".?"), "open")]
     found = (
         _radius(result) or _verdict(result),
         _starts(result),
