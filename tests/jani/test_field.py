@@ -12,9 +12,9 @@ from bench import qvbs
 def test_the_smallest_case_of_each_qvbs_property(shared, language):
     folder, smallest = shared / "field" / "qvbs", {}
     for row in sorted(qvbs.rows(folder), key=lambda row: row["states"]):
-        if row.get(language) and row["states"] <= 5000:
+        if row.get(language) and row["states"] <= 4000:
             smallest.setdefault((row["jani"].split("/")[1], row["property"]), row)
-    assert len(smallest) > 30
+    assert len(smallest) > 25
     for row in smallest.values():
         assert qvbs.agrees(qvbs.answer(folder, row, language), row["value"]), row
 

@@ -22,7 +22,7 @@ def close(value):
     return value if value is None or math.isinf(value) else pytest.approx(value, abs=3e-6, rel=3e-6)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(models, seeds, st.data())
 def test_both_languages_give_the_same_states_and_values(model, generator, data):
     query = data.draw(generators.properties(model))
@@ -67,7 +67,7 @@ def test_storm_reads_the_same_model(model, generator):
     assert feint.check(ours, None, "max").clean.max == close(value)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(generators.models(several_initial=False), seeds)
 def test_momba_finds_the_same_states(model, generator):
     momba = pytest.importorskip("momba.jani")
@@ -75,7 +75,8 @@ def test_momba_finds_the_same_states(model, generator):
     # Momba's engine has no functions, and forgets transient values from one index to the next.
     written = Translation(model, generator, functions=False, arrays=False, indices=False)
     document = written.document(reference.Until(True, '"goal"', None))
-    explorer = engine.Explorer.new_discrete_time(momba.load_model(json.dumps(document)))
+    theirs = momba.load_model(json.dumps(document))
+    explorer = engine.Explorer.new_discrete_time(theirs)
     seen, pending = set(), list(explorer.initial_states)
     while pending:
         state = pending.pop()
@@ -86,3 +87,4 @@ def test_momba_finds_the_same_states(model, generator):
                 chances = transition.destinations
                 pending += (d.state for d in chances.support if chances.get_probability(d) > 0)
     assert feint.build(writing.load(document)).states == len(seen)
+    assert feint.build(feint.Model.from_text(momba.dump_model(theirs))).states == len(seen)

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from feint.model.limits import MAX_CHARACTERS
 from feint.support.errors import ModelError
@@ -28,7 +29,10 @@ class Source:
             raise ModelError(f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.")
         self.name = name
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     @classmethod
     def read(cls, path: PathLike, what: str) -> Source:

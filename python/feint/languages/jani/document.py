@@ -19,9 +19,8 @@ from feint.support.errors import ModelError
 
 _Shape = TypeVar("_Shape")
 _GAP = re.compile(r"\s*")
-_HALF_CHARACTER = re.compile(
-    r"\\\\|\\ud[89ab]..\\ud[c-f]|(\\ud[89a-f]|[\ud800-\udfff])", re.IGNORECASE
-)
+_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]|(u[dD][89a-fA-F]))")
+"""Its group is half of a surrogate pair, which Python's parser would let through."""
 _LONGEST_PATH = 14
 
 
@@ -42,7 +41,7 @@ def parse(source: Source) -> tuple[Any, int]:
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number)
     start = _skip(source.text, 0)
     with source.locating():
-        for match in _HALF_CHARACTER.finditer(source.text):
+        for match in _ESCAPE.finditer(source.text.encode(errors="backslashreplace").decode()):
             if match[1]:
                 raise Fault(match.start(), "This is half of a surrogate pair, and no character.")
         try:

@@ -102,7 +102,7 @@ class System(Part):
 
 
 class Property(Part):
-    name: str
+    name: Annotated[str, Meta(pattern=r"\S")]
     expression: Expression
 
 
