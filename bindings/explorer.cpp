@@ -66,7 +66,8 @@ BuiltModel run_explorer(const Dynamics& dynamics, Controller* controller,
                         std::vector<uint32_t> rewards, Rows decided_by,
                         std::optional<uint64_t> horizon, std::optional<uint64_t> max_states,
                         size_t threads, bool with_fractions, bool tolerates_faults,
-                        const py::object& poll, const Keys& starts, const Keys& only) {
+                        const py::object& poll, const Keys& starts, const Keys& only,
+                        double least_probability) {
   Request request{.controlled = std::move(controlled),
                   .atoms = std::move(atoms),
                   .rewards = std::move(rewards),
@@ -75,7 +76,8 @@ BuiltModel run_explorer(const Dynamics& dynamics, Controller* controller,
                   .max_states = max_states.value_or(Request::kUnlimited),
                   .threads = threads,
                   .with_fractions = with_fractions,
-                  .tolerates_faults = tolerates_faults};
+                  .tolerates_faults = tolerates_faults,
+                  .least_probability = least_probability};
   if (starts) {
     const auto keys = checked_keys(dynamics, *starts);
     request.starts.assign(keys.begin(), keys.end());
@@ -154,7 +156,7 @@ void bind_explorer(py::module_& module) {
   module.def("explore", &run_explorer, "dynamics"_a, "controller"_a, "controlled"_a, "atoms"_a,
              "rewards"_a, "decided_by"_a, "horizon"_a, "max_states"_a, "threads"_a,
              "with_fractions"_a, "tolerates_faults"_a, "poll"_a, "starts"_a = py::none(),
-             "only"_a = py::none());
+             "only"_a = py::none(), "least_probability"_a = 0.0);
   module.def("search_violation", &run_search, "dynamics"_a, "controller"_a, "controlled"_a,
              "atoms"_a, "decided_by"_a, "violated_by"_a, "least_states"_a, "counts_starts"_a,
              "max_states"_a, "threads"_a, "poll"_a);

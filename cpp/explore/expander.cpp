@@ -36,7 +36,7 @@ void Expander::consult(Chunk& chunk, Controller& controller, Monitor& monitor) {
   enabled_.assign(chunk.size * actions, 0);
   chunk.row.assign(chunk.size, 0);
   for (size_t index = 0; index < chunk.within_horizon; ++index) {
-    if (is_left_out(&chunk.keys[index * words])) continue;
+    if (chunk.is_frontier[index] != 0) continue;
     try {
       state_.visit(&chunk.keys[index * words]);
       if (!request_.decided_by.empty() && is_decided(atoms.data())) continue;
@@ -86,7 +86,7 @@ void Expander::expand_state(const Chunk& chunk, size_t index, Chunk::Block& bloc
   const std::span<const uint64_t> key(&chunk.keys[index * words], words);
   const size_t first = block.choices.size();
   const size_t actions = request_.controlled.size();
-  const bool is_frontier = chunk.is_frontier || is_left_out(key.data());
+  const bool is_frontier = chunk.is_frontier[index] != 0;
   const bool is_controlled = actions > 0 && !is_frontier;
   const uint8_t* access =
       is_controlled ? chunk.access.data() + chunk.row[index] * actions : nullptr;

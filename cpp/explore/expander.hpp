@@ -30,10 +30,10 @@ struct Chunk {
 
   size_t size = 0;
   size_t within_horizon = 0;  // the states from here on are not expanded
-  bool is_frontier = false;   // nor are any of them
   Buffer<uint64_t> keys;
-  Buffer<size_t> row;      // by state: its row of `access`, if the policy had to choose
-  Buffer<uint8_t> access;  // as in StateBatch
+  Buffer<uint8_t> is_frontier;  // by state: its successors are left unknown
+  Buffer<size_t> row;           // by state: its row of `access`, if the policy had to choose
+  Buffer<uint8_t> access;       // as in StateBatch
   std::span<Block> blocks;
 
   /// Deals the states out to `count` blocks, which keep their memory from earlier uses.
@@ -61,9 +61,6 @@ class alignas(64) Expander {
   ScaledSum scaled_sum() const { return state_.scaled_sum(); }
 
  private:
-  bool is_left_out(const uint64_t* key) const {
-    return request_.only && !request_.only->contains(key);
-  }
   /// Evaluates the atoms of the visited state, and tells whether they decide the property.
   bool is_decided(uint8_t* atoms);
   void expand_state(const Chunk& chunk, size_t index, Chunk::Block& block);

@@ -1,5 +1,6 @@
 #include "explore/model_builder.hpp"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -14,8 +15,29 @@ ModelBuilder::ModelBuilder(size_t words, const Request& request)
 
 void ModelBuilder::add_initial(const uint64_t* key) {
   store_.insert(key);
+  if (request_.least_probability > 0) likeliest_run_.push_back(1);
   model_.initial_states = depth_end_ = store_.size();
   if (request_.horizon == 1) horizon_start_ = depth_end_;
+}
+
+void ModelBuilder::leave_out(size_t first, std::span<uint8_t> flags) const {
+  for (size_t index = 0; request_.only && index < flags.size(); ++index) {
+    if (!request_.only->contains(store_.key(first + index))) flags[index] = 1;
+  }
+  for (size_t index = 0; request_.least_probability > 0 && index < flags.size(); ++index) {
+    if (likeliest_run_[first + index] < request_.least_probability) flags[index] = 1;
+  }
+}
+
+void ModelBuilder::extend_runs(size_t first) {
+  while (likeliest_run_.size() < store_.size()) likeliest_run_.push_back(0);
+  for (size_t state = first; state < committed(); ++state) {
+    const int64_t end = model_.first_branch[model_.first_choice[state + 1]];
+    for (int64_t branch = model_.first_branch[model_.first_choice[state]]; branch < end; ++branch) {
+      float& best = likeliest_run_[model_.target[branch]];
+      best = std::max(best, static_cast<float>(likeliest_run_[state] * model_.probability[branch]));
+    }
+  }
 }
 
 void ModelBuilder::commit(const Chunk& chunk) {
@@ -25,6 +47,7 @@ void ModelBuilder::commit(const Chunk& chunk) {
       append_fractions(block, block.choice_end[states - 1]);
     }
     append(block, states);
+    if (request_.least_probability > 0) extend_runs(committed() - states);
     if (states < block.kind.size()) throw StopRequest();
   }
 }

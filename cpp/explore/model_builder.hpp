@@ -18,6 +18,7 @@ class ModelBuilder : public StateQueue {
   const KeyStore& store() const override { return store_; }
   size_t committed() const override { return model_.states(); }
   size_t horizon_start() const override { return horizon_start_; }
+  void leave_out(size_t first, std::span<uint8_t> flags) const override;
 
   void add_initial(const uint64_t* key);
   /// Throws StopRequest, between two states, once the store has more than the request allows.
@@ -29,12 +30,15 @@ class ModelBuilder : public StateQueue {
   /// Returns the number of states of the block that fit within the limit.
   size_t number_targets(const Chunk::Block& block);
   void append(const Chunk::Block& block, size_t states);
+  /// Passes the probabilities of the committed states from `first` on to their successors.
+  void extend_runs(size_t first);
   void append_fractions(const Chunk::Block& block, size_t choices);
 
   const Request& request_;
   KeyStore store_;
   SparseModel model_;
   Buffer<Transition<double>> transitions_;
+  Buffer<float> likeliest_run_;  // by state, if the request has a least probability
   uint64_t depth_ = 0;
   size_t depth_end_ = 0;  // the first state that lies deeper than depth_
   size_t horizon_start_ = SIZE_MAX;

@@ -62,10 +62,7 @@ void Pipeline::drain(StateQueue& queue, bool as_frontier) {
   Chunk* consulted = chunks_.data();
   Chunk* expanded = consulted + 1;
   Chunk* committed = consulted + 2;
-  for (Chunk& chunk : chunks_) {
-    chunk.size = 0;
-    chunk.is_frontier = as_frontier;
-  }
+  for (Chunk& chunk : chunks_) chunk.size = 0;
   next_ = queue.committed();
   while (true) {
     const size_t waiting = queue.waiting(next_);
@@ -75,7 +72,7 @@ void Pipeline::drain(StateQueue& queue, bool as_frontier) {
     // A network likes its batches large. Without one, half the queue is kept back when nothing
     // else is under way, so that the next round has something to expand during the commit.
     const bool split = !controller && committed->size == 0 && waiting > 4 * kMinBlockStates;
-    take(controller ? *consulted : *expanded, queue, split ? waiting / 2 : waiting);
+    take(controller ? *consulted : *expanded, queue, split ? waiting / 2 : waiting, as_frontier);
 
     std::function<void()> consult;
     if (consulted->size > 0) {
@@ -106,11 +103,13 @@ ScaledSum Pipeline::scaled_sum() const {
 }
 
 /// Moves up to `wanted` states from the queue into the chunk.
-void Pipeline::take(Chunk& chunk, const StateQueue& queue, size_t wanted) {
+void Pipeline::take(Chunk& chunk, const StateQueue& queue, size_t wanted, bool as_frontier) {
   const size_t affordable = std::max<size_t>(1, kChunkBranches / branches_a_state_);
   chunk.size = std::min({wanted, kMaxChunkStates, affordable});
   if (chunk.size == 0) return;
   chunk.within_horizon = std::clamp(queue.horizon_start(), next_, next_ + chunk.size) - next_;
+  chunk.is_frontier.assign(chunk.size, as_frontier ? 1 : 0);
+  queue.leave_out(next_, {chunk.is_frontier.data(), chunk.size});
   chunk.keys.clear();
   chunk.keys.append({queue.store().key(next_), chunk.size * queue.store().words()});
   next_ += chunk.size;

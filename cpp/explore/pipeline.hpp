@@ -22,6 +22,8 @@ class StateQueue {
   virtual size_t waiting(size_t next) { return store().size() - next; }
   /// The first state at the horizon, once that is known.
   virtual size_t horizon_start() const { return SIZE_MAX; }
+  /// Sets the flags of those states, from `first` on, that are to join the frontier.
+  virtual void leave_out(size_t /*first*/, std::span<uint8_t> /*flags*/) const {}
   /// Takes in the next states, expanded. It may throw StopRequest between two of them.
   virtual void commit(const Chunk& chunk) = 0;
 };
@@ -45,7 +47,7 @@ class Pipeline {
   ScaledSum scaled_sum() const;
 
  private:
-  void take(Chunk& chunk, const StateQueue& queue, size_t wanted);
+  void take(Chunk& chunk, const StateQueue& queue, size_t wanted, bool as_frontier);
   Expander& expander(size_t thread);
 
   const Dynamics& dynamics_;

@@ -33,6 +33,8 @@ struct Request {
   std::vector<uint64_t> starts{};
   /// If given, all other states join the frontier.
   std::shared_ptr<const KeyStore> only{};
+  /// So does a state if no run found to it so far is at least this likely.
+  double least_probability = 0;
 };
 
 }  // namespace feint

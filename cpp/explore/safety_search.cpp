@@ -101,6 +101,10 @@ class BreadthFirst : public Search {
  public:
   using Search::Search;
 
+  /// A search that can't hold all the starts will never prove safety, and gets short turns.
+  size_t turn() const {
+    return starts_.least_count() > KeyStore::kMaxKeys ? kWalkTurn / 8 : kSearchTurn;
+  }
   void pause_at(size_t state) { pause_at_ = state; }
   bool is_complete() const { return !has_more_starts_ && committed() == visited_.size(); }
 
@@ -201,7 +205,7 @@ SafetyResult search_violation(const Dynamics& dynamics, const Request& request,
   try {
     search.emplace(problem);
     for (size_t turn = 0; walked.empty(); ++turn) {
-      if (!task.counts_starts) search->pause_at(task.least_states + turn * kSearchTurn);
+      if (!task.counts_starts) search->pause_at(task.least_states + turn * search->turn());
       pipeline.drain(*search);
       if (search->is_complete() || search->is_violated()) break;
       // Fewer walks go deeper.

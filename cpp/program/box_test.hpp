@@ -20,6 +20,10 @@ class BoxTest {
   size_t cost() const { return order_.size(); }
   /// If not, the node is false in every state of the box. `bounds` is room for one a node.
   bool may_hold(std::span<const Range> box, std::span<Range> bounds) const;
+  /// The part of a variable's range in which the node may hold; low > high if there is none.
+  /// Bounds go up the expression and then down, as in HC4 by Benhamou, Goualard, Granvilliers and
+  /// Puget, "Revising hull and box consistency".
+  Range allowed(uint32_t variable, std::span<const Range> box, std::span<Range> bounds) const;
 
  private:
   const std::vector<Node>& nodes_;

@@ -1,6 +1,7 @@
 #include "program/initial_states.hpp"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 
@@ -13,6 +14,12 @@ namespace {
 constexpr uint64_t kMaxFruitlessWork = 1'000'000'000;
 constexpr int kMaxNarrowingRounds = 64;
 constexpr int kTriesAValue = 8;
+
+// Each draw has a lean: its chance of taking the lower half of a range. Under a sum, even draws
+// heap it all on the first few variables, and a lean spreads it. Other draws go for the ends of
+// the ranges, where a network strays furthest from what it was trained on.
+constexpr double kToTheEnds = -1;
+constexpr std::array kLeans{0.5, 0.6, 0.7, 0.8, 0.9, kToTheEnds, kToTheEnds, kToTheEnds};
 
 std::string place_of(const Program& program) {
   const uint32_t line = program.initial_line;
@@ -52,7 +59,7 @@ InitialStates::InitialStates(const Program& program, Monitor& monitor)
     state_[variable] = whole_box_[variable].low;
     if (whole_box_[variable].width() > 0) open_.push_back(variable);
   }
-  if (!is_empty_ && !open_.empty()) pending_.push_back({0, linear_.allowed(open_[0])});
+  if (!is_empty_ && !open_.empty()) pending_.push_back({0, allowed(open_[0])});
 }
 
 void InitialStates::add_conjuncts(NodeId condition) {
@@ -97,6 +104,17 @@ void InitialStates::count_work(size_t steps) {
   monitor_.add(static_cast<int64_t>(steps));
   fruitless_work_ += steps;
   if (fruitless_work_ > kMaxFruitlessWork) fail_too_many(program_);
+}
+
+Range InitialStates::allowed(uint32_t variable) {
+  Range range = linear_.allowed(variable);
+  for (const uint32_t index : tests_of_[variable]) {
+    if (range.low >= range.high) break;
+    count_work(tests_[index].cost());
+    const Range part = tests_[index].allowed(variable, linear_.box(), bounds_);
+    range = {std::max(range.low, part.low), std::min(range.high, part.high)};
+  }
+  return range;
 }
 
 bool InitialStates::try_range(uint32_t variable, Range range) {
@@ -148,7 +166,7 @@ const int64_t* InitialStates::next() {
     } else if (!try_range(variable, {end, end})) {
       continue;
     } else if (narrowed_ < open_.size()) {
-      pending_.push_back({narrowed_, linear_.allowed(open_[narrowed_])});
+      pending_.push_back({narrowed_, allowed(open_[narrowed_])});
     } else if (checked_state()) {
       return state_.data();
     }
@@ -160,6 +178,7 @@ const int64_t* InitialStates::next() {
 bool InitialStates::draw_value(uint32_t variable, double lean, Random& random) {
   Range range = linear_.allowed(variable);
   if (range.low > range.high) return false;
+  if (lean == kToTheEnds) lean = random.below(8) == 0 ? 0.5 : static_cast<double>(random.below(2));
   while (range.width() > 0) {
     const int64_t middle = shifted(range.low, (range.width() - random.below(2)) / 2);
     Range half{range.low, middle};
@@ -177,9 +196,7 @@ const int64_t* InitialStates::draw(Random& random) {
   for (size_t left = open_.size(); left > 1; --left) {
     std::swap(open_[left - 1], open_[random.below(left)]);
   }
-  // Under a sum, even draws heap it all on the first few variables. Some draws lean to the lower
-  // half of each range, which spreads it.
-  const double lean = 0.5 + 0.1 * static_cast<double>(random.below(5));
+  const double lean = kLeans.at(random.below(kLeans.size()));
   for (const uint32_t variable : open_) {
     ++narrowed_;
     for (int tries = 1; !draw_value(variable, tries == 1 ? lean : 0.5, random); ++tries) {

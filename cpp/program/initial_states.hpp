@@ -15,8 +15,8 @@
 namespace feint {
 
 /// A backtracking search that fixes one variable after another. Each linear conjunct of the
-/// initial condition narrows the next variable's range at once, so a sum costs no dead ends. For
-/// the other conjuncts it halves ranges, and drops what interval arithmetic rules out.
+/// initial condition narrows the next variable's range at once, so a sum costs no dead ends. The
+/// other conjuncts narrow it by interval arithmetic, and drop the halves that this rules out.
 ///
 /// One object either lists or draws. The states that it returns hold until the next call.
 class InitialStates {
@@ -39,6 +39,8 @@ class InitialStates {
 
   void add_conjuncts(NodeId condition);
   bool narrow_box();
+  /// The values that the conjuncts leave to a variable that is still free.
+  Range allowed(uint32_t variable);
   /// Narrows a variable, and tells whether the conjuncts that are not linear may still hold.
   bool try_range(uint32_t variable, Range range);
   bool draw_value(uint32_t variable, double lean, Random& random);

@@ -40,6 +40,14 @@ TEST_CASE("listed and drawn states are those that meet a random condition") {
       const auto op = static_cast<Op>(static_cast<uint64_t>(Op::kEq) + random.below(4));
       conjuncts.push_back(sketch.test(op, {sketch.compute(Op::kAdd, terms), number()}));
     }
+    if (round % 2 == 1) {
+      const NodeId pinned = sketch.test(Op::kEq, {variables[random.below(3)], number()});
+      const NodeId sum = sketch.compute(Op::kAdd, {variables[0], variables[1]});
+      const NodeId tied = sketch.test(
+          static_cast<Op>(static_cast<uint64_t>(Op::kEq) + random.below(4)), {variables[2], sum});
+      conjuncts.back() =
+          sketch.test(Op::kOr, {conjuncts.back(), sketch.test(Op::kAnd, {pinned, tied})});
+    }
     const NodeId condition = sketch.test(Op::kAnd, conjuncts);
     sketch.program.initial_condition = condition;
 

@@ -222,6 +222,7 @@ def explore(
     poll: _Poll,
     starts: NDArray[np.uint64] | None = None,
     only: NDArray[np.uint64] | None = None,
+    least_probability: float = 0.0,
 ) -> BuiltModel:
     """The arguments are those of cpp/explore/request.hpp."""
 

@@ -106,10 +106,12 @@ class Explorer:
         with_fractions: bool = False,
         tolerates_faults: bool = False,
         along: Ints | None = None,
+        least_probability: float = 0.0,
     ) -> Explored:
         """With no `controller`, the policy sees the truth. A limit leaves a frontier.
 
         `along` is the valuations of a run: it starts there, and all other states are sinks.
+        A state joins the frontier if no run to it has `least_probability`.
         """
         if self.settings.shield:
             # Imported late, as it needs SciPy, which loads slowly.
@@ -140,6 +142,7 @@ class Explorer:
                 poll,
                 None if along is None else self.dynamics.pack(along[:1]),
                 None if along is None else self.dynamics.pack(along),
+                least_probability,
             )
             states = len(built.kind)
             self.log.count_near_ties(running.near_ties if running else 0)

@@ -12,7 +12,7 @@ import numpy as np
 from feint import _core
 from feint.analysis.engine import bracketing
 from feint.analysis.engine.faulty_sensors import FaultySensors
-from feint.analysis.engine.solving import Solved, solve_explored, solve_under
+from feint.analysis.engine.solving import Solved, narrowed, solve_explored, solve_under
 from feint.analysis.engine.verdict import Outcome, judge
 from feint.explore.batch import Batch, Ints, Offsets
 from feint.explore.controllers import Views
@@ -145,7 +145,8 @@ class OptimalAttacker:
             rows = (self.budget or 0) + 1
             solutions = {d: _repeated(clean.solutions[d], rows) for d in query.directions}
             return Solved(explored, solutions, is_unattacked=True)
-        return solve_explored(explorer, explored, query.objective, query.directions, self.budget)
+        solved = solve_explored(explorer, explored, query.objective, query.directions, self.budget)
+        return narrowed(explorer, query.objective, solved, controller, self.budget)
 
 
 Attacker = FixedAttacker | OptimalAttacker | FaultySensors

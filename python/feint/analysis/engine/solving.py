@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 from feint.analysis.engine.initial_distribution import averaged
 from feint.analysis.results import Bounds, Values
 from feint.explore.controllers import Views
-from feint.explore.explorer import Explored, Explorer
+from feint.explore.explorer import Controller, Explored, Explorer
+from feint.explore.likely import explore_likely
 from feint.model import formulas
 from feint.model.program import Program
 from feint.model.query import (
@@ -25,7 +27,7 @@ from feint.model.query import (
 )
 from feint.solver.problem import NeedsExactError, Solution
 from feint.solver.solve import solve
-from feint.support.errors import LimitError, UsageError
+from feint.support.errors import LimitError, Reason, UndecidedError, UsageError
 
 BOTH: tuple[Direction, ...] = ("min", "max")
 
@@ -132,7 +134,39 @@ def solve_under(explorer: Explorer, query: Query, views: Views | None = None) ->
             raise
         explored = explorer.explore(scope, views, with_fractions=True)
         solved = solve_explored(explorer, explored, query.objective, directions)
-    return solved.filtered(query.filter)
+    return narrowed(explorer, query.objective, solved, views).filtered(query.filter)
+
+
+def narrowed(
+    explorer: Explorer,
+    objective: Objective,
+    solved: Solved,
+    controller: Controller | None,
+    budget: int | None = None,
+) -> Solved:
+    """If the model did not fit: with its bounds narrowed by those of its likeliest states."""
+    settings, log = explorer.settings, explorer.log
+    lacks_room = log.limit in (Reason.STATE_LIMIT, Reason.MEMORY_LIMIT)
+    if solved.complete or not (lacks_room and solved.explored.sparse.frontier.any()):
+        return solved
+    if settings.shield or not settings.uses("likely-first"):
+        return solved
+    notes, solutions = len(log.notes), dict(solved.solutions)
+    room = min(solved.states, explorer.watch.max_states or solved.states)
+    # The first bounds stand whatever this second try runs into.
+    with suppress(UndecidedError):
+        if likely := explore_likely(explorer, explorer.scope(objective), controller, room):
+            second = solve_explored(explorer, likely, objective, list(solutions), budget).solutions
+            solutions = {way: _intersected(each, second[way]) for way, each in solutions.items()}
+    log.keep_first_notes(notes)
+    return replace(solved, solutions=solutions)
+
+
+def _intersected(first: Solution, second: Solution) -> Solution:
+    if first.complete or second.complete:
+        return first if first.complete else second
+    lower, upper = np.maximum(first.lower, second.lower), np.minimum(first.upper, second.upper)
+    return replace(first, value=np.clip(first.value, lower, upper), lower=lower, upper=upper)
 
 
 def solve_explored(
