@@ -55,6 +55,28 @@ TEST_CASE("skipping blocks changes no value") {
   }
 }
 
+TEST_CASE("induction on several threads gives the values of one") {
+  constexpr uint32_t kStates = 60'000;  // enough for a second thread
+  std::vector<std::vector<std::vector<uint32_t>>> rows(kStates);
+  std::vector<uint32_t> roots;
+  std::vector<double> goal;
+  for (uint32_t state = 0; state < kStates; ++state) {
+    rows[state] = {{(state + 1) % kStates, (state + 9) % kStates},
+                   {state / 2, state * 7 % kStates}};
+    roots.push_back(state);
+    goal.push_back(state % 5 == 0 ? 1 : 0);
+  }
+  const OwnedMdp mdp = uniform_mdp(rows);
+  const Flags fixed(kStates);
+  InductionTask task;
+  task.roots = roots, task.fixed = fixed, task.final_value = task.fixed_value = goal;
+  task.end = 4;
+  Monitor monitor;
+  const std::vector<double> alone = induct(mdp.view(), task, monitor).value;
+  task.threads = 3;
+  CHECK(induct(mdp.view(), task, monitor).value == alone);
+}
+
 TEST_CASE_FIXTURE(Toss, "a huge bound costs a few sweeps, with a plan or under a schedule") {
   const std::vector<double> heads{0, 1, 0};
   const Flags sinks{0, 1, 1};
