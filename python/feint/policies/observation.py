@@ -29,11 +29,18 @@ class Tables:
         self._beside, self._expected = beside, digests
         self.read: dict[str, Table] = {}
 
+    def find(self, file: str) -> Path:
+        """In the working folder, or else beside the policy."""
+        places = [Path(file)]
+        if self._beside:
+            places.append(self._beside.parent / file)
+            if file in self._expected:  # the digest will tell if it is the same
+                places.append(self._beside.with_name(places[0].name))
+        return next(filter(Path.exists, places), places[0])
+
     def __getitem__(self, file: str) -> Table:
         if file not in self.read:
-            path = Path(file)
-            if self._beside and not path.exists() and (self._beside.parent / path).exists():
-                path = self._beside.parent / path
+            path = self.find(file)
             table = self.read[file] = read_table(read_bytes(path, "table"), path)
             if table.values.ndim != 2 or table.values.dtype.kind == "U":
                 raise PolicyError(f"The table {path} must have one row of numbers for each state.")
@@ -51,7 +58,7 @@ def expand(entry: str, program: Program, tables: Tables) -> list[str]:
     if unquoted(entry) in variables:
         return [unquoted(entry)]
     if (lookup := _table_entry(entry)) and lookup[2] is None:
-        file, row, _ = lookup
+        file, row = tables.find(lookup[0]).as_posix(), lookup[1]
         columns = range(tables[file].values.shape[1])
         return [f'table("{file}", {row}, {column})' for column in columns]
     if not (match := re.fullmatch(r"onehot\s*\((.*)\)", entry)):
