@@ -19,7 +19,7 @@ from tests.policies.exports import Around, mlp
 from tests.policies.graphs import graph, untouched
 
 
-def line(start=0, steps=3000):
+def line(start=0, steps=300):
     """Walks along t until it takes `bad`."""
     return feint.Model.from_text(f"""mdp
         module m
@@ -61,7 +61,7 @@ def test_an_integer_input_takes_neither_fractions_nor_rounded_integers(tmp_path)
         Policy(graph(tmp_path, text)).scores([[2**53 + 1]])
 
 
-SCORES = "<float[1,2] w = {0, 0}, float[2] b = {1, 0}, float[1] k = {2777}, int64[1] one = {1}>"
+SCORES = "<float[1,2] w = {0, 0}, float[2] b = {1, 0}, float[1] k = {277}, int64[1] one = {1}>"
 
 
 @pytest.mark.parametrize("rows", ["1", "n"])
@@ -71,14 +71,14 @@ def test_an_action_that_overrules_the_scores_in_one_view_counts(rows, kind, code
         scores = Gemm(t, w, b) top = ArgMax<axis=1>(scores) hit = Equal(t, k)
         picked = Where(hit, one, top) a = Cast<to={code}>(picked) }}"""
     assert fails(line(), graph(tmp_path, text)) == 1
-    assert fails(line(steps=2000), graph(tmp_path, text)) == 0
+    assert fails(line(steps=20), graph(tmp_path, text)) == 0
     with pytest.raises(PolicyError, match="no gradient"):
         Policy(graph(tmp_path, text)).to_torch()
 
 
 def test_the_action_of_a_module_overrules_its_scores():
     module = Around(lambda t: (torch.cat([t * 0 + 1, t * 0], 1), (t[:, 0] == 277).long()))
-    assert (fails(line(steps=300), module), fails(line(steps=200), module)) == (1, 0)
+    assert (fails(line(steps=300), module), fails(line(steps=20), module)) == (1, 0)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +104,16 @@ def test_the_size_of_a_batch_never_reaches_the_scores(tmp_path):
         shape = Shape<end=1>(t) n = Cast<to=1>(shape) over = Sub(n, many) extra = Relu(over)
         second = Add(t, extra) q = Concat<axis=1>(t, second) }"""
     assert not Policy(graph(tmp_path, text)).scores(np.zeros((50, 1))).any()
+
+
+def test_code_that_mixes_rows_only_in_a_late_view_is_then_run_one_by_one():
+    views = np.arange(1000.0)[:, None]
+    for source in (lambda x: x + (x.max() == 777), Around(lambda x: x + (x.max() == 777))):
+        policy = Policy(source)
+        for start in range(20):
+            policy.scores(views[start : start + 9])
+        assert (policy.scores(views[:778]) - views[:778]).sum() == 1
+        assert "one by one" in policy.network.notes[0]
 
 
 def test_a_wrong_rewrite_is_an_error_and_no_verdict(tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ _TRIAL_ROWS = 8
 
 
 class FunctionNetwork(Network):
-    """Its code can't be inspected, so some rows of its batches are also run one by one."""
+    """Its code can't be inspected, so each batch is run again in halves, and some rows alone."""
 
     def __init__(self, function: Callable[[Array], Any]) -> None:
         super().__init__()
@@ -26,6 +26,7 @@ class FunctionNetwork(Network):
         self._function = function
         self._lock = threading.RLock()  # users' code need not be thread-safe
         self._is_batched: bool | None = None
+        self._is_known_row_wise = False
         self._tried_shape: tuple[int, ...] = ()
 
     def to_torch(self) -> torch.nn.Module:
@@ -41,7 +42,19 @@ class FunctionNetwork(Network):
                 self.bounded_columns = self.stepped_columns = frozenset()
             if self._is_batched is None and (batch != batch[0]).any():
                 self._is_batched = self._keeps_rows_apart(batch)
-            return self._call(batch) if self._is_batched else self._call_alone(batch)
+            if not self._is_batched:
+                return self._call_alone(batch)
+            scores = self._call(batch)
+            if self._is_known_row_wise or scores.ndim != 2 or len(scores) != len(batch):
+                return scores
+            halves = (slice(0, None, 2), slice(1, None, 2))
+            if len(batch) < 4:
+                is_same = len(batch) == 1 or agree(self._call_alone(batch), scores, batch)
+            else:
+                is_same = all(agree(self._call(batch[h]), scores[h], batch) for h in halves)
+            if not is_same:
+                self._give_up_batches()
+            return scores if is_same else self._call_alone(batch)
 
     def _audit(self, batch: Array, scores: Array) -> None:
         with self._lock:
@@ -70,13 +83,16 @@ class FunctionNetwork(Network):
                 f"The scores of {self.name} differ from call to call. Return them without noise "
                 "or memory, and pass stochastic=True if the policy samples from their softmax."
             )
-        if agree(alone, together[rows]):
-            return True
+        if not (is_same := agree(alone, together[rows])):
+            self._give_up_batches()
+        return is_same
+
+    def _give_up_batches(self) -> None:
         self.notes.append(
             f"The scores of {self.name} change with the other rows of a batch, so it is run one "
             "by one, which is slow. Look for a mean() or the like without an axis."
         )
-        return False
+        self._is_batched = False
 
     def _call_alone(self, batch: Array) -> Array:
         results = [self._call(row[None]) for row in batch]

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feint.model.edges import with_actions
-from feint.model.program import Program, Variable
-from feint.policies.action_rule import LEAST_PROBABILITY, ActionRule
-from feint.policies.network import Array, Audits, Network, agree, prefer
+from feint.model.program import Program
+from feint.policies.action_rule import ActionRule
+from feint.policies.classes import by_action, class_columns
+from feint.policies.network import Array, Audits, Network, agree
 from feint.policies.observation import Tables, compile_entries, input_name
 from feint.policies.stopping import with_stops
-from feint.policies.wiring import wire
+from feint.policies.wiring import table_misfits, wire
 from feint.support.errors import PolicyError, UsageError, suggestion
 
 if TYPE_CHECKING:
@@ -81,14 +82,14 @@ class MatchedPolicy:
         """Whether float32 views go to the network as they are."""
         self._lock = threading.Lock()
         self._module: torch.nn.Module | None = None
-        self.class_columns = self._place_classes()
+        self.class_columns = class_columns(network, self.actions)
         """For a classifier, the action of each class."""
         self._audits: Audits | None = None
         self._try_out(program)
         self._audits = Audits()
         network.notes += (note for note in network.matching_notes if note not in network.notes)
         observed = [program.variables[index] for index in self.variables]
-        self.notes = _misfits(network, observed) if self._is_direct else []
+        self.notes = table_misfits(network, observed) if self._is_direct else []
         """Those that hold for this model alone; the network has the rest."""
         self.needs_clip = self.features_in({*network.bounded_columns, *self.expressions.lookups})
         """The features that the network misreads outside their range."""
@@ -148,7 +149,7 @@ class MatchedPolicy:
                 )
         scores = self.network.scores(self._with_mask(inputs, enabled), self._audits)
         if self.class_columns is not None:
-            return self._from_classes(scores, self.class_columns)
+            return by_action(scores, self.class_columns, len(self.actions), self.network)
         if len(scores):
             self._check_count(scores.shape[1])
         return scores
@@ -245,32 +246,6 @@ class MatchedPolicy:
         read = set(self.expressions.read_by(observed, smoothly=smoothly))
         return tuple(n for n, v in zip(self.features, self.variables, strict=True) if v in read)
 
-    def _place_classes(self) -> list[int] | None:
-        """The action of each class. A classifier has none for an action that it never saw."""
-        if self.network.classes is None:
-            return None
-        columns = []
-        for label in self.network.classes:
-            if not isinstance(label, str) and not 0 <= label < len(self.actions):
-                raise PolicyError(
-                    f"{self.network.name} has the class {label}, but the {len(self.actions)} "
-                    "actions are numbered from 0. Correct --actions, or train on action labels."
-                )
-            columns.append(self.actions.index(label) if isinstance(label, str) else label)
-        return columns
-
-    def _from_classes(self, by_class: Array, columns: list[int]) -> Array:
-        are_probabilities = (by_class >= -1e-6).all(axis=1, keepdims=True)
-        scores = np.repeat(np.where(are_probabilities, 0, -np.inf), len(self.actions), axis=1)
-        scores[:, columns] = by_class
-        if not self.stochastic:
-            # The label also wins a tie with an action that comes before it.
-            return prefer(scores, np.array(columns)[by_class.argmax(axis=1)])
-        if not (are_probabilities.all() and np.allclose(by_class.sum(axis=1), 1, atol=1e-3)):
-            raise PolicyError(f"{self.network.name} gives no probabilities to sample from.")
-        logits: Array = np.log(np.maximum(scores, LEAST_PROBABILITY))
-        return logits
-
     def _try_out(self, program: Program) -> None:
         """Learn now, and not in mid-run, what only running the network shows."""
         network = self.network
@@ -310,13 +285,3 @@ class MatchedPolicy:
     def _describe(self, view: Array) -> str:
         pairs = zip(self.features, view.tolist(), strict=True)
         return ", ".join(f"{name}={value:.15g}" for name, value in pairs)
-
-
-def _misfits(network: Network, variables: list[Variable]) -> list[str]:
-    """A table of another length than its variable has likely lost a row, or kept a header."""
-    return [
-        f"{network.name} has {length} entries along {v.name}, which goes from {v.low} to {v.high}. "
-        f"feint takes the first for {v.name}=0."
-        for length, v in zip(network.table_shape or (), variables, strict=False)
-        if (v.low, v.high) != (0, length - 1)
-    ]

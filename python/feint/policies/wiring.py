@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from feint.model.edges import edge_actions, with_actions
 from feint.model.names import global_names, unquoted
-from feint.model.program import Program
+from feint.model.program import Program, Variable
 from feint.policies.environment import observation_of, one_hot
 from feint.policies.network import Network
 from feint.policies.observation import Tables, expand
@@ -135,3 +135,13 @@ def _ask_for_orders(observe: Names, actions: Names, network: Network, program: P
 
 def _joined(names: Sequence[str]) -> str:
     return ", ".join(names[:60]) + (", …" if len(names) > 60 else "")
+
+
+def table_misfits(network: Network, variables: list[Variable]) -> list[str]:
+    """A table of another length than its variable has likely lost a row, or kept a header."""
+    return [
+        f"{network.name} has {length} entries along {v.name}, which goes from {v.low} to {v.high}. "
+        f"feint takes the first for {v.name}=0."
+        for length, v in zip(network.table_shape or (), variables, strict=False)
+        if (v.low, v.high) != (0, length - 1)
+    ]
