@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import feint
 from feint.policies.policy import Policy
@@ -80,3 +81,13 @@ def test_an_episode_ends_at_a_stop():
     env.reset(seed=0)
     observation, reward, terminated, *_ = env.step(1)
     assert (observation.tolist(), reward, terminated) == ([0], 0, True)
+
+
+def test_hardening_teaches_the_policy_not_to_stop(tmp_path):
+    track, layer = feint.Model.from_text(TRACK), torch.nn.Linear(1, 2)
+    layer.load_state_dict({"weight": torch.tensor([[0], [1]]), "bias": torch.tensor([1.5, 0])})
+    policy, query = Policy(layer, "x", "walk,jump", "stop"), "Pmin=? [ F x=4 ]"
+    feint.harden(track, policy, query, THREAT, out=tmp_path / "p.onnx")
+    hardened = Policy(tmp_path / "p.onnx")
+    assert hardened.on_disabled == "stop"
+    assert feint.verify(track, hardened, query, THREAT).attacked.min == 1

@@ -169,8 +169,8 @@ def _count_disabled(
         policy = copy.copy(policy)
         policy.on_disabled = "mask"
     states = build(model, policy, **options).valuations
-    if policy.on_disabled == "stop":  # its last variable marks the copies in which a run has ended
-        states = states[states[:, -1] == 0, :-1]
+    own = len(model.program.variables)  # `stop` adds one, which marks where a run has ended
+    states = states[~states[:, own:].any(axis=1), :own]
     controlled = matched.controlled
     simulator = _core.Simulator(
         _core.Dynamics(with_actions(model.program, matched.actions)), controlled

@@ -66,7 +66,7 @@ def wire(
                 f"The input '{name}' of {network.name} would be given '{entry}'. List --observe, "
                 f"and any means and variances, in the order of its inputs: {_joined(inputs)}."
             )
-    listed = _with_edges(_listed(actions, program.actions), program)
+    listed = list_actions(actions, program)
     if header and listed != header:
         raise PolicyError(
             f"The header of {network.name} has the actions {_joined(header)}, but --actions gives "
@@ -94,8 +94,9 @@ def _listed(names: str | list[str], declared: Sequence[str]) -> list[str]:
     return sorted(declared) if names == "sorted" else list(declared)
 
 
-def _with_edges(actions: list[str], program: Program) -> list[str]:
+def list_actions(names: str | list[str], program: Program) -> list[str]:
     """`edges:car` is an action for each edge of the automaton car."""
+    actions = _listed(names, program.actions)
     word, colon, automaton = actions[0].partition(":") if len(actions) == 1 else ("", "", "")
     if word.strip() != "edges" or actions[0] in program.actions:
         return list(map(unquoted, actions))

@@ -17,6 +17,7 @@ from feint.model.rewards import reward_structure
 from feint.policies.matching import MatchedPolicy
 from feint.policies.policy import Policy
 from feint.policies.settings import resolve
+from feint.policies.wiring import list_actions
 from feint.support.checks import whole_number
 from feint.support.errors import UsageError
 from feint.support.limits import Watch
@@ -46,12 +47,11 @@ class Task:
 
 def blank_policy(model: Model, observe: Names, actions: Names, on_disabled: str) -> MatchedPolicy:
     """The inputs and actions of a policy that is yet to be made."""
-    if not model.program.actions:
+    names = resolve({"actions": actions}, {}, "").get("actions", "declared")
+    if not (count := len(list_actions(names, model.program))):
         raise UsageError(
             f"{model.name} has no labelled command, so a policy has nothing to choose."
         )
-    listed = resolve({"actions": actions}, {}, "").get("actions")
-    count = len(listed if isinstance(listed, list) else model.program.actions)
     blank = Policy(lambda batch: np.zeros((len(batch), count)), observe, actions, on_disabled)
     return blank.match(model)
 
