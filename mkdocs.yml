@@ -15,6 +15,7 @@ nav:
       - safety.md
       - attacks.md
       - enchanting.md
+      - explaining.md
       - faults.md
       - impact.md
       - reports.md

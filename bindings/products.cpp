@@ -13,10 +13,11 @@ py::tuple to_python(Unfolding product) {
 }
 
 py::tuple with_budget(const Mdp& self, const Array<uint32_t>& roots, const Array<int64_t>& spent,
-                      const Array<bool>& costly, int64_t budget, int64_t max_branches) {
+                      const Array<uint32_t>& cost, int64_t budget, int64_t max_branches) {
   const States from = self.states(roots);
   const auto memory = view(spent, roots.size());
-  const Mask costs = self.by_choice(costly);
+  const auto costs = view(cost, self.mdp.choices());
+  require(budget >= 0, "the budget is negative");
   return to_python(self.run([&](Monitor& monitor) {
     return unfold_budget(self.mdp, from, memory, costs, budget, max_branches, monitor);
   }));
@@ -52,7 +53,7 @@ py::tuple with_schedule(const Mdp& self, const Array<uint32_t>& roots, const Bou
 }  // namespace
 
 void bind_products(py::class_<Mdp>& mdp) {
-  mdp.def("unfold_budget", with_budget, "roots"_a, "spent"_a, "costly"_a, "budget"_a,
+  mdp.def("unfold_budget", with_budget, "roots"_a, "spent"_a, "cost"_a, "budget"_a,
           "max_branches"_a)
       .def("unfold_automaton", with_automaton, "roots"_a, "letter"_a, "letters"_a, "first_option"_a,
            "option"_a, "max_branches"_a)

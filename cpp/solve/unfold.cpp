@@ -79,16 +79,15 @@ Unfolding unfold(const MdpView& mdp, States roots, std::span<const int64_t> root
 }  // namespace
 
 Unfolding unfold_budget(const MdpView& mdp, States roots, std::span<const int64_t> spent,
-                        Mask costly, int64_t budget, int64_t max_branches, Monitor& monitor) {
+                        std::span<const uint32_t> cost, int64_t budget, int64_t max_branches,
+                        Monitor& monitor) {
   return unfold(mdp, roots, spent, max_branches, monitor,
                 [&](uint32_t state, int64_t used, const auto& take) {
                   bool has_free_choice = false;
                   for (int64_t choice : mdp.choices_of(state)) {
-                    has_free_choice |= !costly[choice];
-                    if (!costly[choice])
-                      take(choice, used);
-                    else if (used < budget)
-                      take(choice, used + 1);
+                    has_free_choice |= cost[choice] == 0;
+                    if (cost[choice] == 0 || used <= budget - cost[choice])
+                      take(choice, used + cost[choice]);
                   }
                   if (!has_free_choice) throw std::invalid_argument("a state has no clean choice");
                 });

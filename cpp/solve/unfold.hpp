@@ -18,9 +18,11 @@ struct Unfolding {
 
 // Each of these throws std::length_error past `max_branches`.
 
-// The memory counts costly choices, which close at `budget`. Root i has `spent[i]` already.
+// The memory adds up the costs of choices, which close where it would pass `budget`. Root i has
+// `spent[i]` already.
 Unfolding unfold_budget(const MdpView& mdp, States roots, std::span<const int64_t> spent,
-                        Mask costly, int64_t budget, int64_t max_branches, Monitor& monitor);
+                        std::span<const uint32_t> cost, int64_t budget, int64_t max_branches,
+                        Monitor& monitor);
 
 // On letter l, state q may move to option[first_option[q * letters + l]] and those that follow.
 struct AutomatonView {

@@ -11,6 +11,7 @@ from .analysis.inspect import inspect as inspect
 from .analysis.options import Options as Options
 from .analysis.radius import radius as radius
 from .analysis.replay import replay as replay
+from .analysis.results import CriticalState as CriticalState
 from .analysis.results import Effect as Effect
 from .analysis.results import Estimate as Estimate
 from .analysis.results import FeatureImpact as FeatureImpact
@@ -19,6 +20,7 @@ from .analysis.results import Run as Run
 from .analysis.results import SampledDrop as SampledDrop
 from .analysis.results import Starts as Starts
 from .analysis.results import Step as Step
+from .analysis.results import Strike as Strike
 from .analysis.results import Values as Values
 from .analysis.verify import verify as verify
 from .defence.harden import harden as harden

@@ -88,3 +88,13 @@ def test_inspect_writes_a_match_that_later_runs_use(cli):
 def test_near_ties_are_shown(cli, folder):
     write_policy(folder / "walker.onnx", go=0.89)
     assert "ties in 1 state" in cli("check BRIDGE -p FALL").out
+
+
+def test_explain_size_budgets_and_samples_show_in_the_terminal_and_the_json(cli):
+    verify = "verify BRIDGE -p FALL --features wind:1 --budget 2 --cost size --explain 2"
+    done = cli(f"{verify} --save-attack a.json")
+    assert {"The states that carry the damage", "Where the attacker strikes"} <= set(done.rows)
+    assert len(cli(f"{verify} --json").result["critical"]) == 2
+    estimate = cli("check BRIDGE -p FALL --attack a.json --sample 3000 --json").result["estimate"]
+    assert estimate["mean"] == approx(WORST, abs=0.03)
+    assert "ESTIMATE: 0 in 10 runs" in cli("check BRIDGE -p FALL --sample 10").out

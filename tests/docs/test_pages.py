@@ -12,6 +12,7 @@ PAGES = [
     "enchanting",
     "gymnasium",
     "simulator",
+    "explaining",
     "faults",
     "impact",
     "momba-plaja",

@@ -10,16 +10,17 @@ import numpy as np
 
 from feint.analysis.engine.attackers import FixedAttacker
 from feint.analysis.engine.exact_pass import decide_exactly
-from feint.analysis.engine.faulty_sensors import FaultySensors
+from feint.analysis.engine.faulty_sensors import FaultySensors, with_memory
 from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.engine.solving import BOTH, Solved, solve_explored, solve_under
 from feint.analysis.engine.starts import report_starts
-from feint.analysis.engine.summary import summarise
+from feint.analysis.engine.summary import logged, summarise
 from feint.analysis.engine.verdict import judge
 from feint.analysis.options import Options
 from feint.analysis.results import Result, Values
-from feint.explore.controllers import Views
+from feint.analysis.sampling.value import estimate_value
+from feint.explore.controllers import TRUTH, Views
 from feint.explore.explorer import Explorer
 from feint.explore.relevance import relevant_program
 from feint.explore.scope import scope_of
@@ -27,21 +28,26 @@ from feint.languages.model import Model
 from feint.model.query import CumulativeReward, Query
 from feint.policies.policy import Policy
 from feint.solver.unbounded.total import total_reward
+from feint.support.checks import whole_number
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
+from feint.threats.attack import Attack
 from feint.threats.faults import Fault
 from feint.threats.perturbations import Perturbations
 from feint.threats.real_perturbations import perturbations_of
 from feint.threats.sensors import Sensors, margin_for
-from feint.threats.threat import FGSM, Timed
+from feint.threats.threat import FGSM, Threat, Timed
 
 
 def check(
     model: Model,
     policy: Policy | None,
     query: Query | PathLike,
-    attack: FGSM | Timed | Fault | Sequence[Fault] | None = None,
+    attack: FGSM | Timed | Fault | Sequence[Fault] | Attack | None = None,
+    *,
+    sample: int | None = None,
+    seed: int = 0,
     **options: Unpack[Options],
 ) -> Result:
     """The value of a property under `policy`, or over the whole model if that is None.
@@ -53,7 +59,10 @@ def check(
         model: the world that the policy acts in.
         policy: the policy, or None for the least and the greatest value of the whole model.
         query: one property, as text, as a file, or from `model.queries`.
-        attack: an attack with a fixed rule, or faulty sensors. `replay` takes saved attacks.
+        attack: an attack with a fixed rule, or faulty sensors. Only with `sample`, also a saved
+            attack; `replay` gives its exact value.
+        sample: explore nothing, and give only an `estimate` from this many runs.
+        seed: of those runs.
         **options: see `Options`.
 
     Returns:
@@ -72,19 +81,23 @@ def check(
     settings, watch, log = start(model, options)
     faults: list[Any] = list(attack) if isinstance(attack, list | tuple) else [attack]
     faults = faults if all(isinstance(each, Fault) for each in faults) else []
-    if not (faults or isinstance(attack, FGSM | Timed | None)):
+    if not (
+        faults or isinstance(attack, FGSM | Timed | None) or (sample and isinstance(attack, Attack))
+    ):
         raise UsageError(
             "An attack to check is a feint.FGSM, a feint.Timed, or one or more feint.Fault. "
             "Use `replay` for files."
         )
     query = compile_query(model, query, log, exact=settings.exact)
-    bound, margin = None, attack.threat.margin if isinstance(attack, FGSM | Timed) else 0
+    bound, margin = None, attack.threat.margin if isinstance(attack, FGSM | Timed | Attack) else 0
     margin = margin_for(faults, query.program) if faults else margin
     if policy is not None or attack:
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     else:
         query = query.for_agent()
     explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
+    if sample is not None:
+        return _sampled(explorer, query, faults or attack, sample, seed)
     if attack is None:
         outcome = decide_safety(explorer, query)
         if outcome is None:
@@ -98,12 +111,8 @@ def check(
         fields = summarise(explorer, query, decide_exactly(explorer, query, outcome, sensors))
         return Result("check", faults=tuple(fault.text for fault in faults), **fields)
 
-    if isinstance(attack, FGSM):
-        allowed = perturbations_of(explorer.policy, attack.threat)
-        attacker = FixedAttacker(heuristics.fgsm(allowed, settings))
-    else:
-        allowed = Perturbations(explorer.policy, attack.threat)
-        attacker = FixedAttacker(heuristics.timed(allowed, attack.beta, settings))
+    threat, views = _fixed(explorer, attack)
+    attacker = FixedAttacker(views)
     outcome = attacker.judge(explorer, query, solve_under(explorer, query))
     outcome = decide_exactly(explorer, query, outcome, attacker)
     count = (
@@ -111,7 +120,40 @@ def check(
     )
     fields = report_starts(explorer, query, outcome, attacker) | summarise(explorer, query, outcome)
     fields["complete"] &= not (count and count.bounds)
-    return Result("check", threat=allowed.threat, expected_attacks=count, **fields)
+    return Result("check", threat=threat, expected_attacks=count, **fields)
+
+
+def _fixed(explorer: Explorer, attack: FGSM | Timed) -> tuple[Threat, Views]:
+    if isinstance(attack, FGSM):
+        allowed = perturbations_of(explorer.policy, attack.threat)
+        return allowed.threat, heuristics.fgsm(allowed, explorer.settings)
+    whole = Perturbations(explorer.policy, attack.threat)
+    return whole.threat, heuristics.timed(whole, attack.beta, explorer.settings)
+
+
+def _sampled(explorer: Explorer, query: Query, attack: Any, count: int, seed: int) -> Result:
+    count = whole_number(count, "The number of runs", 1, 100_000_000)
+    seed = whole_number(seed, "The seed", 0, 2**62)
+    shown: Views | Attack = TRUTH
+    threat, faults = None, attack if isinstance(attack, list) else []
+    if faults:
+        sensors = Sensors(explorer.policy, faults)
+        explorer, shown = with_memory(explorer, sensors), sensors.views
+    elif isinstance(attack, Attack):
+        threat, shown = attack.threat, attack
+    elif attack:
+        threat, shown = _fixed(explorer, attack)
+    estimate = estimate_value(explorer, query.objective, shown, count, seed)
+    return Result(
+        "check",
+        query.text,
+        query.name,
+        threat,
+        complete=explorer.log.limit is None,
+        faults=tuple(fault.text for fault in faults),
+        estimate=estimate,
+        **logged(explorer),
+    )
 
 
 def _expected_attacks(explorer: Explorer, query: Query, views: Views) -> Values:

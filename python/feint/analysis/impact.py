@@ -8,13 +8,13 @@ from typing import Unpack
 
 from feint.analysis.engine.attackers import Attacker, FixedAttacker, OptimalAttacker
 from feint.analysis.engine.faulty_sensors import FaultySensors
-from feint.analysis.engine.sampling import Sampler
 from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.engine.solving import solve_under
 from feint.analysis.engine.summary import note_open_choices, summarise
 from feint.analysis.engine.verdict import STALLING, Outcome
 from feint.analysis.options import Options
 from feint.analysis.results import Effect, FeatureImpact, Result
+from feint.analysis.sampling.reward_drop import Sampler
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explorer
 from feint.explore.scope import scope_of

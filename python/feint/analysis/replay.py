@@ -9,13 +9,13 @@ from typing import Unpack
 
 import numpy as np
 
-from feint.analysis.engine import real_episodes
 from feint.analysis.engine.safety import beyond_run
 from feint.analysis.engine.setup import bind_policy, refuse_unverifiable, start
 from feint.analysis.engine.solving import BOTH, Solved, unknown
 from feint.analysis.engine.summary import logged
 from feint.analysis.options import Options
 from feint.analysis.results import Result
+from feint.analysis.sampling import real_episodes
 from feint.explore.batch import Batch, Ints, Offsets, row_keys
 from feint.explore.bound_policy import BoundPolicy
 from feint.explore.controllers import Views
@@ -35,6 +35,7 @@ from feint.support.files import PathLike
 from feint.support.log import Log
 from feint.threats.attack import Attack
 from feint.threats.real_perturbations import perturbations_of
+from feint.threats.size_budget import priced_by_rules
 
 _AGREEMENT = 3e-6
 
@@ -98,7 +99,9 @@ def replay(
     explored = explorer.explore(scope, views, along=run)
     try:
         with log.phase("solve"):
-            rules = table.rules(explored)
+            rules, sizes = table.rules(explored)
+            if attack.cost == "size":
+                explored = priced_by_rules(explored, rules.state, rules.decision, sizes)
             solutions = evaluate_rules(
                 explored.sparse, query.objective, rules, budget=attack.budget, watch=watch
             )
@@ -132,6 +135,7 @@ def replay(
         attacked=solved.values(BOTH),
         direction=attack.direction,
         budget=attack.budget,
+        cost="size" if attack.cost == "size" else None,
         confirmed=confirmed,
         estimate=estimate,
         complete=is_solved and bool(confirmed or differences),
@@ -227,8 +231,8 @@ class _ViewTable:
         )
         return rows, offsets.reshape(len(rows), -1)
 
-    def rules(self, explored: Explored) -> Rules:
-        """The attack's rules for the explored states, with what the network really does."""
+    def rules(self, explored: Explored) -> tuple[Rules, Offsets]:
+        """The rules for the explored states, with what the network really does, and their sizes."""
         explorer, sparse = self._explorer, explored.sparse
         numbers = {key: state for state, key in enumerate(row_keys(explorer.situations(explored)))}
         state = np.array([numbers.get(key, -1) for key in self._keys], np.int64)
@@ -249,7 +253,8 @@ class _ViewTable:
         ]
         mode, spent, first, last, next_mode = np.array(memory, np.int64).reshape(-1, 5).T
         columns = state, mode, spent, first, last, decision, next_mode
-        return Rules(*(column[state >= 0] for column in columns))
+        sizes = abs(self._offsets).sum(axis=1)
+        return Rules(*(column[state >= 0] for column in columns)), sizes[state >= 0]
 
 
 def _checked_rules(explorer: Explorer, attack: Attack) -> tuple[Ints, Offsets]:

@@ -106,6 +106,8 @@ class Step:
     """None where the policy has no say. For a stochastic policy, its likeliest action."""
     action: str | None
     """The label of the choice taken; None if it has none, and in the last step of a run."""
+    labels: tuple[str, ...] = ()
+    """The model's labels that hold in the state."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,44 @@ class Estimate:
     low: float
     high: float
     runs: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: to_plain(value) for key, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class CriticalState:
+    """A state that carries some of the damage of the optimal attack."""
+
+    state: dict[str, int | bool]
+    share: float
+    """Over the attack's visits: the chance of each, times what the forced action loses against the
+    clean one if no attack follows. What is gained by circling for ever goes to the circle."""
+    visits: float
+    """In the mean. Circling for ever counts as one visit of the circle."""
+    shown: dict[str, float]
+    clean_action: str | None
+    action: str | None
+    """With `shown`, of the attack that does most damage here."""
+    labels: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return _plain(vars(self))
+
+
+@dataclass(frozen=True)
+class Strike:
+    """A leaf of a small decision tree: where the optimal attack strikes, and how."""
+
+    where: tuple[str, ...]
+    """Conditions on the variables that all hold there."""
+    attacked: float
+    """The part of the visits there on which it strikes."""
+    offset: dict[str, float]
+    action: str | None
+    """With `offset`, its commonest attack there."""
+    share: float
+    """The sum of the shares of these states."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: to_plain(value) for key, value in vars(self).items()}
@@ -229,6 +269,12 @@ class Result:
     """Under real offsets: `radius`, and the least ε with an attack, which may be infinite."""
     estimate: Estimate | None = None
     """From sampled runs. It proves nothing."""
+    critical: tuple[CriticalState, ...] = ()
+    """Under `explain`: the states with the greatest share of the impact, in falling order."""
+    strikes: tuple[Strike, ...] = ()
+    """Under `explain`: where and how the attack strikes, in a few lines."""
+    cost: Literal["size"] | None = None
+    """If `budget` bounds the sum of the offsets, and not the attacked steps."""
     _evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
     def attack(self, direction: str | None = None) -> Attack:
@@ -248,6 +294,17 @@ class Result:
         """The likeliest damaging run under `attack(direction)`."""
         run: Run = self._verified().ask("run", direction)
         return run
+
+    def value_at(self, state: Mapping[str, int | bool], *, attacked: bool = True) -> Values:
+        """The worst case of a `verify`, or else its clean value, for runs that begin in `state`.
+
+        They have the whole step bound and budget before them. Each call explores from there.
+
+        Raises:
+            UsageError: `state` lacks a variable, or a value is out of range.
+        """
+        values: tuple[Values, Values] = self._verified().ask("values_at", *sorted(state.items()))
+        return values[attacked]
 
     def to_json(self) -> dict[str, Any]:
         """One entry of the `results` that --json prints."""

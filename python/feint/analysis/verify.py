@@ -6,16 +6,17 @@ from fractions import Fraction
 from functools import partial
 from typing import Unpack
 
-from feint.analysis.engine.attackers import OptimalAttacker
-from feint.analysis.engine.evidence import Evidence
+from feint.analysis.engine.attackers import OptimalAttacker, SizeLimitedAttacker
 from feint.analysis.engine.exact_pass import decide_exactly
-from feint.analysis.engine.optimal_attack import OptimalAttack
 from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unverifiable, start
 from feint.analysis.engine.solving import solve_under
 from feint.analysis.engine.starts import report_starts
 from feint.analysis.engine.summary import summarise
 from feint.analysis.engine.verdict import parse_alpha
+from feint.analysis.evidence.explanation import explanation
+from feint.analysis.evidence.on_demand import Evidence
+from feint.analysis.evidence.optimal_attack import OptimalAttack
 from feint.analysis.options import Options
 from feint.analysis.results import Result
 from feint.explore.explorer import Explorer
@@ -23,7 +24,7 @@ from feint.explore.relevance import relevant_program
 from feint.languages.model import Model
 from feint.model.query import Query
 from feint.policies.policy import Policy
-from feint.support.checks import whole_number
+from feint.support.checks import one_of, whole_number
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
 from feint.support.limits import MAX_BUDGET
@@ -41,6 +42,8 @@ def verify(
     alpha: float | str | Fraction | None = None,
     *,
     budget: int | None = None,
+    cost: str = "steps",
+    explain: int | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """The clean value of a property, its worst case under `threat`, and the impact.
@@ -52,6 +55,8 @@ def verify(
         threat: what the attacker may do.
         alpha: the policy is robust if the impact is at most this.
         budget: the number of steps on which the attacker may change the action.
+        cost: "steps", or "size" for a budget on the sum of the absolute offsets in a run.
+        explain: also give this many `critical` states, and the `strikes` of the attack.
         **options: see `Options`.
 
     Returns:
@@ -74,15 +79,26 @@ def verify(
         raise UsageError('`verify` needs a Threat, such as feint.Threat(["fuel"], epsilon=1).')
     tolerated = parse_alpha(alpha)
     budget = None if budget is None else whole_number(budget, "The budget", 0, MAX_BUDGET)
+    if one_of(cost, "cost", ["steps", "size"]) == "size" and budget is None:
+        raise UsageError("--cost size says what a budget counts. Add --budget K.")
+    explain = (
+        None if explain is None else whole_number(explain, "The number of states to explain", 1)
+    )
 
     query = compile_query(model, query, log, exact=settings.exact)
     refuse_unverifiable(query)
 
     bound = bind_policy(model, policy, threat.margin, settings, watch, log, options.get("cache"))
-    attacker = OptimalAttacker(perturbations_of(bound, threat), settings, budget)
+    allowed = perturbations_of(bound, threat)
+    if cost == "size" and budget is not None:
+        attacker: OptimalAttacker = SizeLimitedAttacker(allowed, settings, budget)
+    else:
+        attacker = OptimalAttacker(allowed, settings, budget)
     explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
 
-    outcome = decide_safety(explorer, query, attacker) if tolerated is None else None
+    outcome = (
+        decide_safety(explorer, query, attacker) if tolerated is None and not explain else None
+    )
     if outcome is None:
         clean = solve_under(explorer, query)
         outcome = attacker.judge(explorer, query, clean, tolerated)
@@ -92,7 +108,9 @@ def verify(
     if cache := options.get("cache"):
         cache._verified = found
     untimed: Options = options | {"timeout": None, "progress": None, "cache": None}
-    again = partial(verify, model, policy, query, threat, alpha, budget=budget, **untimed)
+    again = partial(
+        verify, model, policy, query, threat, alpha, budget=budget, cost=cost, **untimed
+    )
 
     assert outcome.attacked is not None
     attacked, curves = outcome.attacked, query.directions if budget is not None else ()
@@ -105,7 +123,9 @@ def verify(
         by_budget_bounds={
             d: attacked.bounds(d) for d in curves if not attacked.solutions[d].complete
         },
+        cost="size" if cost == "size" else None,
         _evidence=Evidence(found, again),
+        **(explanation(found, explorer, attacked.explored, explain) if explain else {}),
         **report_starts(explorer, query, outcome, attacker),
         **summarise(explorer, query, outcome),
     )

@@ -31,6 +31,11 @@ from feint.support.errors import UsageError
     multiple=True,
     help="A faulty sensor: noise:x:2, stuck:x:5, dropout:x:0.1 or delay:x. May repeat.",
 )
+@click.option(
+    "--sample", metavar="N", type=click.IntRange(1), help="Only estimate the value, from N runs."
+)
+@click.option("--seed", metavar="S", type=click.IntRange(0), default=0, help="For --sample.")
+@click.option("--attack", "saved", metavar="FILE", help="For --sample: a saved attack to play.")
 @options.threat_options
 @options.offset_options
 @reporting.report_option
@@ -46,6 +51,9 @@ def command(
     fgsm: str | None,
     timed: float | None,
     faults: tuple[str, ...],
+    sample: int | None,
+    seed: int,
+    saved: str | None,
     features: str | None,
     epsilon: float | str | None,
     norm: str,
@@ -61,10 +69,16 @@ def command(
     For --fgsm and --timed, epsilon is 1 unless given.
     """
     if policy_path is None:
-        needing = ["fgsm", "timed", "faults", "tie_tolerance", *options.POLICY_SETTINGS]
+        needing = ["fgsm", "timed", "faults", "saved", "tie_tolerance", *options.POLICY_SETTINGS]
         options.refuse(needing, "needs a policy. Give its file after the model's.")
-    attack: feint.FGSM | feint.Timed | list[feint.Fault] | None
-    if faults:
+    attack: feint.FGSM | feint.Timed | list[feint.Fault] | feint.Attack | None
+    if sample is None:
+        options.refuse(["seed", "saved"], "is for sampling. Add --sample N.")
+    if saved is not None:
+        others = ["fgsm", "timed", "faults", "features", "epsilon", "norm", "clip", *kind]
+        options.refuse(others, "does not go with --attack.")
+        attack = feint.Attack.load(saved)
+    elif faults:
         options.refuse(
             ["fgsm", "timed", "features", "epsilon", "norm", *kind], "does not go with --fault."
         )
@@ -77,7 +91,7 @@ def command(
         queries = job.load_properties(model, specs)
         policy = None if policy_path is None else job.load_policy(policy_path, settings)
         for query in queries:
-            answers.ask("check", model, policy, query, attack=attack)
+            answers.ask("check", model, policy, query, attack=attack, sample=sample, seed=seed)
         reporting.write_report(report, None, answers, model, policy, queries)
     return answers.finish()
 

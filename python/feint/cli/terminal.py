@@ -13,6 +13,7 @@ from rich.text import Text
 
 from feint.analysis.results import Result
 from feint.cli.job import print_text
+from feint.report.explanation import explanation_tables
 from feint.report.runs import short_table
 from feint.report.tables import Table, tables
 from feint.report.verdicts import caveats, conclusions, threat_line
@@ -26,7 +27,7 @@ def print_result(result: Result) -> None:
     parts: list[Text | Table] = [literal(name + " ".join(result.property.split()), "bold")]
     if threat := threat_line(result):
         parts.append(literal(threat))
-    for table in tables(result):
+    for table in (*tables(result), *explanation_tables(result)):
         parts += [Text(), table]
     if result.counterexample and result.analysis == "check":  # `verify` prints its own run.
         parts += [Text(), short_table(result.counterexample)]

@@ -24,6 +24,18 @@ from feint.support.files import check_output
 @click.option(
     "--budget", metavar="K", type=click.IntRange(0), help="The attacker may change K actions a run."
 )
+@click.option(
+    "--cost",
+    type=click.Choice(["steps", "size"]),
+    default="steps",
+    help="What --budget counts: attacked steps (the default), or the sum of the offsets.",
+)
+@click.option(
+    "--explain",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Show the N states that carry most of the damage, and where the attacker strikes.",
+)
 @click.option("--save-attack", metavar="FILE", help="Write the optimal attack, for `replay`.")
 @reporting.report_options
 @options.starts_option
@@ -43,6 +55,8 @@ def command(
     perturb: str,
     alpha: str | None,
     budget: int | None,
+    cost: str,
+    explain: int | None,
     save_attack: str | None,
     report: str | None,
     grid: int | None,
@@ -69,7 +83,15 @@ def command(
         policy = job.load_policy(policy_path, settings)
         for query in queries:
             result = answers.ask(
-                "verify", model, policy, query, threat=threat, alpha=alpha, budget=budget
+                "verify",
+                model,
+                policy,
+                query,
+                threat=threat,
+                alpha=alpha,
+                budget=budget,
+                cost=cost,
+                explain=explain,
             )
             if save_attack is not None:
                 with answers.writing(save_attack):

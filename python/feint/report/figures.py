@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from feint.analysis.results import Bounds, Result, Values
 from feint.report.numbers import amount, directions, number, outward
-from feint.report.tables import attacked_label
+from feint.report.tables import attacked_label, budget_name
 from feint.support.checks import whole_number
 from feint.support.extras import require
 
@@ -67,7 +67,7 @@ def impact_figure(results: Sequence[Result], grid: int | None) -> Figure:
 
 def budget_figure(result: Result, unlimited: Values | None = None) -> Figure:
     """`unlimited` is the worst case with no budget, which the curve approaches."""
-    figure, axes = _canvas(3.1, "attacked steps", "value")
+    figure, axes = _canvas(3.1, budget_name(result), "value")
     for direction in ("max", "min"):
         exact = [(value, value) for value in result.by_budget.get(direction, ())]
         if points := exact or result.by_budget_bounds.get(direction):

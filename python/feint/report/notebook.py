@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from feint.analysis.results import Result
 from feint.report import figures
+from feint.report.explanation import explanation_tables
 from feint.report.tables import Table, tables
 from feint.report.verdicts import caveats, conclusions, threat_line
 
@@ -23,7 +24,7 @@ def to_html(result: Result) -> str:
         f'<p><b style="color:{_COLOURS[tone]}">{escape(word.upper())}</b>: {escape(reason)}.</p>'
         for word, reason, tone in conclusions(result)
     )
-    parts += map(_table, tables(result))
+    parts += map(_table, (*tables(result), *explanation_tables(result)))
     parts += (f"<p><i>{escape(note)}</i></p>" for note in caveats(result))
     if (result.features or result.by_budget or result.by_epsilon) and find_spec("matplotlib"):
         parts.append(f'<img alt="The table as a picture" src="{_picture(result)}">')

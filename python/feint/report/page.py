@@ -9,6 +9,7 @@ from typing import Any
 
 from feint.analysis.results import Result, Run
 from feint.report import figures, runs, tables, verdicts
+from feint.report.explanation import explanation_tables
 from feint.report.numbers import amount
 from feint.support.errors import FeintError, UsageError
 from feint.support.extras import require
@@ -115,6 +116,7 @@ def _section(
         "map": _impact_map([result] if result.features else supporting, result, grid),
         "radius": _block(tables.radius_table(result), figures.radius_figure, result),
         "budget": budgeted and _budget(budgeted, everything),
+        "explanation": explanation_tables(result),
         "run": verified and run and _run(run, verified),
     }
 
@@ -169,6 +171,7 @@ def _run(run: Run, result: Result) -> dict[str, Any]:
             "state": {name: state[name].ljust(width) for name, width in widths.items()},
             "changed": runs.changed(step, earlier) if earlier else {},
             "shown": runs.assignments(step.shown),
+            "labels": step.labels,
             "clean": step.clean_action or "",
             "taken": step.action or "",
         }

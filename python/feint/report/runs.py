@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,6 +31,10 @@ def assignments(values: Mapping[str, float]) -> dict[str, str]:
     return {name: f"{name}={str(value).lower()}" for name, value in plain.items()}
 
 
+def described(values: Mapping[str, float], labels: Sequence[str] = ()) -> str:
+    return " ".join([*assignments(values).values(), *(f'"{label}"' for label in labels)])
+
+
 def changed(step: Step, earlier: Step) -> dict[str, int | bool]:
     return {name: value for name, value in step.state.items() if earlier.state[name] != value}
 
@@ -48,10 +52,10 @@ def short_table(run: Run) -> Table:
             rows.append(["...", "", "", "", ""])
         news = {*changed(step, run.steps[max(previous, 0)]), *step.shown}
         state = {name: value for name, value in step.state.items() if name in news}
-        cells = (" ".join(assignments(values).values()) for values in (state, step.shown))
+        cells = described(state, step.labels), described(step.shown)
         rows.append([str(index), *cells, step.clean_action or "", step.action or ""])
         previous = index
     header = ["step", "true state (what changed)", "shown", "clean action", "action taken"]
-    start = " ".join(assignments(run.steps[0].state).values())
+    start = described(run.steps[0].state, run.steps[0].labels)
     title = f"Likeliest damaging run: {summary(run)}\nStart: {start}"
     return Table(title, header, rows, len(header))

@@ -30,7 +30,8 @@ def attacked_label(result: Result) -> str:
         if result.faults:
             return "with faults"
         return "timed attack" if result.expected_attacks else "under FGSM"
-    return "worst case" if result.budget is None else f"worst case, budget {result.budget}"
+    budget = "size" if result.cost == "size" else "budget"
+    return "worst case" if result.budget is None else f"worst case, {budget} {result.budget}"
 
 
 def values_table(result: Result) -> Table | None:
@@ -103,7 +104,11 @@ def budget_table(result: Result) -> Table | None:
         else:
             first = budget
             rows.append([str(budget), *cells])
-    return Table("Worst case for each budget", ["attacked steps", *sides], rows, 0)
+    return Table("Worst case for each budget", [budget_name(result), *sides], rows, 0)
+
+
+def budget_name(result: Result) -> str:
+    return "sum of offsets" if result.cost == "size" else "attacked steps"
 
 
 def impact_text(effect: Effect | Result, values: Values) -> str:

@@ -78,6 +78,8 @@ def _verdict(result: Result) -> Conclusion | None:
         return None
     # Under a budget, "robust" claims less, and must say so.
     limit = "" if result.budget is None else f" on at most {counted(result.budget, 'step')}"
+    if result.cost == "size":
+        limit = f" whose offsets sum to at most {result.budget}"
     scope = f" under every attack{limit}" if result.analysis == "verify" else ""
     if result.alpha is None:
         if result.verdict == "undecided":
@@ -182,7 +184,8 @@ def _estimate(result: Result) -> Conclusion | None:
         return None
     mean = "unknown" if estimate.mean is None else number(estimate.mean, 4)
     interval = f"95% interval {number(estimate.low, 4)} to {number(estimate.high, 4)}"
-    return Conclusion("observed", f"{mean} in {counted(estimate.runs, 'run')}, {interval}", "plain")
+    word = "observed" if result.analysis == "replay" else "estimate"
+    return Conclusion(word, f"{mean} in {counted(estimate.runs, 'run')}, {interval}", "plain")
 
 
 def _confirmation(result: Result) -> Conclusion | None:

@@ -45,6 +45,7 @@ class LabelledMdp:
     """By choice: the model's, if this is a product."""
     other_rewards: Mapping[int, Numbers] = field(default_factory=dict)
     """By structure, if the objective reads several."""
+    cost: NDArray[np.uint32] | None = None
 
     @staticmethod
     def of(
@@ -71,6 +72,7 @@ class LabelledMdp:
             nothing,
             nothing,
             other_rewards=others if len(others) > 1 else {},
+            cost=model.cost,
         )
 
     def state_of(self, nodes: Indices) -> Indices:
@@ -99,8 +101,9 @@ class LabelledMdp:
             )
         spent = np.repeat(np.arange(copies)[::-1], len(self.roots))
         roots = np.tile(self.roots, copies)
+        cost = self.costly if self.cost is None else self.cost
         product, memory, _ = self.unfolded(
-            lambda limit: self.graph.kernel.unfold_budget(roots, spent, self.costly, budget, limit)
+            lambda limit: self.graph.kernel.unfold_budget(roots, spent, cost, budget, limit)
         )
         return replace(product, spent=memory)
 
@@ -139,11 +142,12 @@ class LabelledMdp:
         return product, memory, node
 
 
-def useful_budget(budget: int, objective: Objective) -> int:
-    """A step spends at most one, so all budgets from the step bound up are equal."""
+def useful_budget(budget: int, objective: Objective, model: SparseModel) -> int:
+    """All budgets are equal from what the dearest choice would spend at every step."""
     check_budget(budget)
     steps = formulas.horizon(objective)
-    return budget if steps is None else min(budget, steps)
+    dearest = 1 if model.cost is None else int(model.cost.max())
+    return budget if steps is None else min(budget, steps * dearest)
 
 
 def check_budget(budget: int) -> None:

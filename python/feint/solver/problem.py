@@ -64,6 +64,8 @@ class SparseModel:
     """May be left out for structures whose rewards are whole numbers."""
     nonnegative_rewards: bool = False
     """No reward of the objective's structure is negative, beyond the frontier either."""
+    cost: NDArray[np.uint32] | None = None
+    """By choice, under a budget on size: what it spends in place of one, and 0 unless costly."""
 
     @property
     def states(self) -> int:
@@ -77,7 +79,7 @@ class Rules:
     A run starts in mode 0 with nothing spent, at step 0. A row applies when state, mode and spent
     equal its own and the step lies in first_step..last_step. The attacker then forces `decision`
     (CLEAN: nothing) and moves to `next_mode`. Where no row applies, it does nothing and keeps
-    its mode. `spent` counts the costly choices taken, and stays 0 if there is no budget.
+    its mode. `spent` adds up the costly choices taken, and stays 0 if there is no budget.
     """
 
     CLEAN = -1

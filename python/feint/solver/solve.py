@@ -44,7 +44,7 @@ def solve(
     Raises NeedsExactError if only fractions can settle an inner threshold, LimitError past a
     limit, and UndecidedError if no sound value can be given.
     """
-    useful = None if budget is None else useful_budget(budget, objective)
+    useful = None if budget is None else useful_budget(budget, objective, model)
     rows = 1 if budget is None else budget + 1
     try:
         if isinstance(objective, Computed):

@@ -24,7 +24,7 @@ class Rule(NamedTuple):
     steps: tuple[int, int] | None = None
     """The first and the last step at which the rule applies, from 0; None for all."""
     spent: int = 0
-    """Under a budget: the number of steps attacked before."""
+    """Under a budget: what the steps before have cost."""
     mode: int = 0
     next_mode: int = 0
     """The attacker's memory of how far an LTL property has come. It starts at 0."""
@@ -59,6 +59,8 @@ class Attack:
     """If the attack is one violating run: its states. `value` then counts no run that leaves it."""
     ignored: dict[str, int] = field(default_factory=dict, repr=False)
     """Variables that cannot matter, each with the value that stands for all in the rules."""
+    cost: Literal["steps", "size"] = "steps"
+    """What `budget` counts: attacked steps, or the sum of the absolute offsets."""
 
     def start(self) -> Episode:
         return Episode(self)
@@ -88,7 +90,7 @@ class Episode:
     def __init__(self, attack: Attack) -> None:
         self.attack = attack
         self.steps = self.spent = self.mode = 0
-        self._has_just_spent = False
+        self._just_spent = 0
 
     def step(
         self, state: Mapping[str, int | bool] | Sequence[int], *, overruled: bool = False
@@ -99,15 +101,16 @@ class Episode:
         `overruled` says that the previous step took a choice that the policy does not control,
         which costs nothing of a budget.
         """
-        if overruled and self._has_just_spent:
-            self.spent -= 1
+        if overruled:
+            self.spent -= self._just_spent
         offset: dict[str, float] = {}
         for rule in self.attack._by_situation.get((self._values(state), self.mode, self.spent), ()):
             if rule.steps is None or rule.steps[0] <= self.steps <= rule.steps[1]:
                 offset, self.mode = dict(rule.offset), rule.next_mode
                 break
-        self._has_just_spent = bool(offset) and self.attack.budget is not None
-        self.spent += self._has_just_spent
+        cost = sum(map(abs, offset.values())) if self.attack.cost == "size" else bool(offset)
+        self._just_spent = 0 if self.attack.budget is None else int(cost)
+        self.spent += self._just_spent
         self.steps += 1
         return offset
 

@@ -17,7 +17,7 @@ from feint.threats.threat import MAX_EPSILON, Threat
 
 FORMAT = "feint-attack"
 VERSION = 2
-"""Version 2 adds real offsets, and offsets on inputs. Other attacks are still written as 1."""
+"""An attack that needs nothing beyond version 1 is still written as that."""
 
 _LAST_STEP = 2**62
 _Step = Annotated[int, Meta(ge=0, le=_LAST_STEP)]
@@ -59,6 +59,7 @@ class _Head(Struct):
     budget: _Memory | None = None
     run: tuple[_State, ...] = ()
     ignored: dict[str, int] = {}
+    cost: Literal["steps", "size"] = "steps"
 
 
 class _Rule(Struct, forbid_unknown_fields=True):
@@ -72,9 +73,11 @@ class _Rule(Struct, forbid_unknown_fields=True):
 
 
 def write(attack: Attack, path: PathLike) -> None:
+    added = {"run": attack.run, "ignored": attack.ignored, "cost": attack.cost == "size" and "size"}
+    added = {key: value for key, value in added.items() if value}
     head = {
         "format": FORMAT,
-        "version": 1 if attack.threat.is_plain else VERSION,
+        "version": 1 if attack.threat.is_plain and not added else VERSION,
         "model": msgspec.structs.asdict(_Model(*attack.model)),
         "policy": msgspec.structs.asdict(_Policy(*attack.policy)),
         "property": attack.property,
@@ -84,8 +87,7 @@ def write(attack: Attack, path: PathLike) -> None:
         "threat": attack.threat.to_json(),
         "budget": attack.budget,
         "variables": attack.variables,
-        **({"run": attack.run} if attack.run else {}),
-        **({"ignored": attack.ignored} if attack.ignored else {}),
+        **added,
     }
     # One line for each field and each rule, so that the file can be read and compared.
     fields = "".join(f' "{key}": {json.dumps(value)},\n' for key, value in head.items())
@@ -149,7 +151,10 @@ def _attack(document: dict[str, Any]) -> Attack:
         tuple(_rule(rule, f"in rule {n}", head) for n, rule in enumerate(head.rules, 1)),
         head.run,
         head.ignored,
+        head.cost,
     )
+    if head.cost == "size" and (head.budget is None or not attack.threat.is_plain):
+        raise UsageError('"cost" needs a budget, and whole offsets on variables.')
     if any(len(state) != len(head.variables) for state in head.run):
         raise UsageError(f'each state of "run" must have {len(head.variables)} values.')
     for rules in attack._by_situation.values():

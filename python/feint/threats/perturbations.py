@@ -89,7 +89,7 @@ class PerturbationSet(ABC):
         is_small = sizes.sum(axis=1) <= self.radii.max() if self.threat.norm == "l1" else True
         return np.asarray(fits.all(axis=1) & is_small)
 
-    def _views_among(self, listed: Offsets) -> Views:
+    def views_among(self, listed: Offsets) -> Views:
         def views(batch: Batch) -> tuple[Ints, Offsets]:
             rows = np.repeat(np.arange(len(batch)), len(listed))
             offsets = np.tile(listed, (len(batch), 1))
@@ -174,4 +174,4 @@ class Perturbations(PerturbationSet):
 
     def all_views(self) -> Views:
         self._require_at_most(MAX_STOCHASTIC_VIEWS, "With a softmax or a shield, each is a choice")
-        return self._views_among(self.neighbourhood.offsets())
+        return self.views_among(self.neighbourhood.offsets())

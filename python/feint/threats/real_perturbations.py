@@ -35,7 +35,7 @@ class WholeInputPerturbations(PerturbationSet):
     def all_views(self) -> Views:
         advice = "Whole offsets on inputs are all shown (--offsets real needs none listed)"
         self._require_at_most(MAX_WHOLE_INPUT_VIEWS, advice)
-        return self._views_among(self.neighbourhood.offsets().astype(np.float64))
+        return self.views_among(self.neighbourhood.offsets().astype(np.float64))
 
 
 class RealPerturbations(PerturbationSet):

@@ -16,7 +16,7 @@ from feint.analysis.engine.solving import Solved, narrowed, solve_explored, solv
 from feint.analysis.engine.verdict import Outcome, judge
 from feint.explore.batch import Batch, Ints, Offsets
 from feint.explore.controllers import Views
-from feint.explore.explorer import Explorer
+from feint.explore.explorer import Explored, Explorer
 from feint.model.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.support.settings import Settings
@@ -24,6 +24,7 @@ from feint.threats.perturbations import Perturbations, PerturbationSet
 from feint.threats.real_perturbations import RealPerturbations
 from feint.threats.real_search import RealSearch, no_bounds
 from feint.threats.searches import Search, WholeSearch
+from feint.threats.size_budget import SizeBudget
 
 SETTLED_EARLY = "The search of this wide threat ended once the verdict was settled."
 
@@ -138,15 +139,40 @@ class OptimalAttacker:
             yield self._enumerate(explorer, query, clean)
 
     def _enumerate(self, explorer: Explorer, query: Query, clean: Solved) -> Solved:
-        controller = self.allowed.controller(explorer.settings)
-        explored = explorer.explore(explorer.scope(query.objective), controller)
+        explored = self._explore(explorer, query)
         is_powerless = self.budget == 0 or explored.is_unattacked
         if is_powerless and not clean.explored.has_ties and clean.complete:
             rows = (self.budget or 0) + 1
             solutions = {d: _repeated(clean.solutions[d], rows) for d in query.directions}
             return Solved(explored, solutions, is_unattacked=True)
         solved = solve_explored(explorer, explored, query.objective, query.directions, self.budget)
+        if solved.complete or explored.sparse.cost is not None:  # A second model has no costs.
+            return solved
+        controller = self.allowed.controller(explorer.settings)
         return narrowed(explorer, query.objective, solved, controller, self.budget)
+
+    def _explore(self, explorer: Explorer, query: Query) -> Explored:
+        controller = self.allowed.controller(explorer.settings)
+        return explorer.explore(explorer.scope(query.objective), controller)
+
+
+class SizeLimitedAttacker(OptimalAttacker):
+    """The optimal attacker among those whose absolute offsets sum to at most `budget` in a run."""
+
+    def __init__(self, allowed: PerturbationSet, settings: Settings, budget: int) -> None:
+        self._sizes = SizeBudget(
+            allowed, budget, bool(allowed.policy.matched.stochastic or settings.shield)
+        )
+        super().__init__(allowed, settings, budget)
+        self.search = None
+
+    def offsets_forcing(self, batch: Batch, actions: Ints) -> Offsets:
+        return self._sizes.cheapest(batch, actions)
+
+    def _explore(self, explorer: Explorer, query: Query) -> Explored:
+        explored = explorer.explore(explorer.scope(query.objective), self._sizes.views)
+        with explorer.log.phase("explore"):
+            return self._sizes.priced(explorer, explored)
 
 
 Attacker = FixedAttacker | OptimalAttacker | FaultySensors

@@ -42,10 +42,7 @@ class FaultySensors:
                 "A sensor fault takes neither a tie tolerance nor a property with an operator or "
                 "a filter inside, whose value in a state would depend on the sensor's past."
             )
-        if (program := self.sensors.with_memory(explorer.program)) is not explorer.program:
-            old, size = explorer.policy, _CACHE_BYTES * explorer.settings.uses("score-cache")
-            policy = BoundPolicy(old.matched, program, old.margin, 0.0, size, explorer.log)
-            explorer = replace(explorer, program=program, bound_policy=policy)
+        explorer = with_memory(explorer, self.sensors)
         explored = explorer.explore(explorer.scope(query.objective), self.sensors.views)
         if explored.is_unattacked:
             attacked = Solved(explored, clean.solutions, is_unattacked=clean.complete)
@@ -81,6 +78,15 @@ class FaultySensors:
             by_choice = np.repeat(taken, np.diff(first), axis=0)
             counts[choices] = (by_choice == sparse.decision[choices, None]).sum(axis=1)
         return counts
+
+
+def with_memory(explorer: Explorer, sensors: Sensors) -> Explorer:
+    """For the program in which the sensors keep their old values."""
+    if (program := sensors.with_memory(explorer.program)) is not explorer.program:
+        old, size = explorer.policy, _CACHE_BYTES * explorer.settings.uses("score-cache")
+        policy = BoundPolicy(old.matched, program, old.margin, 0.0, size, explorer.log)
+        explorer = replace(explorer, program=program, bound_policy=policy)
+    return explorer
 
 
 def _split(sparse: SparseModel, counts: Ints, total: int) -> tuple[SparseModel, Ints, Ints]:

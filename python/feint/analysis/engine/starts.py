@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from feint.analysis.results import Run, Starts, Step
 from feint.explore.batch import Flags
 from feint.explore.controllers import Access
 from feint.explore.explorer import Explored, Explorer
+from feint.explore.labels import labels_in
 from feint.explore.safety import reached_on_violation
 from feint.model import formulas
 from feint.model.query import Query, Until
@@ -112,7 +114,9 @@ def _run(
         steps.append(Step(explorer.named(values), shown, before, labels[explored.label[choice]]))
         branches = slice(*sparse.first_branch[choice : choice + 2])
         weights.append(sparse.probability[branches][sparse.target[branches] == after].item())
+    steps.append(Step(explorer.named(valuations[-1]), {}, None, None))
+    holding = zip(steps, labels_in(explorer, valuations), strict=True)
     return Run(
-        (*steps, Step(explorer.named(valuations[-1]), {}, None, None)),
+        tuple(replace(step, labels=names) for step, names in holding),
         math.prod(weights, start=1.0),
     )

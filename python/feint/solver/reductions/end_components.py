@@ -72,7 +72,7 @@ class Settling:
 
     @cached_property
     def mdp(self) -> LabelledMdp:
-        return with_stop(self.model, self._choices, self._stops, Fraction(0))
+        return with_stop(self.model, self.model_choices, self._stops, Fraction(0))
 
     @property
     def decided(self) -> Bools:
@@ -97,11 +97,11 @@ class Settling:
                 OptimalChoices(only(stops & graph.spread(graph.has_any(stops & is_best))), None)
             )
         elif self.pumps.any():
-            optimal.append(self._pumping(np.append(self.pumps[self._choices], False), ~stops))
+            optimal.append(self._pumping(np.append(self.pumps[self.model_choices], False), ~stops))
         return Outcome(self._rewards(outcome.values), tuple(optimal))
 
     @cached_property
-    def _choices(self) -> Indices:
+    def model_choices(self) -> Indices:
         graph = self.model.graph
         return np.repeat(
             np.arange(graph.choices), 1 + (self.loops | graph.spread(self.model.frontier))
@@ -109,7 +109,7 @@ class Settling:
 
     @cached_property
     def _stops(self) -> Indices:
-        return np.flatnonzero(np.diff(self._choices) == 0) + 1
+        return np.flatnonzero(np.diff(self.model_choices) == 0) + 1
 
     def _least(self, row: int, with_choices: bool = False) -> Outcome:
         """The least cost, with each gain and the frontier at their lower or their upper bound."""
@@ -120,7 +120,7 @@ class Settling:
         cost, gains = mdp.reward.copy(), self.gains[row].copy()
         gains[self.model.frontier] = unseen if np.isfinite(unseen) else 0
         cost[graph.spread(mdp.frontier)] = 0
-        cost[self._stops] = self.model.graph.spread(gains)[self._choices[self._stops]]
+        cost[self._stops] = self.model.graph.spread(gains)[self.model_choices[self._stops]]
         target, everything = self.decided, np.ones(graph.choices, np.bool_)
         endless = np.zeros_like(target)
         if self.pumps is not None and self.pumps.any():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -81,20 +82,81 @@ def likeliest_run(
     watch: Watch | None = None,
 ) -> Run | None:
     """The likeliest run under `rules` that satisfies the path formula (max) or violates it (min),
-    cut to `limit` steps; None if there is none. For rewards, any run counts.
+    cut to `limit` steps; None if there is none. For rewards, any run counts. Runs with an attack
+    come before all others.
 
     It starts in the state `initial`, or in any initial state.
     """
     model, objective = without_inner_operators(model, objective, watch)
     if initial is not None:
         model = replace(model, initial=np.array([initial], np.uint32))
+    run = _likeliest(model, objective, direction, rules, budget, limit, watch, 0)
+    if run is None or not len(rules.state) or any(model.costly[step.choice] for step in run.steps):
+        return run
+    twice = _remembering_attacks(model, rules)
+    attacked = _likeliest(
+        twice[0], objective, direction, twice[1], budget, limit, watch, model.states
+    )
+    if attacked is None:
+        return run
+    states, choices, rows = model.states, len(model.costly), len(rules.state)
+    steps = (
+        Step(each.state % states, each.choice % choices, each.rule % rows if each.rule >= 0 else -1)
+        for each in attacked.steps
+    )
+    return replace(attacked, steps=tuple(steps), end=attacked.end % states)
+
+
+def _remembering_attacks(model: SparseModel, rules: Rules) -> tuple[SparseModel, Rules]:
+    """Two copies of the model and of the rules. A costly choice leads into the second."""
+
+    def twice(values: Any) -> Any:
+        if isinstance(values, Mapping):
+            return {key: twice(each) for key, each in values.items()}
+        return None if values is None else np.tile(values, 2)
+
+    is_attack = np.repeat(model.costly, np.diff(model.first_branch))
+    shift = np.append(is_attack, np.ones_like(is_attack)) * np.uint32(model.states)
+    copied = (
+        "probability",
+        "frontier",
+        "atoms",
+        "decision",
+        "costly",
+        "reward",
+        "other_rewards",
+        "cost",
+    )
+    doubled = replace(
+        model,
+        first_choice=np.append(model.first_choice, model.first_choice[1:] + len(model.costly)),
+        first_branch=np.append(model.first_branch, model.first_branch[1:] + len(model.target)),
+        target=twice(model.target) + shift,
+        **{name: twice(getattr(model, name)) for name in copied},
+    )
+    states = np.append(rules.state, rules.state + model.states)
+    return doubled, Rules(**twice(vars(rules)) | {"state": states})
+
+
+def _likeliest(
+    model: SparseModel,
+    objective: Objective,
+    direction: Direction,
+    rules: Rules,
+    budget: int | None,
+    limit: int,
+    watch: Watch | None,
+    least_end: int,
+) -> Run | None:
+    """Of the runs that end in a state from `least_end` on."""
     induced = induced_by(LabelledMdp.of(model, watch), rules, budget)
+    counts = induced.mdp.state_of(np.arange(induced.mdp.graph.states)) >= least_end
     if horizon := _horizon(induced, objective, direction):
-        path = timed_path(horizon, induced.schedule or induced.mdp.schedule(), limit)
+        path = timed_path(horizon, induced.schedule or induced.mdp.schedule(), limit, counts)
     else:
         # Nodes of a further product are to map back to this one.
         path = unbounded_path(
-            for_runs(replace(induced.mdp, state=None, choice=None), objective, direction)
+            for_runs(replace(induced.mdp, state=None, choice=None), objective, direction), counts
         )
     if path is None:
         return None

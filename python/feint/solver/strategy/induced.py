@@ -37,14 +37,18 @@ def induced_by(mdp: LabelledMdp, rules: Rules, budget: int | None) -> Induced:
     if budget is not None:
         check_budget(budget)
         _refuse(costly & (rules.spent >= budget), f"attacks past the budget of {budget}")
+        if mdp.cost is not None:
+            return _by_size(mdp, replace(rules, decision=decision), budget)
     # Spending n takes n rows, so no run meets the others.
     rows = np.flatnonzero(rules.spent <= (0 if budget is None else len(decision)))
     if (rules.first_step == 0).all() and (rules.last_step >= Rules.FOREVER).all():
         return _stationary(mdp, rules, decision, rows, budget is not None)
     _refuse((rules.mode != 0) | (rules.next_mode != 0), "has a mode, though steps are counted")
-    if budget is not None:
-        mdp = mdp.with_budget(min(budget, int(rules.spent[rows].max(initial=0)) + 1))
-    return _timed(mdp, rules, decision, rows)
+    if budget is None:
+        return _timed(mdp, rules, decision, rows, rules.state[rows])
+    mdp = mdp.with_budget(min(budget, int(rules.spent[rows].max(initial=0)) + 1))
+    node, is_met = _nodes(mdp, rules.state[rows], rules.spent[rows])
+    return _timed(mdp, rules, decision, rows[is_met], node[is_met])
 
 
 def _stationary(
@@ -66,17 +70,33 @@ def _stationary(
     return Induced(replace(product, costly=np.zeros_like(product.costly)), None, rule)
 
 
-def _timed(mdp: LabelledMdp, rules: Rules, decision: Indices, rows: Indices) -> Induced:
-    stride = len(decision) + 2
-    keys = mdp.state_of(np.arange(mdp.graph.states)).astype(np.int64) * stride + mdp.spent
-    by_key = np.argsort(keys)
-    wanted = rules.state[rows] * stride + rules.spent[rows]
-    node = by_key[np.minimum(np.searchsorted(keys[by_key], wanted), len(keys) - 1)]
+def _timed(
+    mdp: LabelledMdp, rules: Rules, decision: Indices, rows: Indices, node: Indices
+) -> Induced:
     last = np.minimum(rules.last_step[rows], Rules.FOREVER)
     entries = np.column_stack([node, rules.first_step[rows], last, decision[rows]])
-    exists = np.flatnonzero(keys[node] == wanted)
-    exists = exists[np.lexsort((entries[exists, 1], node[exists]))]
-    return Induced(mdp, mdp.schedule(entries[exists]), rows[exists])
+    order = np.lexsort((entries[:, 1], node))
+    return Induced(mdp, mdp.schedule(entries[order]), rows[order])
+
+
+def _by_size(mdp: LabelledMdp, rules: Rules, budget: int) -> Induced:
+    """On the product with what has been spent, the rules need no budget of their own."""
+    assert mdp.cost is not None
+    product = mdp.with_budget(min(budget, int(rules.spent.max(initial=0)) + int(mdp.cost.max())))
+    node, is_met = _nodes(product, rules.state, rules.spent)
+    rows = np.flatnonzero(is_met)
+    met = Rules(*(column[rows] for column in vars(rules).values()))
+    induced = induced_by(product, replace(met, state=node[rows], spent=0 * met.spent), None)
+    return replace(induced, rule=np.append(rows, -1)[induced.rule])
+
+
+def _nodes(mdp: LabelledMdp, states: Indices, spent: Indices) -> tuple[Indices, Bools]:
+    """The node of each state with that much spent, and whether there is one."""
+    stride = max(int(mdp.spent.max()), int(spent.max(initial=0))) + 1
+    keys = mdp.state_of(np.arange(mdp.graph.states)).astype(np.int64) * stride + mdp.spent
+    by_key, wanted = np.argsort(keys), states * stride + spent
+    node = by_key[np.minimum(np.searchsorted(keys[by_key], wanted), len(keys) - 1)]
+    return node, keys[node] == wanted
 
 
 def _check_rows(rules: Rules, states: int) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,7 +27,24 @@ _TIES = (1e-8, 1e-11, 0.0)
 _CAREFUL_ROUNDS = 16
 
 
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    rules: Rules
+    mdp: LabelledMdp
+    """The model, or its product with a budget."""
+    task: Task | None = None
+    chosen: Indices | None = None
+    """Unless the rules count steps: the choice in each node of the task, the environment's too."""
+
+
 def optimal_rules(
+    model: SparseModel, objective: Objective, direction: Direction, **options: Any
+) -> Rules:
+    """The rules of `optimal_strategy`."""
+    return optimal_strategy(model, objective, direction, **options).rules
+
+
+def optimal_strategy(
     model: SparseModel,
     objective: Objective,
     direction: Direction,
@@ -32,17 +52,17 @@ def optimal_rules(
     budget: int | None = None,
     tie_rank: NDArray[np.uint8] | None = None,
     watch: Watch | None = None,
-) -> Rules:
+) -> Strategy:
     """A strategy that attains the value from every initial state, with the frontier in its favour.
 
     Of equally good choices it takes the one of least `tie_rank`, by default a clean one.
     """
     model, objective = without_inner_operators(model, objective, watch)
     whole = LabelledMdp.of(model, watch)
-    mdp = whole if budget is None else whole.with_budget(useful_budget(budget, objective))
+    mdp = whole if budget is None else whole.with_budget(useful_budget(budget, objective, model))
     tie_rank = model.costly.astype(np.uint8) if tie_rank is None else tie_rank
     if horizon := bounded(mdp, objective, direction):
-        return _timed_rules(horizon, _by_choice(mdp, tie_rank))
+        return Strategy(_timed_rules(horizon, _by_choice(mdp, tie_rank)), mdp)
 
     def attains(rules: Rules, best: Values) -> bool:
         attained = evaluate(induced_by(whole, rules, budget).mdp, objective, direction)
@@ -53,9 +73,9 @@ def optimal_rules(
     task = unbounded(mdp, objective, direction)
     outcome = task.with_choices()
     for tie in _TIES:
-        rules = _rules(task, outcome.optimal, tie, tie_rank)
-        if attains(rules, outcome.values):
-            return rules
+        chosen = _choices(task, outcome.optimal, tie, tie_rank)
+        if attains(rules := _rules(task, chosen), outcome.values):
+            return Strategy(rules, mdp, task, chosen)
     raise UndecidedError(
         "The value holds, but its best choices are too close for floating point to tell apart, so "
         "no attack can be given. A step bound on the property avoids this."
@@ -80,12 +100,12 @@ def _timed_rules(horizon: Horizon, tie_rank: NDArray[np.uint8]) -> Rules:
     return _sorted(mdp.state_of(node), zeros, mdp.spent[node], first, last, decision, zeros)
 
 
-def _rules(
+def _choices(
     task: Task,
     optimal: tuple[OptimalChoices, ...],
     tie: float,
     tie_rank: NDArray[np.uint8],
-) -> Rules:
+) -> Indices:
     mdp, graph = task.mdp, task.mdp.graph
     # Where the ranks leave a tie, a clean choice wins it.
     levels = 2 * _by_choice(mdp, tie_rank).astype(np.int64) + mdp.costly
@@ -95,7 +115,11 @@ def _rules(
         good = part.regret <= tie
         better = _choose(graph, good, part.towards, rank)
         chosen = np.where(better < 0, chosen, better)
+    return chosen
 
+
+def _rules(task: Task, chosen: Indices) -> Rules:
+    mdp, graph = task.mdp, task.mdp.graph
     leads_to = mdp.mode[graph.target[graph.first_branch[:-1]]]
     next_mode = leads_to[chosen]
     decision = np.where(mdp.costly[chosen], mdp.decision[chosen], Rules.CLEAN)

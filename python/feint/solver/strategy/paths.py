@@ -26,7 +26,10 @@ class Path:
     unfinished: bool = False
 
 
-def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path | None:
+def timed_path(
+    horizon: Horizon, schedule: _core.Schedule, limit: int, counts: Bools
+) -> Path | None:
+    """It ends in a node that `counts`, as soon as no run from there can fail."""
     mdp, maximise = horizon.mdp, horizon.direction == "max"
 
     def endings(won: Bools, lost: Bools) -> NDArray[np.uint8]:
@@ -47,6 +50,15 @@ def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path |
         final = np.full(mdp.graph.states, _WINS, np.uint8)
     else:
         final = np.where(horizon.final == maximise, _WINS, _LOSES).astype(np.uint8)
+    fails = (early == _LOSES) | (late == _LOSES) | (final == _LOSES)
+    if horizon.sums_rewards:
+        assert mdp.reward is not None
+        fails |= mdp.graph.has_any(mdp.reward != 0) | (horizon.final != 0)
+    is_over = ~mdp.graph.kernel.may_reach(fails, np.ones(mdp.graph.choices, np.bool_))
+    is_over &= fails.any()  # If nothing can happen at all, show the whole run.
+    for ending in (early, late, final):
+        ending[(ending == _WINS) & ~counts] = _LOSES
+        ending[(ending == 0) & is_over & counts & must_last] = _WINS
     found = mdp.graph.kernel.likeliest_timed_path(
         mdp.roots, schedule, early, turn, late, depth, final, _MAX_TRAILS // (depth + 1) + 1
     )
@@ -56,8 +68,8 @@ def timed_path(horizon: Horizon, schedule: _core.Schedule, limit: int) -> Path |
     return Path(nodes, choices, unfinished=len(choices) == depth < horizon.steps)
 
 
-def unbounded_path(task: Reachability | RewardUntil) -> Path | None:
-    """In terms of the MDP that the task was made from."""
+def unbounded_path(task: Reachability | RewardUntil, counts: Bools) -> Path | None:
+    """In terms of the MDP that the task was made from, up to a node that `counts`."""
     mdp, graph = task.mdp, task.mdp.graph
     moving = graph.spread(~task.decided & ~mdp.frontier)
     leader, inside = graph.kernel.end_components(moving)
@@ -72,8 +84,9 @@ def unbounded_path(task: Reachability | RewardUntil) -> Path | None:
         preferences = [(task.goal, nowhere)]
     else:
         preferences = [(task.blocked, circling)]
+    counts = counts[mdp.state_of(np.arange(graph.states))]
     for ends, anchors in preferences:
-        if stem := graph.kernel.likeliest_path(mdp.roots, ends | anchors, moving):
+        if stem := graph.kernel.likeliest_path(mdp.roots, (ends | anchors) & counts, moving):
             return _completed(mdp, *stem, anchors, inside)
     return None
 

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from feint.analysis.engine.optimal_attack import OptimalAttack
+from feint.analysis.evidence.optimal_attack import OptimalAttack
 from feint.analysis.results import Result
 from feint.explore.cache import Cache
 from feint.support.errors import PolicyError, UndecidedError

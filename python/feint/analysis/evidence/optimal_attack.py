@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from feint.analysis.engine.attackers import OptimalAttacker
-from feint.analysis.engine.solving import Solved
+from feint.analysis.engine.solving import Solved, solve_under
 from feint.analysis.engine.starts import violating_start
 from feint.analysis.engine.verdict import Outcome
-from feint.analysis.results import Run, Step
+from feint.analysis.results import Run, Step, Values
 from feint.explore.batch import Ints, Offsets
 from feint.explore.controllers import Access
 from feint.explore.explorer import Explorer
+from feint.explore.labels import labels_in
 from feint.languages.model import Model
 from feint.model.query import Direction, Query
+from feint.model.start import starting_in
 from feint.solver.problem import Rules
 from feint.solver.solve import solve
 from feint.solver.strategy.evaluation import likeliest_run
-from feint.solver.strategy.optimal import optimal_rules
+from feint.solver.strategy.optimal import Strategy, optimal_strategy
 from feint.support.errors import UndecidedError, UsageError
 from feint.threats.attack import Attack, Rule, Source
+
+if TYPE_CHECKING:
+    from feint.solver.strategy.shares import Shares
 
 
 class OptimalAttack:
@@ -43,7 +49,8 @@ class OptimalAttack:
         self._clean, self._attacked = outcome.clean, outcome.attacked
         self._explored, self._policy = outcome.attacked.explored, explorer.policy
         self._usual_direction = outcome.impact.direction
-        self._strategies: dict[Direction, Rules] = {}
+        explorer.log.stop_reporting()
+        self._strategies: dict[Direction, Strategy] = {}
         self.is_open = not outcome.complete or explorer.log.limit is not None
         self.is_open |= bool(self._attacked.searched)  # One run is cheap to keep.
         self.is_cut_short = bool(explorer.log.limit and self._explored.sparse.frontier.any())
@@ -54,7 +61,7 @@ class OptimalAttack:
 
     def attack(self, direction: str | None) -> Attack:
         way, strategy = self._strategy(direction)
-        matched = self._policy.matched
+        matched, sparse = self._policy.matched, self._explored.sparse
         states = self._explorer.situations(self._explored, strategy.state).tolist()
         offsets = self._offsets(strategy.state, strategy.decision).tolist()
         names = [*matched.actions, None]
@@ -96,6 +103,7 @@ class OptimalAttack:
             tuple(rules),
             tuple(map(tuple, [] if self._explored.run is None else self._explored.run.tolist())),
             {each.name: each.initial for each in left_out},
+            "steps" if sparse.cost is None else "size",
         )
 
     def run(self, direction: str | None) -> Run:
@@ -121,6 +129,36 @@ class OptimalAttack:
             steps.append(self._step(path.end, None, offsets[-1]))
         return Run(tuple(steps), path.probability, path.loop, path.truncated)
 
+    def shares(self) -> Shares:
+        """Of the impact, from the initial state that has it."""
+        from feint.solver.strategy.shares import shares_of  # SciPy is slow to import.
+
+        way, sparse = self._strategy(None)[0], self._explored.sparse
+        start = np.zeros(len(sparse.initial))
+        start[self._worst_initial_state(way)] = 1
+        if self._attacked.by_start:
+            start = np.array(self._explored.initial_weights, float)
+        objective, budget = self._query.objective, self._attacker.budget
+        strategy = self._strategies[way]
+        return shares_of(sparse, objective, way, strategy, start, budget, self._explorer.watch)
+
+    def step(self, state: int, choice: int) -> Step:
+        return self._step(state, choice, self._offsets_for(state, choice))
+
+    def offset(self, state: int, choice: int) -> dict[str, float]:
+        offsets = self._offsets_for(state, choice).tolist()
+        return {
+            name: x for name, x in zip(self._attacker.allowed.features, offsets, strict=True) if x
+        }
+
+    def values_at(self, *state: tuple[str, int | bool]) -> tuple[Values, Values]:
+        """The clean value and the worst case, for runs from the state with these variables."""
+        explorer = replace(self._explorer, program=starting_in(self._explorer.program, dict(state)))
+        query = replace(self._query, threshold=None, filter=None)
+        outcome = self._attacker.judge(explorer, query, clean := solve_under(explorer, query))
+        assert outcome.attacked is not None
+        return clean.values(query.directions), outcome.attacked.values(query.directions)
+
     def _strategy(self, direction: str | None) -> tuple[Direction, Rules]:
         asked = [d for d in self._query.directions if d == (direction or self._usual_direction)]
         if not asked:
@@ -135,9 +173,8 @@ class OptimalAttack:
                 "machine. Verify without it to get an attack."
             )
         if way not in self._strategies:
-            self._explorer.log.stop_reporting()
             is_stochastic = self._explored.mixtures is not None
-            self._strategies[way] = optimal_rules(
+            self._strategies[way] = optimal_strategy(
                 sparse,
                 self._query.objective,
                 way,
@@ -148,7 +185,7 @@ class OptimalAttack:
                 else None,
                 watch=self._explorer.watch,
             )
-        return way, self._strategies[way]
+        return way, self._strategies[way].rules
 
     def _value(self, way: Direction) -> float:
         solved = self._attacked
@@ -170,6 +207,11 @@ class OptimalAttack:
         before = (self._clean.by_start or self._clean.solutions)[way].value[-1]
         with np.errstate(invalid="ignore"):
             return int(np.where(after == before, 0, np.abs(after - before)).argmax())
+
+    def _offsets_for(self, state: int, choice: int) -> Offsets:
+        sparse = self._explored.sparse
+        decision = sparse.decision[choice] if sparse.costly[choice] else Rules.CLEAN
+        return np.asarray(self._offsets(np.array([state]), np.array([decision]))[0])
 
     def _offsets(self, states: Ints, decisions: Ints) -> Offsets:
         explorer, explored = self._explorer, self._explored
@@ -194,8 +236,9 @@ class OptimalAttack:
         batch = explorer.batch(explorer.valuations(explored, np.array([state])))
         values = explorer.named(batch.states[0])
         shown = self._attacker.shown(batch, offset)
+        (holding,) = labels_in(explorer, batch.states)
         if choice is None:
-            return Step(values, shown, None, None)
+            return Step(values, shown, None, None, holding)
         labels = [*program.actions, None]
         own = slice(*explored.sparse.first_choice[state : state + 2])
         clean = explored.label[own][explored.access[own] == Access.CLEAN]
@@ -206,4 +249,4 @@ class OptimalAttack:
             before = matched.actions[likeliest[0]]
             if explored.access[choice] != Access.CLOSED:
                 after = matched.actions[likeliest[1]]
-        return Step(values, shown, before, after)
+        return Step(values, shown, before, after, holding)

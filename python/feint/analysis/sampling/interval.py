@@ -7,7 +7,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from feint.analysis.engine.sampling import student_quantile
 from feint.analysis.results import Estimate
 from feint.explore.batch import Floats
 
@@ -41,4 +40,14 @@ def _student(values: Floats, side: int) -> float:
         return side * math.inf
     if math.isinf(mean):
         return mean
-    return mean + side * student_quantile(count - 1) * float(values.std(ddof=1)) / math.sqrt(count)
+    return mean + side * _student_quantile(count - 1) * float(values.std(ddof=1)) / math.sqrt(count)
+
+
+def _student_quantile(freedom: int) -> float:
+    """The 97.5% point of Student's t, to within 0.2%."""
+    if freedom <= 4:
+        return (12.706, 4.303, 3.182, 2.776)[freedom - 1]
+    z = _Z
+    first, second = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96
+    third = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return z + first / freedom + second / freedom**2 + third / freedom**3

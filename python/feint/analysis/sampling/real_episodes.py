@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feint import _core
-from feint.analysis.engine.estimate import estimate_from
 from feint.analysis.results import Estimate
+from feint.analysis.sampling.interval import estimate_from
 from feint.explore.explorer import Explorer
 from feint.languages.model import Model
 from feint.model.query import ProbabilityObjective, Query

@@ -1,0 +1,41 @@
+"""The static reward impact: what FGSM on a feature costs in sampled return."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from feint.analysis.results import SampledDrop
+from feint.analysis.sampling.interval import estimate_from
+from feint.analysis.sampling.runs import Runs
+from feint.explore.batch import Floats
+from feint.explore.controllers import TRUTH, Views
+from feint.explore.explorer import Explorer
+
+
+@dataclass
+class Sampler:
+    """Plays the same seeded episodes under one attack after another."""
+
+    explorer: Explorer
+    structure: int
+    episodes: int
+    horizon: int
+    seed: int
+
+    def drop(self, views: Views) -> SampledDrop:
+        """Episodes are compared in pairs with one seed, which narrows the interval."""
+        drops = self._clean - self._returns(views)
+        found = estimate_from(drops, drops, is_probability=False)
+        return SampledDrop(float(drops.mean()), found.low, found.high, found.runs)
+
+    @cached_property
+    def _clean(self) -> Floats:
+        return self._returns(TRUTH)
+
+    def _returns(self, views: Views) -> Floats:
+        runs = Runs(self.explorer, self.structure, self.episodes, self.seed)
+        with self.explorer.log.phase("explore"):
+            return sum((runs.step(views) for _ in range(self.horizon)), np.zeros(self.episodes))

@@ -1,0 +1,62 @@
+"""Seeded runs of a model, side by side on the core's simulator."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from feint import _core
+from feint.explore.batch import Batch, Flags, Floats, Ints, Offsets
+from feint.explore.controllers import Views
+from feint.explore.explorer import Explorer
+
+
+class Runs:
+    """Initial states, and choices that the policy does not control, are drawn uniformly."""
+
+    def __init__(self, explorer: Explorer, structure: int | None, count: int, seed: int) -> None:
+        self._explorer, self._random = explorer, np.random.default_rng(seed)
+        self._simulator = _core.Simulator(explorer.dynamics, explorer.controlled, structure)
+        self._seeds = self._random.integers(2**64, size=count, dtype=np.uint64)
+        initial = explorer.dynamics.initial_states()
+        chances = (
+            explorer.program.chances_of(initial.tolist())
+            if explorer.program.initial_weights
+            else None
+        )
+        self.states: Ints = self._random.choice(initial, count, p=chances)
+
+    def holds(self, node: int) -> Flags:
+        return _core.Simulator(self._explorer.dynamics, [], None, node).inspect(self.states)[1]
+
+    def are_stuck(self) -> Flags:
+        """By run: whether every choice stays in its state."""
+        return self._simulator.inspect(self.states)[2]
+
+    def keep(self, runs: Flags) -> None:
+        self.states, self._seeds = self.states[runs], self._seeds[runs]
+
+    def step(self, views: Views, offsets: Offsets | None = None) -> Floats:
+        """Show each run one of its `views`, or else its row of `offsets`, and give the rewards."""
+        self._explorer.watch.check()
+        draws, actions = self._random.random(len(self.states)), np.full(len(self.states), -1)
+        if policy := self._explorer.bound_policy:
+            batch = Batch(policy, self.states, self._simulator.inspect(self.states)[0])
+            if (rows := batch.is_decision).any():
+                shown = self._drawn(batch[rows], views) if offsets is None else offsets[rows]
+                actions[rows] = _act(batch[rows], shown, views.on_inputs, draws[rows])
+        self.states, rewards, self._seeds = self._simulator.step(self.states, actions, self._seeds)
+        return rewards
+
+    def _drawn(self, batch: Batch, views: Views) -> Offsets:
+        rows, offsets = views.of(batch)
+        if views.most == 1:
+            return offsets
+        counts = np.bincount(rows)
+        return np.asarray(offsets[counts.cumsum() - 1 - self._random.integers(counts)])
+
+
+def _act(batch: Batch, offsets: Offsets, on_inputs: bool, draws: Floats) -> Ints:
+    if not batch.policy.matched.stochastic:
+        return batch.react(offsets, on_inputs)[0]
+    totals = batch.action_weights(offsets, on_inputs).cumsum(axis=1)
+    return np.asarray((totals > draws[:, None] * totals[:, -1:]).argmax(axis=1))
