@@ -72,3 +72,13 @@ def test_an_error_of_a_limit_counts_as_a_limit_reached():
     )
     assert (result.complete, result.limit_reached) == (False, True)
     assert result.limit == feint.Reason.SIZE_LIMIT
+
+
+def test_progress_says_which_run_it_is_in_and_both_get_their_share_of_the_time():
+    endless = "mdp module m x : int; [walk] true -> (x'=x+1); [jump] true -> (x'=x+2); endmodule"
+    heard = []
+    result = feint.verify(
+        model(endless), walker(), "Pmax=? [ F x<0 ]", THREAT, timeout=2, progress=heard.append
+    )
+    assert list(dict.fromkeys(each.run for each in heard)) == ["clean", "attacked"]
+    assert result.limit == feint.Reason.TIME_LIMIT

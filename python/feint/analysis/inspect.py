@@ -156,7 +156,7 @@ def _unmatched(found: Inspection, policy: Policy, note: str) -> Inspection:
 def _count_disabled(
     model: Model, policy: Policy, matched: MatchedPolicy, options: Options
 ) -> DisabledCount:
-    # A model alone is described without loading numpy, the core or Storm.
+    # A model alone is described without loading numpy or the core.
     import numpy as np
 
     from feint import _core

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Unpack
@@ -100,7 +101,9 @@ def verify(
         decide_safety(explorer, query, attacker) if tolerated is None and not explain else None
     )
     if outcome is None:
-        clean = solve_under(explorer, query)
+        # The attacked model contains the clean one, so it needs at least half of the time.
+        first = explorer if watch.timeout is None else replace(explorer, watch=watch.part(0.5))
+        clean = solve_under(first, query)
         outcome = attacker.judge(explorer, query, clean, tolerated)
         outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
 

@@ -88,7 +88,7 @@ def main() -> NoReturn:
         code = UNDECIDED
     is_busy = any(thread.name.startswith("feint") for thread in threading.enumerate())
     if is_busy or code in (UNDECIDED, INTERRUPTED):
-        # Storm can't be stopped, and may crash if the interpreter shuts down under it.
+        # Work that was left behind may crash if the interpreter shuts down under it.
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError):
                 stream.flush()

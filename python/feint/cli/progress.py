@@ -53,7 +53,8 @@ class ProgressLine:
             rates = (f", {n / seconds:,.0f} {unit}/s" for unit, n in gains.items() if n > 0)
             self._last, self._rate = progress, "".join(rates)
         counts = f"{progress.states:,} states, {progress.queries:,} queries"
-        self.show(f"{progress.phase}: {counts}{self._rate}")
+        run = f" the {progress.run} model" if progress.run else ""
+        self.show(f"{progress.phase}{run}: {counts}{self._rate}")
 
     def announce(self, text: str) -> None:
         """Set what the next `show()` draws."""

@@ -23,7 +23,7 @@ class Log:
         self._listener = listener
         self._by_topic: dict[str, str] = {}
         self._seconds = dict.fromkeys(("parse", "explore", "policy", "solve"), 0.0)
-        self._phase = "parse"
+        self._phase, self._run = "parse", ""
         self._start, self._next_report = time.perf_counter(), 0.0
 
     def note(self, sentence: str, limit: Reason | None = None) -> None:
@@ -40,6 +40,9 @@ class Log:
 
     def keep_first_notes(self, count: int) -> None:
         del self.notes[count:]
+
+    def begin_run(self, *, is_attacked: bool) -> None:
+        self._run = "attacked" if is_attacked else "clean"
 
     def count_states(self, states: int) -> None:
         self.states = states or self.states
@@ -70,7 +73,7 @@ class Log:
         if self._listener and (now := time.perf_counter() - self._start) >= self._next_report:
             self._next_report = now + _REPORT_EVERY
             phase = "solving" if self._phase == "solve" else "exploring"
-            self._listener(Progress(phase, self.states, self.queries, now))
+            self._listener(Progress(phase, self.states, self.queries, now, run=self._run))
 
     def stop_reporting(self) -> None:
         self._listener = None

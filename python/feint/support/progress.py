@@ -20,6 +20,8 @@ class Progress:
     done: float = 0
     total: float = 0
     """With `done`, for work of a known size: its steps, episodes or jobs."""
+    run: str = ""
+    """Which model an analysis is at: "clean" or "attacked"."""
 
     @property
     def share_done(self) -> float:

@@ -90,6 +90,7 @@ class OptimalAttacker:
     def judge(
         self, explorer: Explorer, query: Query, clean: Solved, alpha: Fraction | None = None
     ) -> Outcome:
+        explorer.log.begin_run(is_attacked=True)
         if self.obstacle:
             explorer.log.note(no_bounds(self.obstacle))
         for attacked in self._narrowing(explorer, query, clean):

@@ -42,6 +42,7 @@ class FaultySensors:
                 "A sensor fault takes neither a tie tolerance nor a property with an operator or "
                 "a filter inside, whose value in a state would depend on the sensor's past."
             )
+        explorer.log.begin_run(is_attacked=True)
         explorer = with_memory(explorer, self.sensors)
         explored = explorer.explore(explorer.scope(query.objective), self.sensors.views)
         if explored.is_unattacked:

@@ -123,6 +123,7 @@ def _under_both(entries: dict[Direction, Any]) -> dict[Direction, Any]:
 
 def solve_under(explorer: Explorer, query: Query, views: Views | None = None) -> Solved:
     """The values when the policy is shown `views`, or else the truth."""
+    explorer.log.begin_run(is_attacked=views is not None)
     scope = explorer.scope(query.objective)
     explored = explorer.explore(scope, views)
     # An impact is measured from the most favourable way to break ties.
