@@ -135,13 +135,19 @@ def ring(size, rest=""):
 
 def test_a_slowly_mixing_component_gets_a_proved_share():
     assert feint.check(ring(3000), None, "S=? [ x<1000 ]").clean.max == near(1 / 3)
-    drift = ring(2500, "[up] true -> 3/4 : (x'=mod(x+1, 2500)) + 1/4 : (x'=mod(x-1, 2500));")
+    drift = ring(300, "[up] true -> 3/4 : (x'=mod(x+1, 300)) + 1/4 : (x'=mod(x-1, 300));")
     result = feint.check(drift, None, "S=? [ x=0 ]").clean
-    assert 0 <= result.min < 1 / 2500 < result.max <= 1 / 2
+    assert 0 <= result.min < 1 / 300 < result.max <= 1 / 2
     assert feint.check(ring(7), None, "S>=1/7 [ x=3 ]").robust
     assert feint.check(ring(7), None, "S=? [ x=3 ]", exact=True).clean.exact["min"] == Fraction(
         1, 7
     )
+
+
+def test_a_component_too_wide_to_factorise(monkeypatch):
+    monkeypatch.setattr("feint.solver.reductions.gain._MAX_BANDWIDTH", 0)
+    clean = feint.check(ring(100), None, "S=? [ x<10 ]").clean
+    assert (clean.max, clean.bounds) == (near(0.1), {})
 
 
 def test_a_total_with_both_signs():

@@ -8,6 +8,7 @@ Puterman, Markov Decision Processes (1994), sections 8.5 and 9.5.
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 from scipy import sparse
@@ -27,9 +28,10 @@ from feint.solver.numbers import (
 from feint.solver.unbounded.rewards import reach_reward
 
 _PRECISION = 1e-10
-_SWEEPS = 2_000
-"""Of value iteration, before a direct solver takes over."""
-_MAX_DIRECT = 300_000
+_SWEEPS = 300
+"""Of value iteration, before policy iteration takes over."""
+_MAX_BANDWIDTH = 600
+"""Of a system that is factorised. That can't be interrupted, and a wide one would take minutes."""
 _MAX_ROUNDS = 200
 
 
@@ -65,6 +67,13 @@ def _part(graph: Graph, nodes: Indices, choices: Indices) -> Graph:
     )
 
 
+def _bandwidth(matrix: sparse.csr_array) -> int:
+    """In the order of Cuthill and McKee. It bounds the fill-in of an elimination."""
+    place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(matrix))
+    rows, columns = matrix.nonzero()
+    return int(abs(place[rows] - place[columns]).max())
+
+
 class _Components:
     """A graph that consists of end components. h is called the bias."""
 
@@ -78,7 +87,8 @@ class _Components:
         if self.graph.exact:
             rounded = replace(self.graph, fractions=None)
             guess = _Components(rounded, self.leader, self.cost.astype(np.float64))
-            bias = self._iterate_policies(guess._greedy(guess._steps(guess._propose())[0]))
+            bias = guess._propose()
+            bias = self._iterate_policies(guess._steps(bias)[0], bias)
         else:
             bias = self._propose()
         step, error = self._steps(bias)
@@ -87,38 +97,39 @@ class _Components:
         return np.stack([lower, lower + (upper - lower) / 2, upper]), attains
 
     def _propose(self) -> Floats:
-        graph, bias = self.graph, np.zeros(self.graph.states)
-        for sweep in range(0, _SWEEPS if graph.states <= _MAX_DIRECT else 100 * _SWEEPS, 50):
-            step, error = self._steps(bias)
-            lower, upper = self._bounds(step, error)
-            if (upper - lower <= _PRECISION * np.maximum(abs(upper), 1) + 4 * error.max()).all():
-                return bias
-            if sweep and graph.states <= _SWEEPS:
-                break
-            for _ in range(50):
-                graph.watch.check()
-                # Half a step at a time, as whole ones never settle on a periodic chain.
-                bias = (bias + self._least(self.cost + self.matrix @ bias)) / 2
-            bias -= bias[self.first[self.component]]
-        if graph.states > _MAX_DIRECT:
-            return bias
+        bias = np.zeros(self.graph.states)
+        for _ in range(_SWEEPS):
+            self.graph.watch.check()
+            # Half a step at a time, as whole ones never settle on a periodic chain.
+            bias = (bias + self._least(self.cost + self.matrix @ bias)) / 2
+        bias -= bias[self.first[self.component]]
+        step, error = self._steps(bias)
         try:
-            return self._iterate_policies(self._greedy(self._steps(bias)[0]))
+            return bias if self._is_tight(step, error) else self._iterate_policies(step, bias)
         except RuntimeError:  # The matrix is singular in doubles; the bounds are then wide.
             return bias
 
-    def _iterate_policies(self, policy: Indices) -> Numbers:
-        graph = self.graph
+    def _is_tight(self, step: Numbers, error: Numbers) -> bool:
+        lower, upper = self._bounds(step, error)
+        allowed = 0 if self.graph.exact else _PRECISION * np.maximum(abs(upper), 1)
+        return bool((upper - lower <= allowed + 4 * error.max()).all())
+
+    def _iterate_policies(self, step: Numbers, bias: Numbers) -> Numbers:
+        graph, policy = self.graph, self._greedy(step)
         changed = np.ones(graph.states, np.bool_)
-        rounds = 0
-        while changed.any() and (graph.exact or rounds < _MAX_ROUNDS):
+        for _ in count() if graph.exact else range(_MAX_ROUNDS):
             graph.watch.check()
             policy, anchors = self._with_one_cycle(policy, changed)
-            bias = (self._exact_bias if graph.exact else self._bias)(policy, anchors)
+            if graph.exact:
+                bias = self._exact_bias(policy, anchors)
+            else:
+                bias = self._bias(policy, anchors, bias)
             step, error = self._steps(bias)
             better = self._greedy(step)
             changed = step[better] + 4 * (error[better] + error[policy]) < step[policy]
-            policy, rounds = np.where(changed, better, policy), rounds + 1
+            if not changed.any() or self._is_tight(step, error):
+                break
+            policy = np.where(changed, better, policy)
         return bias
 
     def _with_one_cycle(self, policy: Indices, changed: Bools) -> tuple[Indices, Indices]:
@@ -138,7 +149,7 @@ class _Components:
         detour = graph.kernel.approach(arrives, np.ones_like(taken), no_preference)
         return np.where(arrives, policy, detour), anchors
 
-    def _bias(self, policy: Indices, anchors: Indices) -> Floats:
+    def _bias(self, policy: Indices, anchors: Indices, guess: Floats) -> Floats:
         """Solves gain + h = cost + P h. An anchor's h is 0, and its column serves for the gain."""
         size = self.graph.states
         is_free = ~np.isin(np.arange(size), anchors)
@@ -146,9 +157,18 @@ class _Components:
             (np.ones(size), (np.arange(size), anchors[self.component])), (size, size)
         )
         system = (sparse.eye_array(size) - self.matrix[policy]).multiply(is_free) + gain
-        bias: Floats = (
-            sparse.linalg.splu(sparse.csc_array(system)).solve(self.cost[policy]) * is_free
-        )
+        if _bandwidth(self.matrix[policy]) <= _MAX_BANDWIDTH:
+            solution = sparse.linalg.splu(sparse.csc_array(system)).solve(self.cost[policy])
+        else:
+            solution, _ = sparse.linalg.lgmres(
+                sparse.csr_array(system),
+                self.cost[policy],
+                guess - guess[anchors[self.component]],
+                rtol=_PRECISION / 100,
+                maxiter=_MAX_ROUNDS,
+                callback=lambda _: self.graph.watch.check(),
+            )
+        bias: Floats = solution * is_free
         if not np.isfinite(bias).all():
             raise RuntimeError("singular")
         return bias
