@@ -12,6 +12,7 @@ from feint.model.query import (
     Direction,
     Objective,
     ProbabilityObjective,
+    RewardBounded,
     RewardToTarget,
 )
 from feint.solver.graph import Method
@@ -20,6 +21,7 @@ from feint.solver.nested import HiddenByFrontierError, computed, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
 from feint.solver.problem import NeedsExactError, Solution, SparseModel
 from feint.solver.reductions.dispatch import bounded, reward_until, unbounded
+from feint.solver.reductions.epochs import by_epochs
 from feint.support.limits import Watch
 
 __all__ = ["NeedsExactError", "solve"]
@@ -67,6 +69,10 @@ def evaluate(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Va
     """By root, for an objective with no operator inside."""
     if horizon := bounded(mdp, objective, direction):
         return horizon.values()
+    if isinstance(objective, RewardBounded):
+        values = by_epochs(mdp, objective, direction)
+        if values is not None:
+            return values
     return unbounded(mdp, objective, direction).values()
 
 

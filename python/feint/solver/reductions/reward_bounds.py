@@ -33,7 +33,7 @@ def reward_bounded(
     """The memory has a digit for each bound, and two further values for won and lost runs."""
     assert mdp.reward is not None
     counters = [
-        _counter(mdp.other_rewards.get(structure, mdp.reward), threshold)
+        counter(mdp.other_rewards.get(structure, mdp.reward), threshold)
         for structure, threshold in objective.bounds
     ]
     won = math.prod(cap + 1 for _, cap in counters)
@@ -63,7 +63,7 @@ def reward_bounded(
     )
 
 
-def _counter(reward: Numbers, threshold: Threshold) -> tuple[Indices, int]:
+def counter(reward: Numbers, threshold: Threshold) -> tuple[Indices, int]:
     """Each choice's reward in units of their greatest common divisor, and the least sum of those
     that breaks an upper bound or meets a lower one."""
     distinct, index = np.unique(reward, return_inverse=True)
