@@ -13,7 +13,7 @@ from feint.analysis.engine.exact_pass import decide_exactly
 from feint.analysis.engine.faulty_sensors import FaultySensors, with_memory
 from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, start
-from feint.analysis.engine.solving import BOTH, Solved, solve_explored, solve_under
+from feint.analysis.engine.solving import solve_explored, solve_under
 from feint.analysis.engine.starts import report_starts
 from feint.analysis.engine.summary import logged, summarise
 from feint.analysis.engine.verdict import judge
@@ -25,11 +25,10 @@ from feint.explore.explorer import Explorer
 from feint.explore.relevance import relevant_program
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
-from feint.model.query import CumulativeReward, Query
+from feint.model.query import BOTH, CumulativeReward, Query, TotalReward
 from feint.policies.policy import Policy
-from feint.solver.unbounded.total import total_reward
 from feint.support.checks import whole_number
-from feint.support.errors import LimitError, UsageError
+from feint.support.errors import UsageError
 from feint.support.files import PathLike
 from feint.threats import heuristics
 from feint.threats.attack import Attack
@@ -164,13 +163,6 @@ def _expected_attacks(explorer: Explorer, query: Query, views: Views) -> Values:
     ones = explored.sparse.costly.astype(np.float64)
     sparse = replace(explored.sparse, reward=ones, nonnegative_rewards=True)
     explored = replace(explored, sparse=sparse)
-    if scope.horizon is not None:
-        counted = CumulativeReward(0, scope.horizon)
-        return solve_explored(explorer, explored, counted, BOTH).values(BOTH)
-    try:
-        with explorer.log.phase("solve"):
-            solutions = {each: total_reward(sparse, each, explorer.watch) for each in BOTH}
-    except LimitError as error:
-        explorer.log.note_unfinished("Counting the attacks", error)
-        return Values(states=sparse.states, bounds=dict.fromkeys(BOTH, (0.0, np.inf)))
-    return Solved(explored, solutions).values(BOTH)
+    counted = TotalReward(0) if scope.horizon is None else CumulativeReward(0, scope.horizon)
+    count = solve_explored(explorer, explored, counted, BOTH).values(BOTH)
+    return replace(count, bounds={d: (max(low, 0.0), up) for d, (low, up) in count.bounds.items()})

@@ -11,7 +11,7 @@ import numpy as np
 
 from feint.analysis.engine.safety import beyond_run
 from feint.analysis.engine.setup import bind_policy, refuse_unverifiable, start
-from feint.analysis.engine.solving import BOTH, Solved, unknown
+from feint.analysis.engine.solving import Solved, unknown
 from feint.analysis.engine.summary import logged
 from feint.analysis.options import Options
 from feint.analysis.results import Result
@@ -25,7 +25,7 @@ from feint.explore.safety import is_safety, is_violated_in
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.program import Program
-from feint.model.query import Query
+from feint.model.query import BOTH, Query
 from feint.model.slicing import sliced
 from feint.policies.policy import Policy
 from feint.solver.problem import Rules

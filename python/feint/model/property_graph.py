@@ -17,6 +17,7 @@ from feint.model.graph import TRUE, Graph, TooLarge
 from feint.model.limits import MAX_PATH_DEPTH
 from feint.model.program import Node, Op, Program, RewardItem, Rewards, Type
 from feint.model.query import (
+    BOTH,
     Arithmetic,
     Atom,
     Computed,
@@ -33,7 +34,6 @@ from feint.model.query import (
     Threshold,
 )
 
-BOTH: tuple[Direction, ...] = ("min", "max")
 _CONNECTIVES = {Op.NOT: "!", Op.AND: "&", Op.OR: "|"}
 
 

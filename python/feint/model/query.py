@@ -11,6 +11,7 @@ from feint.model.program import Op, Program, Type
 from feint.support.errors import ModelError
 
 Direction = Literal["min", "max"]
+BOTH: tuple[Direction, ...] = ("min", "max")
 
 
 @dataclass(frozen=True)

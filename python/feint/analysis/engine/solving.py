@@ -17,6 +17,7 @@ from feint.explore.likely import explore_likely
 from feint.model import formulas
 from feint.model.program import Program
 from feint.model.query import (
+    BOTH,
     Computed,
     Direction,
     Filter,
@@ -28,8 +29,6 @@ from feint.model.query import (
 from feint.solver.problem import NeedsExactError, Solution
 from feint.solver.solve import solve
 from feint.support.errors import LimitError, Reason, UndecidedError, UsageError
-
-BOTH: tuple[Direction, ...] = ("min", "max")
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from fractions import Fraction
 from feint.languages.jani import plaja, schema
 from feint.languages.jani.formulas import FormulaCompiler, is_path, sign_of
 from feint.model.front_end import Compiled
-from feint.model.property_graph import BOTH, Question
-from feint.model.query import Direction, Nested, Optimum, Query, Threshold
+from feint.model.property_graph import Question
+from feint.model.query import BOTH, Direction, Nested, Optimum, Query, Threshold
 
 
 def compile_property(model: Compiled, written: schema.Property, context: str) -> Query:

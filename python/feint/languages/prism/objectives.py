@@ -13,8 +13,9 @@ from feint.model import formulas, paths
 from feint.model.front_end import Compiled
 from feint.model.graph import TRUE
 from feint.model.program import Type
-from feint.model.property_graph import BOTH, PropertyGraph, Question
+from feint.model.property_graph import PropertyGraph, Question
 from feint.model.query import (
+    BOTH,
     And,
     Atom,
     CoSafeReward,

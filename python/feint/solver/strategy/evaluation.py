@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from feint.model.query import Direction, Objective
+from feint.model.query import BOTH, Direction, Objective
 from feint.solver.bounded.induction import Horizon
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.nested import without_nested
@@ -20,8 +20,6 @@ from feint.solver.strategy.induced import Induced, induced_by
 from feint.solver.strategy.paths import timed_path, unbounded_path
 from feint.support.errors import UsageError
 from feint.support.limits import Watch
-
-_DIRECTIONS: tuple[Direction, ...] = ("min", "max")
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def evaluate_rules(
     induced = induced_by(LabelledMdp.of(model, watch), rules, budget)
     miss = miss_of(induced.mdp, objective)
     solutions = {}
-    for direction in _DIRECTIONS:
+    for direction in BOTH:
         if horizon := _horizon(induced, objective, direction):
             values = horizon.values(induced.schedule)
         else:
