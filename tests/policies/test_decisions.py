@@ -85,6 +85,7 @@ def test_the_action_of_a_module_overrules_its_scores():
     "head",
     [
         "a = ArgMin<axis=1>(q)",
+        "i = ArgMin<axis=1>(q) zero = Constant<value_ints=[0]>() a = Gather<axis=1>(i, zero)",
         "least, a = TopK<largest=0>(q, one)",
         "flat = Mul(q, w) a = ArgMax<axis=1, select_last_index=1>(flat)",
         "e = Constant<value_float=-1e-9>() s = Mul(q, e) p = Softmax(s) a = ArgMax<axis=1>(p)",

@@ -148,6 +148,9 @@ def _is_action(graph: Graph, output: Message) -> bool:
 def _decision(graph: Graph, output: str) -> Head | None:
     """The head behind an output that picks the best score, or draws by the scores."""
     tensor = output
+    pick = graph.made_by(graph.before(output, _COPIES), "Gather")
+    if pick and graph.made_by(pick.input[0], "ArgMax", "ArgMin"):  # as in argmax(1)[0]
+        tensor = pick.input[0]
     while (node := graph.made_by(tensor, *_COPIES, "Concat")) and _keeps_values(node):
         tensor = node.input[0]
     if (node := graph.producers.get(tensor)) is None:

@@ -194,6 +194,8 @@ class OnnxNetwork(Network):
 
     def _decide(self, batch: Array, scores: Array, final: Array) -> Array:
         """The scores, with the file's own decision on top unless the policy draws by them."""
+        if self._head.kind == "argmax" and np.array_equal(final.ravel(), scores.argmax(axis=1)):
+            return scores
         if self.classes and scores.shape[1] != len(self.classes):
             scores = np.zeros((len(scores), len(self.classes)))  # they are not by class
         picked = decisions(self._head, scores, final)
