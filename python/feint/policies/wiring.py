@@ -131,6 +131,10 @@ def _ask_for_orders(observe: Names, actions: Names, network: Network, program: P
             lines.append(f"Name its {counted} with {option}, as a list or as one of these:")
             lines.append(f"  {option} declared   is {','.join(names)}")
             lines.append(f"  {option} sorted     is {','.join(sorted(names))}")
+            if program.automata and option == "--observe":
+                lines.append(f"  {option} globals    is {','.join(global_names(program))}")
+            for name, edges in program.automata if option == "--actions" else ():
+                lines.append(f"  {option} edges:{name}   is the {edges} edges of that automaton")
     return "\n".join(lines)
 
 
