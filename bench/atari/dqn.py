@@ -79,7 +79,7 @@ def jobs(agent, work):
     run = partial(attack, ENV, Policy(agent, threads=1), episodes=EPISODES)
     yield "breakout-dqn-none", partial(run, tactic="none")
     model = work / "breakout.pt"
-    sizes = {"architecture": "conv", "width": 16, "frames": 20_000, "updates": 1500}
+    sizes = {"architecture": "conv", "width": 16, "frames": 10_000, "updates": 800}
     yield "breakout-dqn-predictor", partial(train_predictor, ENV, model, agent=agent, **sizes)
     for epsilon in EPSILONS:
         name, run = f"breakout-dqn-{epsilon}", partial(run, epsilon=epsilon)

@@ -66,7 +66,7 @@ class Gymnasium(FrontEnd):
 class _Compiler:
     def __init__(self, model: Gymnasium) -> None:
         self._model, self._table, self._graph = model, model.table, Graph()
-        self._real = lru_cache(None)(self._new_real)
+        self._weights = lru_cache(None)(self._new_weights)
         self._assignments = lru_cache(None)(self._new_assignments)
         columns = self._table.variables | {flag: [False, True] for flag in model.flags}
         start = model.valuation(model.reachable[0])
@@ -100,14 +100,10 @@ class _Compiler:
             here = self._is(model.valuation(Situation(state))[: len(table.variables)])
             guard = graph.connective(Op.AND, [here, running])
             for action, outcomes in enumerate(table.outcomes[state]):
-                chances = distribution(tuple(each.probability for each in outcomes))
-                branches = tuple(
-                    Branch(self._real(chance), self._assignments(table.after(outcome)))
-                    for chance, outcome in zip(chances, outcomes, strict=True)
-                )
-                commands.append(Command(0, action, guard, branches, 0))
-                rewards = tuple(each.reward for each in outcomes)
-                gains[action][state] = self._real(_mean(chances, rewards))
+                probabilities, _, rewards, _ = zip(*outcomes, strict=True)
+                chances, gains[action][state] = self._weights(probabilities, rewards)
+                updates = map(self._assignments, map(table.after, outcomes))
+                commands.append(Command(0, action, guard, tuple(map(Branch, chances, updates)), 0))
                 are_averaged |= len(set(rewards)) > 1
         items = tuple(
             RewardItem(action, TRUE, self._lookup(Type.REAL, gain), 0)
@@ -203,15 +199,17 @@ class _Compiler:
     def _literal(self, value: int) -> int:
         return (TRUE if value else FALSE) if isinstance(value, bool) else self._graph.integer(value)
 
-    def _new_real(self, value: Fraction) -> int:
+    def _new_weights(
+        self, probabilities: tuple[float, ...], rewards: tuple[float, ...]
+    ) -> tuple[list[int], int]:
+        """The nodes of an action's probabilities, and that of its mean reward."""
+        chances = distribution(probabilities)
+        mean = sum(p * Fraction(repr(reward)) for p, reward in zip(chances, rewards, strict=True))
+        return list(map(self._real, chances)), self._real(Fraction(mean))
+
+    def _real(self, value: Fraction) -> int:
         return self._graph.leaf(arithmetic.real(float(value), value))
 
 
 def _type(values: Sequence[int]) -> Type:
     return Type.BOOL if isinstance(values[0], bool) else Type.INT
-
-
-@lru_cache(4096)
-def _mean(chances: tuple[Fraction, ...], rewards: tuple[float, ...]) -> Fraction:
-    pairs = zip(chances, rewards, strict=True)
-    return sum((chance * Fraction(repr(reward)) for chance, reward in pairs), Fraction(0))

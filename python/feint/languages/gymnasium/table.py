@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -77,7 +76,6 @@ def parse_table(text: str, name: str) -> Table:
         raise ModelError(f"The table of {name} is damaged: {error}.") from None
 
 
-@lru_cache(4096)
 def distribution(probabilities: tuple[float, ...]) -> tuple[Fraction, ...]:
     """The fractions that were meant, scaled to a sum of one: (1 − 1/3) / 2 is not quite 1/3."""
     meant = []
