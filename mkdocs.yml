@@ -11,6 +11,7 @@ nav:
   - tutorial.md
   - Tasks:
       - policies.md
+      - threats.md
       - verify.md
       - safety.md
       - attacks.md

@@ -11,8 +11,6 @@
 namespace feint {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 double to_float32(double x) { return static_cast<float>(x); }
 
 /// The middle, or in a wide interval the roundest whole number near it: neighbouring states then
@@ -75,7 +73,7 @@ Cell Ball::around(const double* truth) const {
 }
 
 bool Ball::tighten(const double* truth, Cell& cell) const {
-  if (total_ == kInfinity) return true;
+  if (total_ == HUGE_VAL) return true;
   cell.anchor.resize(cell.size());
   double nearest = 0;
   double magnitude = total_;
@@ -97,7 +95,7 @@ bool Ball::tighten(const double* truth, Cell& cell) const {
   }
   if (farthest <= cell.spare) {
     cell.anchor.clear();
-    cell.spare = kInfinity;
+    cell.spare = HUGE_VAL;
   }
   return true;
 }

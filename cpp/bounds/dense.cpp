@@ -12,12 +12,19 @@ namespace feint {
 namespace {
 
 constexpr size_t kPanel = DenseWeights::kPanel;
+/// After each row. With a power of two between rows, a column would fall into one set of the cache.
+constexpr size_t kPadding = 16;
 
 template <typename T, size_t kLanes>
 struct Lanes {
   // The alignment lets a vector be read from any float.
   using Vector [[gnu::vector_size(kLanes * sizeof(T)), gnu::aligned(4), gnu::may_alias]] = T;
 };
+
+/// Asks for the live weights of the next panel, which would else come from memory while all wait.
+[[gnu::always_inline]] inline void prefetch(const float* weights) {
+  for (size_t offset = 0; offset < kPanel; offset += 16) __builtin_prefetch(weights + offset, 0, 2);
+}
 
 /// `kRows` generators by `kVectors` vectors of outputs, summed over all live inputs in registers.
 template <size_t kLanes, size_t kRows, size_t kVectors>
@@ -57,7 +64,7 @@ template <size_t kLanes, size_t kRows, size_t kVectors>
 
 template <size_t kLanes, size_t kVectors>
 [[gnu::always_inline]] inline void centre_tile(const float* panel, const LiveInputs& live,
-                                               double* centre, float* size) {
+                                               const float* next, double* centre, float* size) {
   using Floats = typename Lanes<float, kLanes>::Vector;
   using Bits = typename Lanes<int32_t, kLanes>::Vector;
   using Doubles = typename Lanes<double, kLanes / 2>::Vector;
@@ -65,6 +72,7 @@ template <size_t kLanes, size_t kVectors>
   Floats sizes[kVectors] = {};
   for (size_t index = 0; index < live.rows.size(); ++index) {
     const float* weights = panel + live.rows[index] * kPanel;
+    if (next != nullptr) prefetch(next + live.rows[index] * kPanel);
 #pragma GCC unroll 8
     for (size_t k = 0; k < kVectors; ++k) {
       const Bits magnitudes = reinterpret_cast<const Bits*>(weights)[k] & INT32_MAX;
@@ -86,10 +94,12 @@ template <size_t kLanes, size_t kVectors>
 template <size_t kLanes, size_t kRows, size_t kVectors>
 [[gnu::always_inline]] inline void multiply_with(const float* weights, size_t inputs, size_t stride,
                                                  const LiveInputs& live, const DenseOutputs& out) {
-  for (size_t column = 0; column < stride; column += kLanes * kVectors) {
+  for (size_t column = 0; column + kPadding < stride; column += kLanes * kVectors) {
     const float* panel = weights + column / kPanel * inputs * kPanel + column % kPanel;
+    const bool has_next = column % kPanel == 0 && column + kPanel + kPadding < stride;
+    centre_tile<kLanes, kVectors>(panel, live, has_next ? panel + inputs * kPanel : nullptr,
+                                  out.centre + column, out.size + column);
     generator_tiles<kLanes, kRows, kVectors>(panel, live, 0, out.generators + column, stride);
-    centre_tile<kLanes, kVectors>(panel, live, out.centre + column, out.size + column);
   }
 }
 
@@ -117,7 +127,7 @@ Instructions best_instructions() {
 
 DenseWeights::DenseWeights(std::span<const float> matrix, size_t inputs, size_t outputs)
     : inputs_(inputs),
-      stride_((outputs + kPanel - 1) / kPanel * kPanel),
+      stride_((outputs + kPanel - 1) / kPanel * kPanel + kPadding),
       lines_(stride_ / kPanel * inputs),
       has_lost_weights_(outputs) {
   require(inputs > 0 && matrix.size() == inputs * outputs, "one weight an input and output");
@@ -150,6 +160,7 @@ void DenseWeights::add_row(size_t input, float factor, float* row) const {
   auto* sums = reinterpret_cast<Vector*>(row);
   for (size_t panel = 0; panel < stride_ / kPanel; ++panel) {
     const auto* weights = reinterpret_cast<const Vector*>(&lines_[panel * inputs_ + input]);
+#pragma GCC unroll 16
     for (size_t k = 0; k < kPanel / 4; ++k) *sums++ += factor * weights[k];
   }
 }
@@ -157,12 +168,16 @@ void DenseWeights::add_row(size_t input, float factor, float* row) const {
 void sum_magnitudes(const float* matrix, size_t rows, size_t stride, float* sums) {
   using Floats = Lanes<float, 4>::Vector;
   using Bits = Lanes<int32_t, 4>::Vector;
-  std::fill_n(sums, stride, 0.0F);
-  const auto* entries = reinterpret_cast<const Bits*>(matrix);
-  for (size_t row = 0; row < rows; ++row) {
-    for (size_t k = 0; k < stride / 4; ++k) {
-      reinterpret_cast<Floats*>(sums)[k] += reinterpret_cast<Floats>(*entries++ & INT32_MAX);
+  constexpr size_t kVectors = 8;
+  for (size_t column = 0; column + kPadding < stride; column += 4 * kVectors) {
+    Floats totals[kVectors] = {};
+    for (size_t row = 0; row < rows; ++row) {
+      const auto* entries = reinterpret_cast<const Bits*>(matrix + row * stride + column);
+#pragma GCC unroll 8
+      for (size_t k = 0; k < kVectors; ++k)
+        totals[k] += reinterpret_cast<Floats>(entries[k] & INT32_MAX);
     }
+    std::memcpy(sums + column, totals, sizeof(totals));
   }
 }
 

@@ -59,7 +59,7 @@ class DenseWeights {
   std::vector<uint8_t> has_lost_weights_;
 };
 
-/// The sum of the magnitudes in each column of `rows` rows of `stride`, a multiple of kPanel.
+/// The sum of the magnitudes in each column of `rows` rows, which have a DenseWeights::stride().
 void sum_magnitudes(const float* matrix, size_t rows, size_t stride, float* sums);
 
 }  // namespace feint

@@ -16,7 +16,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 /// Far more than the error of the few double operations here, the library's tanh included.
 constexpr double kOwnRounding = 0x1p-44;
 /// Runtimes approximate tanh and the sigmoid to a few units in the last place of 1.
-constexpr double kRuntimeRounding = 0x1p-22;
+constexpr double kApproximation = 0x1p-22;
 
 /// Where the derivative of tanh is `slope`; far out if that is nowhere.
 double tanh_tangent(double slope) {
@@ -80,7 +80,7 @@ Relaxation relax(const Function& function, double low, double high) {
     if (low >= function.low && high <= function.high) return {.slope = 1};
   } else if (curve == Curve::kLeakyRelu && (low >= 0 || high <= 0)) {
     if (low >= 0) return {.slope = 1};
-    return {.slope = function.low, .rounding = kRuntimeRounding * std::abs(function.low * low)};
+    return {.slope = function.low, .rounding = kApproximation * std::abs(function.low * low)};
   }
   const double at_low = function(low);
   const double at_high = function(high);
@@ -96,7 +96,7 @@ Relaxation relax(const Function& function, double low, double high) {
   const bool is_bounded = curve == Curve::kTanh || curve == Curve::kSigmoid;
   const double size = is_bounded ? 1 : std::max(std::abs(at_low), std::abs(at_high));
   const double own = kOwnRounding * (size + std::abs(slope) * std::max(-low, high));
-  const double runtime = curve == Curve::kClip ? 0 : kRuntimeRounding * size;
+  const double runtime = curve == Curve::kClip ? 0 : kApproximation * size;
   return {slope, (least + most) / 2, (most - least) / 2, own + runtime};
 }
 

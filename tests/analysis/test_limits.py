@@ -133,7 +133,7 @@ def test_a_cache_spares_the_second_call_its_queries():
     ("call", "message"),
     [
         (lambda m, p: feint.verify(m, p, FALLS, feint.Threat("xx", 1)), "Did you mean 'x'"),
-        (lambda m, p: feint.Threat("x", 0.5), "whole number"),
+        (lambda m, p: feint.Threat("x", 0.5, offsets="whole"), "need a whole ε"),
         (lambda m, p: feint.Threat("x", 10**7), "1,000,000"),
         (lambda m, p: feint.Threat("x"), "no ε"),
         (lambda m, p: feint.Threat("x:1,x:2"), "twice"),

@@ -7,6 +7,7 @@ from tests.docs.pages import rerun
 ROOT = Path(__file__).parents[2]
 PAGES = [
     "tutorial",
+    "threats",
     "verify",
     "attacks",
     "enchanting",

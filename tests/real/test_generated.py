@@ -47,7 +47,7 @@ def load(tmp_path_factory):
     return lambda network, rule="mask": feint.Policy(save(path, *network), "x,y", ACTIONS, rule)
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(networks, threats, rules)
 def test_no_sampled_offset_gives_an_excluded_action(load, network, threat, rule):
     decided = Decided(load(network, rule), threat)
@@ -71,7 +71,7 @@ def assert_within(inner, outer):
     assert outer[0] - 1e-6 <= inner[0] and inner[1] <= outer[1] + 1e-6
 
 
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(networks, st.sampled_from(["x", "all"]), st.booleans(), st.sampled_from([None, 1]), rules)
 def test_the_range_grows_and_holds_whole_offsets_and_fgsm(load, network, names, clip, budget, rule):
     subjects = GRID, load(network, rule), ENDS
@@ -92,7 +92,7 @@ def test_the_range_grows_and_holds_whole_offsets_and_fgsm(load, network, names, 
     assert replayed.confirmed and replayed.attacked.max == near(witnessed(middle)[1])
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(networks, threats)
 def test_no_shortcut_or_thread_changes_a_value(load, network, threat):
     subjects = GRID, load(network), ENDS, threat

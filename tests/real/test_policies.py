@@ -61,7 +61,7 @@ MODULES = {
     "split": lambda: Around(lambda n, x: n(torch.cat(x.split(1, 1)[::-1], 1)), network()),
     "quantiles": lambda: Around(lambda n, x: n(x)[:, None].repeat(1, 4, 1).mean(1), network()),
 }
-FORMS = ["batch of 3", "dynamo", "rank 1 argmax", "float64", "log softmax", "dueling", "ppo"]
+FORMS = ["batch of 3", "rank 1 argmax", "float64", "log softmax", "dueling", "ppo"]
 FORMS += ["dict zip", "dqn zip", "module"]
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 import feint
+from feint import sweep
 from feint.cli.main import run
+from feint.sweep.calls import analyse
 from tests.analysis.support import FALLS, LEDGE, model, near
 from tests.analysis.test_reference_cases import entries, load
 from tests.reference.networks import Network
@@ -35,13 +37,15 @@ def cli(subjects, tmp_path, monkeypatch, capfd):
     return command
 
 
-@pytest.mark.parametrize(
-    "case",
-    [each for each in entries("threat-cases.json", "real") if "collision" not in str(each.id)],
-)
+SLOW = ("collision", "taxi_cost_1_", "taxi_cost_3_")  # bench/real.py has these too
+CASES = [each for each in entries("threat-cases.json", "real") if not str(each.id).startswith(SLOW)]
+
+
+@pytest.mark.parametrize("case", CASES)
 def test_a_reference_case_is_met_and_replays(case):
     subjects, threat = load(case), feint.Threat(case["features"], case["epsilon"], offsets="real")
-    result = feint.verify(*subjects, case["property"], threat, cache=feint.Cache())
+    cache = feint.Cache()  # It keeps the explored model for the attack.
+    result = feint.verify(*subjects, case["property"], threat, cache=cache, threads=1)
     expected = case["attacked"]
     assert (result.attacked.min, result.attacked.max) == near((expected["min"], expected["max"]))
     assert feint.replay(*subjects, result.attack()).confirmed
@@ -160,3 +164,29 @@ def test_a_report_of_a_real_radius_has_its_pictures(cli):
     assert cli("radius", "--features x --alpha 0 --offsets real --report r.html")[0] == 0
     page = Path("r.html").read_text()
     assert "real offsets" in page and "x=-0.31" in page
+
+
+def test_the_jobs_of_a_sweep_take_real_offsets(subjects, tmp_path):
+    (tmp_path / "s.toml").write_text(f"""
+        analysis = ["verify", "fgsm"]
+        model = "m.prism"
+        policy = "p.onnx"
+        property = "{FALLS}"
+        features = "x"
+        epsilon = [0.25, "20%"]
+    """)
+    results = [analyse(job, *subjects, FALLS) for job in sweep.Study(tmp_path / "s.toml")._jobs]
+    assert [(r.threat.offsets, r.attacked.max) for r in results] == [("real", 0), ("real", 0.5)] * 2
+
+
+def test_measurements_from_a_table_can_be_bent_by_name(subjects, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text("pulse,age\n0.1,7\n0.4,7\n1.1,7\n2.1,7\n")
+    network = Network(["table(rows.csv, x)"] * 2, JUMPER.actions, [([[1, 0], [0, 0]], [0, 0])])
+    policy = feint.Policy(network.save_onnx("q.onnx"), "table(rows.csv, x)")
+    radius = feint.radius(
+        subjects[0], policy, FALLS, "pulse", 0.6, offsets="real", perturb="inputs"
+    )
+    assert radius.radius_bounds[0] == 0.399 and radius.complete
+    share = feint.verify(subjects[0], policy, FALLS, feint.Threat("0", "10%", perturb="inputs"))
+    assert (share.threat.epsilons, share.attacked.max) == ({"pulse": near(0.2)}, 0.5)

@@ -7,7 +7,7 @@ import io
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from feint.analysis.results import Bounds, Result, Values
 from feint.report.numbers import amount, directions, number, outward
@@ -150,9 +150,9 @@ def _interval(values: Values, direction: str) -> Bounds | None:
     return values.bounds.get(direction) if value is None else (value, value)
 
 
-def _curve(axes: Axes, points: Mapping[int, Bounds | None], label: str, colour: str) -> None:
+def _curve(axes: Axes, points: Mapping[Any, Bounds | None], label: str, colour: str) -> None:
     """Values as dots, bounds as bars, and what is infinite as text at the edge."""
-    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.locator_params(axis="x", integer=all(x % 1 == 0 for x in points), min_n_ticks=1)
     known = sorted((x, ends) for x, ends in points.items() if ends)
     heights = [low if low == high and math.isfinite(low) else math.nan for _, (low, high) in known]
     size = 5 if len(known) <= 40 else 0

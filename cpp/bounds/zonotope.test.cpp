@@ -1,0 +1,102 @@
+#include "bounds/zonotope.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "support/random.hpp"
+
+namespace feint {
+namespace {
+
+constexpr size_t kInputs = 5;
+
+/// Dense layers of awkward widths, with a plain evaluation in long doubles beside the circuit.
+struct Chain {
+  Circuit circuit{kInputs};
+  Function function;
+  std::vector<std::vector<float>> weights;
+  std::vector<std::vector<double>> biases;
+
+  Chain(Function activation, Random& random) : function(activation) {
+    Units units(kInputs);
+    std::iota(units.begin(), units.end(), 0);
+    for (const size_t width : {70, 130, 3}) {
+      if (!weights.empty()) {
+        std::iota(units.begin(), units.end(), circuit.add(FunctionStep{units, function}));
+      }
+      for (float& x : weights.emplace_back(units.size() * width)) x = random.unit() - 0.5;
+      for (double& x : biases.emplace_back(width)) x = random.unit() - 0.5;
+      const size_t first =
+          circuit.add(DenseStep{units, {weights.back(), units.size(), width}, biases.back()});
+      units.resize(width);
+      std::iota(units.begin(), units.end(), first);
+    }
+    circuit.set_scores(units);
+  }
+
+  std::vector<long double> scores(const std::vector<double>& view) const {
+    std::vector<long double> values(view.begin(), view.end());
+    for (size_t layer = 0; layer < weights.size(); ++layer) {
+      std::vector<long double> next(biases[layer].begin(), biases[layer].end());
+      for (size_t k = 0; k < weights[layer].size(); ++k) {
+        const long double input = values[k / next.size()];
+        next[k % next.size()] += weights[layer][k] * (layer == 0 ? input : function(input));
+      }
+      values = next;
+    }
+    return values;
+  }
+};
+
+/// The scores of sampled views that lie further from the affine form than its other symbols allow.
+size_t count_escapes(const Chain& chain, const Ball& ball, Instructions with, Random& random) {
+  const std::vector<double> truth{1, -2, 0, 3, 0.5};
+  const Cell cell = ball.around(truth.data());
+  Zonotope zonotope(chain.circuit, ball.attacked(), with);
+  zonotope.enclose(truth.data(), cell);
+  size_t escapes = 0;
+  for (int trial = 0; trial < 10; ++trial) {
+    std::vector<double> view = truth;
+    for (double& x : view) x += (random.unit() - 0.5) * 4 * cell.radius(0);
+    ball.admit(truth.data(), view.data());
+    const std::vector<long double> scores = chain.scores(view);
+    for (size_t score = 0; score < scores.size(); ++score) {
+      const size_t unit = chain.circuit.outputs()[score];
+      long double rest = scores[score] - zonotope.centre(unit);
+      double room = zonotope.error(unit);
+      for (size_t k = 0; k < zonotope.symbols(); ++k) {
+        const double generator = zonotope.generator(unit, k);
+        if (k >= cell.size()) {
+          room += std::abs(generator);
+        } else {
+          rest -= generator * (view[ball.attacked()[k]] - cell.middle(k)) / cell.radius(k);
+        }
+      }
+      escapes += std::abs(rest) <= room ? 0 : 1;
+    }
+  }
+  return escapes;
+}
+
+}  // namespace
+
+TEST_CASE("a zonotope holds the scores of every view, with each set of instructions") {
+  Random random;
+  for (const Function function : {Function{Curve::kClip, 0, HUGE_VAL}, Function{Curve::kTanh}}) {
+    const Chain chain(function, random);
+    for (const auto with : {Instructions::kPortable, Instructions::kAvx2, Instructions::kAvx512}) {
+      if (with > best_instructions()) continue;
+      for (const double radius : {1e-5, 1e-2, 0.5}) {
+        std::vector<Ball::Feature> features(kInputs, {radius, -HUGE_VAL, HUGE_VAL, false});
+        features[2].radius = 0;
+        CHECK(count_escapes(chain, Ball(features, HUGE_VAL), with, random) == 0);
+        CHECK(count_escapes(chain, Ball(features, radius), with, random) == 0);
+      }
+    }
+  }
+}
+
+}  // namespace feint
