@@ -1,4 +1,4 @@
-"""A policy wired to one model: from views of its variables to scores of its actions."""
+"""A policy matched to one model: from views of its variables to scores of its actions."""
 
 from __future__ import annotations
 

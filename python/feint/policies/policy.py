@@ -18,6 +18,7 @@ from feint.policies.matching import MatchedPolicy
 from feint.policies.network import Array, Audits, Network
 from feint.policies.normalisation import Normalisation
 from feint.policies.settings import NORMALISING, resolve
+from feint.support.checks import whole_number
 from feint.support.errors import PolicyError, UsageError
 from feint.support.files import PathLike
 
@@ -83,9 +84,8 @@ class Policy:
         threads: int | None = None,
         tables: str | Mapping[str, str] | None = None,
     ) -> None:
-        _check_threads(threads)
         self.path = Path(source) if isinstance(source, str | os.PathLike) else None
-        self.network = load(self.path or source, provider, threads)
+        self.network = load(self.path or source, provider, _threads(threads))
         self.digest = self.network.digest
         given = {
             "observe": observe,
@@ -187,14 +187,12 @@ class Policy:
             >>> policy.match(model).features
             ('x', 'y', 'fuel')
         """
-        _check_threads(threads)
-        network = self.network if threads is None else self.network.with_threads(threads)
+        network = self.network.with_threads(count) if (count := _threads(threads)) else self.network
         return MatchedPolicy(self, network, model)
 
 
-def _check_threads(threads: int | None) -> None:
-    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MAX_THREADS):
-        raise UsageError(f"`threads` must be from 1 to {_MAX_THREADS}, not {threads!r}.")
+def _threads(given: int | None) -> int | None:
+    return None if given is None else whole_number(given, "`threads`", 1, _MAX_THREADS)
 
 
 def _normalisation(settings: dict[str, Any], network: Network) -> Normalisation | None:
