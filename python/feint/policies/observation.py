@@ -121,7 +121,7 @@ def _column(lookup: tuple[str, str, str | None], tables: Tables) -> int:
     file, _, column = lookup
     table = tables[file]
     for known in ([str(place) for place in range(table.values.shape[1])], table.names or ()):
-        if column in known:
+        if column is not None and column in known:
             return known.index(column)
     raise PolicyError(
         f"The table {file} has no column '{column}'.{suggestion(column or '', table.names or ())}"

@@ -35,7 +35,7 @@ def grow(valuations: Ints, forced: Ints, visits: Floats) -> list[Leaf]:
     root = Leaf(np.arange(len(forced)), {})
     splits, least = (
         {root: _best_split(valuations, table)},
-        _LEAST_GAIN * _impurity(table.sum(axis=0)),
+        _LEAST_GAIN * float(_impurity(table.sum(axis=0))),
     )
     while len(splits) < MAX_LEAVES:
         leaf = max(splits, key=lambda each: splits[each][0])

@@ -71,7 +71,7 @@ def to_array(value: Any) -> Array:
 
 
 def to_dtype(record: Record) -> np.dtype[Any]:
-    return np.dtype(record.state[1] + record.arguments[0])
+    return np.dtype(str(record.state[1] + record.arguments[0]))
 
 
 def to_tensor(record: Any, archive: zipfile.ZipFile, folder: str) -> torch.Tensor:

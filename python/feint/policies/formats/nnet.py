@@ -119,7 +119,9 @@ def _graph(lines: _Lines, *, uses_header: bool) -> tuple[Graph, list[int]]:
 
     def apply(operator: str, *constants: Array, **settings: int) -> None:
         nonlocal tensor
-        operands = (graph.add_constant(np.float32(c.clip(-_LARGEST, _LARGEST))) for c in constants)
+        operands = (
+            graph.add_constant(c.clip(-_LARGEST, _LARGEST).astype(np.float32)) for c in constants
+        )
         tensor = graph.add_node(operator, tensor, *operands, **settings)
 
     if uses_header:

@@ -186,7 +186,7 @@ def _is_label_lookup(graph: Graph, name: str) -> bool:
     readers = [node for node in graph.nodes if name in reads(node)]
     return (
         lookup is not None
-        and np.ndim(graph.constant(lookup.input[0])) == 1
+        and np.asarray(graph.constant(lookup.input[0])).ndim == 1
         and all(node.op_type == "Reshape" for node in readers)
     )
 

@@ -30,4 +30,4 @@ def decisions(head: Head, scores: Array, final: Array) -> Array:
     if head.kind in ("probabilities", "logits"):
         expected = final if head.kind == "probabilities" else softmax(final)
         picked[(np.abs(softmax(scores) - expected) > 2e-3).any(axis=1)] = -1
-    return picked
+    return np.asarray(picked)

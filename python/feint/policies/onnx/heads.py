@@ -207,7 +207,7 @@ def _two_scores(graph: Graph, sigmoid: Message) -> str:
     """The scores (-z/2, z/2), whose softmax is (1 - sigmoid(z), sigmoid(z))."""
     logit = graph.add_node("Cast", sigmoid.input[0], to=TensorProto.FLOAT)
     column = graph.add_node("Reshape", logit, graph.add_constant(np.array([-1, 1])))
-    return graph.add_node("MatMul", column, graph.add_constant(np.float32([[-0.5, 0.5]])))
+    return graph.add_node("MatMul", column, graph.add_constant(np.array([[-0.5, 0.5]], np.float32)))
 
 
 def _raw(graph: Graph, output: str) -> Head:

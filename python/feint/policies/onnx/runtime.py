@@ -76,7 +76,14 @@ class Session:
 
 
 _SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [session._abandon() for session in _SESSIONS])
+
+
+def _abandon_sessions() -> None:
+    for session in _SESSIONS:
+        session._abandon()
+
+
+os.register_at_fork(after_in_child=_abandon_sessions)
 
 
 def resolve_provider(provider: str | None) -> str:

@@ -85,7 +85,8 @@ def _unsqueeze(a: Attributes, x: Tensor, axes: list[int] | None = None) -> Tenso
 
 
 def _slice(a: Attributes, x: Tensor, *operands: Any) -> Tensor:
-    starts, ends, axes, steps = (*operands, None, None)[:4] if operands else map(a.get, _SLICE_KEYS)
+    given: Any = (*operands, None, None)[:4] if operands else map(a.get, _SLICE_KEYS)
+    starts, ends, axes, steps = given
     for i, axis in enumerate(axes or range(len(starts))):
         start, end, step = starts[i], ends[i], steps[i] if steps else 1
         if step > 0:

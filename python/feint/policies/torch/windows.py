@@ -84,4 +84,5 @@ def _pool(kind: str, a: Attributes, x: Tensor, padding: float, **options: Any) -
         return pooled
     # No window may start in the padding at the end.
     axes = zip(x.shape[2:], pads, strides, strict=False)
-    return pooled[(..., *(slice(math.ceil((int(n) + start) / s)) for n, start, s in axes))]
+    index: Any = (..., *(slice(math.ceil((int(n) + start) / s)) for n, start, s in axes))
+    return pooled[index]

@@ -86,7 +86,9 @@ def _by_size(mdp: LabelledMdp, rules: Rules, budget: int) -> Induced:
     node, is_met = _nodes(product, rules.state, rules.spent)
     rows = np.flatnonzero(is_met)
     met = Rules(*(column[rows] for column in vars(rules).values()))
-    induced = induced_by(product, replace(met, state=node[rows], spent=0 * met.spent), None)
+    induced = induced_by(
+        product, replace(met, state=node[rows].astype(np.int64), spent=0 * met.spent), None
+    )
     return replace(induced, rule=np.append(rows, -1)[induced.rule])
 
 

@@ -9,6 +9,7 @@ Shares explain a value. They are no bounds, and no verdict rests on them.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array, diags_array, eye_array
@@ -99,7 +100,7 @@ def _bounded(
             plan.append((ends, chosen.astype(np.uint32), gain))
 
     gains, visits = np.zeros((2, whole.graph.choices))
-    mass = np.bincount(mdp.roots, start, graph.states)
+    mass = np.bincount(mdp.roots, start, graph.states).astype(np.float64)
     for ends, chosen, gain in reversed(plan):
         watch.check()
         here = np.flatnonzero((mass > 0) & ~ends[state])
@@ -133,7 +134,7 @@ def _unbounded(
     source, target = chain.nonzero()
     is_left = np.isin(component, component[source[component[source] != component[target]]])
 
-    mass = np.bincount(mdp.roots, start, graph.states)
+    mass = np.bincount(mdp.roots, start, graph.states).astype(np.float64)
     visits = _visits(diags_array(is_left.astype(float)) @ chain, mass, graph.watch)
     is_sum = isinstance(task, RewardUntil) or isinstance(objective, TotalReward)
     reward = mdp.reward[chosen] if is_sum and mdp.reward is not None else 0
@@ -151,8 +152,10 @@ def _unbounded(
         gain[circling] = _times(stationary, won[component])[circling]
         visits[circling] = (stationary * entered[component])[circling]
     kept = ~decided & ((origin := mdp.choice_of(chosen)) >= 0)
-    totals = (np.bincount(origin[kept], each[kept], whole.graph.choices) for each in (gain, visits))
-    return next(totals), next(totals)
+    totals: list[Any] = [
+        np.bincount(origin[kept], x[kept], whole.graph.choices) for x in (gain, visits)
+    ]
+    return totals[0], totals[1]
 
 
 def _values(task: Task) -> Floats:
