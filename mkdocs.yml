@@ -9,6 +9,7 @@ nav:
   - index.md
   - install.md
   - tutorial.md
+  - gymnasium.md
   - Tasks:
       - policies.md
       - threats.md
@@ -22,6 +23,7 @@ nav:
       - reports.md
       - training.md
       - hardening.md
+      - shields.md
       - simulator.md
       - sweeps.md
       - export.md
