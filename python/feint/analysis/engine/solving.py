@@ -183,7 +183,7 @@ def solve_explored(
         is_one_way = not (
             isinstance(filter := objective.expression, Filter) and filter.kind == "range"
         )
-    if explored.mixtures is not None:
+    if explorer.bound_policy and explorer.policy.matched.stochastic:
         _refuse_mixed_sums(explorer.program, objective)
     solutions: dict[Direction, Solution] = {}
     for direction in directions:
