@@ -104,6 +104,7 @@ def verify(
         # The attacked model contains the clean one, so it needs at least half of the time.
         first = explorer if watch.timeout is None else replace(explorer, watch=watch.part(0.5))
         clean = solve_under(first, query)
+        clean = replace(clean, explored=clean.explored.without_transitions())
         outcome = attacker.judge(explorer, query, clean, tolerated)
         outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
 

@@ -62,6 +62,18 @@ class Explored:
         """Whether it is finished, and no attack changes an action in it."""
         return not (self.sparse.costly.any() or self.sparse.frontier.any())
 
+    def without_transitions(self) -> Explored:
+        """Once it is solved: its size and its ties, in a fifth of the memory."""
+        sparse = replace(
+            self.sparse,
+            first_branch=np.zeros(1, np.int64),
+            target=np.empty(0, np.uint32),
+            probability=np.empty(0),
+            reward=None,
+            other_rewards=None,
+        )
+        return replace(self, sparse=sparse, keys=self.keys[:0].copy(), label=self.label[:0].copy())
+
     def owners(self, choices: Flags) -> Ints:
         """The states that have one of the marked choices."""
         return np.flatnonzero(np.logical_or.reduceat(choices, self.sparse.first_choice[:-1]))
