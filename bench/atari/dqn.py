@@ -87,8 +87,8 @@ def jobs(agent, work):
             yield f"{name}-{tactic}", partial(run, tactic=tactic)
         for beta in BETAS:
             yield f"{name}-timed-{beta}", partial(run, beta=beta, iterations=10)
-        lure = partial(run, tactic="enchant", episodes=1, horizon=(1, 5, 10), iterations=10, **FEW)
-        yield f"{name}-lure", partial(lure, predictor=model)
+    lure = partial(run, tactic="enchant", episodes=1, horizon=(1, 5, 10), iterations=10, **FEW)
+    yield f"{name}-lure", partial(lure, predictor=model)  # at the greatest ε
 
 
 def main(work, *patterns):
