@@ -97,6 +97,7 @@ def test_arguments_travel_with_the_attack(cli):
         f"radius LAKE q.npy {HOLE} --features row --alpha 0.9",
         "build LAKE q.npy --out lake.drn",
         """train LAKE --imitate 'Pmax=? [ F "goal" ]' --layers 8 --out a.onnx""",
+        f"check LAKE q.npy {HOLE} --sample 20",
         f"shield LAKE q.npy {HOLE} {THREAT} --out lake.shield",
     ],
 )

@@ -30,5 +30,5 @@ def _runs(network: Network, size: int, environment: Environment) -> bool:
     """A module or a function tells what it takes only by running."""
     sample = np.eye(1, size) if size > 1 else np.array([[environment.states[0]]])
     with contextlib.suppress(PolicyError):
-        return network.scores(sample).shape[1] == environment.actions
+        return len(network.scores(sample)[0]) == environment.actions
     return False

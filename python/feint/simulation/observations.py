@@ -117,7 +117,7 @@ class Spaces:
         return np.asarray(np.abs(np.subtract(shown, true, dtype=np.float64)) / self.span)
 
 
-def _keys(space: gym.spaces.Dict | gym.spaces.Tuple) -> list[Any]:
+def _keys(space: Any) -> list[Any]:
     return list(space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space)))
 
 

@@ -17,7 +17,7 @@ def analyse(
     if job.analysis == "check" or policy is None:
         return feint.check(model, policy, query, **options)
     given = job.arguments
-    kind = {key: given[key] for key in ("clip", "offsets", "perturb") if key in given}
+    kind: dict[str, Any] = {k: given[k] for k in ("clip", "offsets", "perturb") if k in given}
     threat = feint.Threat(given["features"], None, given["norm"], **kind)
     if job.analysis == "fgsm":
         attack = feint.FGSM(threat.epsilons, **kind)

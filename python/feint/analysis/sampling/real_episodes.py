@@ -89,9 +89,8 @@ class _Player:
         self.scope = explorer.scope(query.objective)
         ends = [end for rule in attack.rules for end in rule.steps or () if end < Rules.FOREVER]
         self._steady_from = np.inf if self._matched.stochastic else max(ends, default=0) + 1
-        self._weights, self._atoms, self._rewards = map(
-            cache, (self._new_weights, self._new_atoms, self._new_rewards)
-        )
+        self._weights, self._atoms = cache(self._new_weights), cache(self._new_atoms)
+        self._rewards = cache(self._new_rewards)
 
     def episodes(self, count: int) -> Iterator[_Lasso]:
         for number in range(count):

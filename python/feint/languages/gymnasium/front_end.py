@@ -49,7 +49,7 @@ class Gymnasium(FrontEnd):
         for name, value in self.arguments.items():
             if texts.pop(name, value) != value:
                 raise UsageError(f"{self.name} was read with {name}={value}. Read it anew.")
-        return self.arguments | normalise(texts)
+        return {**self.arguments, **normalise(texts)}
 
     def compile(self, given: Mapping[str, str]) -> Compiled:
         return _Compiler(self).compiled()

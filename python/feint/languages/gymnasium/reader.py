@@ -32,7 +32,7 @@ def make(env_id: str, constants: Constants) -> tuple[Env, dict[str, str]]:
     given, (module, _, name) = split(constants), env_id.rpartition(":")
     try:
         __import__(module or "gymnasium")  # A user's module registers its environments.
-        creator = gym.spec(name).entry_point if given else dict
+        creator: Any = gym.spec(name).entry_point if given else dict
         if isinstance(creator, str):
             creator = gym.envs.registration.load_env_creator(creator)
         values: dict[str, Any] = {
@@ -44,7 +44,7 @@ def make(env_id: str, constants: Constants) -> tuple[Env, dict[str, str]]:
             f"Can't make the environment '{env_id}': {type(error).__name__}: {error}"
         ) from error
     for key in given:
-        if (hint := suggestion(key, inspect.signature(creator).parameters)).endswith("?"):  # type: ignore[arg-type]
+        if (hint := suggestion(key, inspect.signature(creator).parameters)).endswith("?"):
             raise UsageError(f"The environment {name} has no argument {key!r}.{hint}")
     return env, given
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 
@@ -17,8 +18,8 @@ class Conventions(NamedTuple):
 
 def conventions(env: Any, states: int, actions: int) -> Conventions:
     """Nothing is known of any other environment, nor of a subclass with other spaces."""
-    if isinstance(env, FrozenLakeEnv) and (states, actions) == (env.desc.size, 4):
-        cells = env.desc.ravel()
+    if isinstance(env, FrozenLakeEnv) and (states, actions) == (env.nrow * env.ncol, 4):
+        cells = np.ravel(env.desc)
         return Conventions(
             ["left", "down", "right", "up"],
             _named(("row", "col"), lambda s: divmod(s, env.ncol)),

@@ -75,7 +75,7 @@ class ConvolutionalPredictor(Predictor):
         if self._is_channels_first:
             planes = frames.reshape(len(frames), -1, *self._size)
         else:
-            planes = frames.unflatten(2, (*self._size, -1)).movedim(4, 2).flatten(1, 2)
+            planes = torch.unflatten(frames, 2, (*self._size, -1)).movedim(4, 2).flatten(1, 2)
         below, right = (-side % self._cell for side in self._size)
         patches = self.patches(nn.functional.pad(planes, (0, right, 0, below))).movedim(1, 3)
         latent = self.norm(patches + _convolve(self.mix, (patches + self.places[0]).relu()))
