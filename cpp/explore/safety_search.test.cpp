@@ -40,7 +40,7 @@ TEST_CASE("random starts find a violation that the listing would never get to") 
   const SafetyResult found = searched(3, int64_t{1} << 60, int64_t{1} << 59, {});
   CHECK_FALSE(found.is_complete);
   REQUIRE(found.run.size() == 4);
-  CHECK(found.run[0] >> 2 >= uint64_t{1} << 59);
+  CHECK(found.run[0] / 4 >= (uint64_t{1} << 59));
 }
 
 TEST_CASE("a safe model is searched to its end") {

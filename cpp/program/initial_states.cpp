@@ -176,7 +176,7 @@ const int64_t* InitialStates::next() {
 }
 
 bool InitialStates::draw_value(uint32_t variable, double lean, Random& random) {
-  Range range = linear_.allowed(variable);
+  Range range = allowed(variable);
   if (range.low > range.high) return false;
   if (lean == kToTheEnds) lean = random.below(8) == 0 ? 0.5 : static_cast<double>(random.below(2));
   while (range.width() > 0) {

@@ -24,8 +24,8 @@ SAFE = "P<=0 [ F x=3 ]"
 THREAT = feint.Threat("x", 1)
 
 
-def walker():
-    return table_policy(lambda x: "jump" if x >= 2 else "walk", ["x"], ["walk", "jump"])
+def walker(**settings):
+    return table_policy(lambda x: "jump" if x >= 2 else "walk", ["x"], ["walk", "jump"], **settings)
 
 
 def loaded(places=3, total=6, heavy="a0>=5"):
@@ -62,6 +62,12 @@ def test_a_violation_is_counted_named_shown_and_replayed(size, query, tmp_path):
     result.attack().save(tmp_path / "attack.json")
     assert bool(result.attack().run) == (size == "large")
     assert feint.replay(subject, walker(), tmp_path / "attack.json").confirmed
+
+
+def test_a_run_replays_under_the_rule_that_stops(large):
+    result = feint.verify(loaded(), walker(on_disabled="stop"), SAFE, THREAT, count_starts=True)
+    assert result.starts == feint.Starts(28, 3)
+    assert feint.replay(loaded(), walker(on_disabled="stop"), result.attack()).confirmed
 
 
 def test_one_run_bounds_the_value_and_a_small_model_is_solved(size):

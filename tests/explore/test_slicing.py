@@ -18,21 +18,22 @@ endmodule"""
 THREAT = feint.Threat("x", 2)
 
 
-def test_an_attack_on_a_sliced_model_serves_the_whole_one(tmp_path):
-    subject = model(LEDGE + BIRD)
+@pytest.mark.parametrize("rule", ["mask", "stop"])
+def test_an_attack_on_a_sliced_model_serves_the_whole_one(rule, tmp_path):
+    subject, policy = model(LEDGE + BIRD), walker(on_disabled=rule)
     result, whole = (
-        feint.verify(subject, walker(), FALLS, THREAT, without=off) for off in ((), ["slicing"])
+        feint.verify(subject, policy, FALLS, THREAT, without=off) for off in ((), ["slicing"])
     )
     assert result.attacked.max == whole.attacked.max == near(0.75)
     assert result.attacked.states == 4 < whole.attacked.states
     assert "left out: height." in result.notes[0]
-    assert list(result.run().steps[0].state) == ["x"]
+    assert "height" not in result.run().steps[0].state
     result.attack().save(tmp_path / "attack.json")
     attack = feint.Attack.load(tmp_path / "attack.json")
     assert attack.start().step({"x": 1, "height": 7}) == attack.start().step([1, 7]) == {"x": -2}
-    assert feint.replay(subject, walker(), attack).confirmed
+    assert feint.replay(subject, policy, attack).confirmed
     with pytest.raises(feint.FileError, match="ignores x"):
-        feint.replay(subject, walker(), dataclasses.replace(attack, ignored={"x": 0}))
+        feint.replay(subject, policy, dataclasses.replace(attack, ignored={"x": 0}))
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -53,9 +53,9 @@ def reached_on_violation(query: Query) -> Until | None:
 
 def is_safety(query: Query) -> bool:
     """Whether a single run that reaches some state refutes it, whatever its probability."""
-    bound = query.threshold and (query.threshold.relation, query.threshold.value)
     return (
-        bound in (("<=", 0), (">=", 1))
+        query.threshold is not None
+        and query.threshold.value == {"<=": 0, ">=": 1}.get(query.threshold.relation)
         and reached_on_violation(query) is not None
         and bool(scope_of(query.objective).decided_by)
     )

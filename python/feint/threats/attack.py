@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from feint.policies.stopping import STOPPED
 from feint.support.errors import UsageError
 from feint.support.files import PathLike
 from feint.threats.threat import Threat
@@ -117,6 +118,8 @@ class Episode:
     def _values(self, state: Mapping[str, int | bool] | Sequence[int]) -> tuple[int, ...]:
         names = self.attack.variables
         values = [state[n] for n in names if n in state] if isinstance(state, Mapping) else state
+        if names[len(values) :] == (STOPPED,):  # A run that takes a step has not stopped.
+            values = [*values, 0]
         if len(values) != len(names):
             raise UsageError(f"A state needs a value for each of: {', '.join(names)}.")
         return tuple(map(int, map(self.attack.ignored.get, names, values)))

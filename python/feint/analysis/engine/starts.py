@@ -101,15 +101,12 @@ def _run(
     steps, weights = [], []
     for values, state, choice, after in zip(valuations, states, choices, states[1:], strict=False):
         own = slice(*sparse.first_choice[state : state + 2])
-        clean = (
-            explored.label[own][explored.access[own] == Access.CLEAN] if explorer.controlled else ()
-        )
+        clean = explored.label[own][np.flatnonzero(explored.access[own] == Access.CLEAN)]
         shown: dict[str, float] = {}
         if isinstance(attacker, OptimalAttacker) and sparse.costly[choice]:
             batch = explorer.batch(values[None])
-            shown = attacker.shown(
-                batch, attacker.offsets_forcing(batch, sparse.decision[[choice]])[0]
-            )
+            action = sparse.decision[[choice]].astype(np.int64)
+            shown = attacker.shown(batch, attacker.offsets_forcing(batch, action)[0])
         before = labels[clean[0] if len(clean) else -1]
         steps.append(Step(explorer.named(values), shown, before, labels[explored.label[choice]]))
         branches = slice(*sparse.first_branch[choice : choice + 2])
