@@ -1,7 +1,7 @@
 """From the files to a sound value, against stormpy, on the Quantitative Verification Benchmark Set.
 
-Both read the same files, in this process and with their imports done. Storm keeps its default
-precision of 1e-6, and solves for the initial states only.
+Both read the same files, PRISM's where there are any, in this process and with their imports done.
+Storm keeps its default precision of 1e-6, and solves for the initial states only.
 """
 
 import json
@@ -34,19 +34,31 @@ needs_qvbs = pytest.mark.skipif(not ROWS, reason="needs ../shared")
 
 
 def with_feint(row, threads=None):
-    model = feint.Model(QVBS / row["jani"], row["constants"])
-    result = feint.check(model, None, row["property"], threads=threads)
+    model, query = (
+        feint.Model(QVBS / row.get("prism", row["jani"]), row["constants"]),
+        row["property"],
+    )
+    if "prism" in row:
+        (query,) = model.properties(QVBS / row["props"], only=query)
+    result = feint.check(model, None, query, threads=threads)
     if isinstance(row["value"], bool):
         return result.verdict == "robust"
     return result.clean.min if result.clean.max is None else result.clean.max
 
 
 def with_storm(row):
-    model, properties = stormpy.parse_jani_model(str(QVBS / row["jani"]))
-    wanted = [each for each in properties if each.name == row["property"]]
+    only = [row["property"]]
+    if "prism" in row:
+        model = stormpy.parse_prism_program(QVBS / row["prism"])
+        text = (QVBS / row["props"]).read_text()
+        wanted = stormpy.parse_properties(text, model, property_filter=only)
+    else:
+        model, wanted = stormpy.parse_jani_model(QVBS / row["jani"], property_filter=only)
     model, (query,) = stormpy.instantiate_constants(model, row["constants"], wanted)
     built, sound = stormpy.build_model(model, query), stormpy.environments.sound()
     result = stormpy.model_checking(built, query, only_initial_states=True, environment=sound)
+    if isinstance(row["value"], bool):
+        return all(result.get_truth_values_vector().get(state) for state in built.initial_states)
     return max(result.get_value(state) for state in built.initial_states)
 
 

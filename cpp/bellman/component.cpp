@@ -1,5 +1,6 @@
 #include "bellman/component.hpp"
 
+#include "bellman/relative_iteration.hpp"
 #include "bellman/value_iteration.hpp"
 #include "solve/components.hpp"
 #include "solve/quotient.hpp"
@@ -33,6 +34,9 @@ Estimate ComponentSolver::solve(const System& system, Mask idle, std::vector<dou
   System smaller{std::move(merged.mdp), {}, system.maximise, 4 * system.noise};
   for (size_t choice = 0; choice < merged.origin.size(); ++choice)
     smaller.gain.push_back(system.gain[merged.origin[choice]] * merged.repeats[choice]);
+  if (system.underflow > 0)
+    smaller.underflow = 4 * system.underflow * std::ranges::max(merged.repeats);
+  if (!(smaller.underflow < 1)) return {};
   if (!std::ranges::all_of(smaller.gain, [](double gain) { return gain < kUnproved; })) return {};
   const Estimate found = race(smaller, std::move(start), precision);
   if (found.value.empty()) return {};
@@ -49,9 +53,10 @@ Estimate ComponentSolver::solve(const System& system, Mask idle, std::vector<dou
   return result;
 }
 
-// Value iteration is slow where runs are long, and elimination where the graph is well connected.
-// Neither is known beforehand, so they take turns, each twice as long as the last. The further
-// value iteration seems to be from its end, the longer the other's turn.
+// Value iteration is slow where runs are long, elimination where the graph is well connected, and
+// relative iteration where it is not. None of that is known beforehand, so they take turns, each
+// twice as long as the last. The further value iteration seems from its end, the more the others
+// get.
 Estimate ComponentSolver::race(const System& system, std::vector<double> start, double precision) {
   Estimate best;
   policy_iteration_.start(system);
@@ -62,13 +67,19 @@ Estimate ComponentSolver::race(const System& system, std::vector<double> start, 
   const auto branches = static_cast<double>(system.mdp.target.size());
   if (2 * kFirstTurn * branches < kHeadStart && eliminates(kHeadStart)) return best;
   ValueIteration iteration(system, std::move(start), threads_, monitor_);
+  bool has_failed = false;
   for (double work = kFirstTurn * branches;; work *= 2) {
-    const Attempt end = iteration.attempt(precision, wants_regret_, {work, monitor_}, best);
-    if (end == Attempt::kDone) return best;
-    const bool has_failed = end == Attempt::kTooImprecise;
-    if (!has_failed && iteration.work_ahead() < 16 * work) continue;
+    if (!has_failed) {
+      const Attempt end = iteration.attempt(precision, wants_regret_, {work, monitor_}, best);
+      if (end == Attempt::kDone) return best;
+      has_failed = end == Attempt::kTooImprecise;
+    }
+    const double ahead = has_failed ? kUnproved : iteration.work_ahead();
+    if (ahead < 16 * work) continue;
     policy_iteration_.suggest(iteration.current());
-    if (eliminates(has_failed ? kUnproved : std::min(iteration.work_ahead() / 32, 8 * work)))
+    if (eliminates(std::min(ahead / 32, 8 * work))) return best;
+    if (ahead > 256 * work &&
+        iterate_relatively(system, precision, wants_regret_, {4 * work, monitor_}, best))
       return best;
   }
 }

@@ -8,7 +8,7 @@ namespace {
 using Strategy = std::vector<int64_t>;
 
 // In units of a residual's error: the margin, and the least gain that changes a strategy.
-constexpr double kMargin = 6;
+constexpr double kGainMargin = 6;
 constexpr double kLeastGain = 2;
 // A sound refinement is far smaller than this share of a value.
 constexpr double kGreatestRefinement = 0x1p-16;
@@ -90,7 +90,7 @@ class Rounds {
   }
 
   static Real margin(const Residual<Real>& step, Side side) {
-    return Real(kMargin * static_cast<int>(side)) * step.error;
+    return Real(kGainMargin * static_cast<int>(side)) * step.error;
   }
 
   // Solves for x afresh, and says whether it moved by more than rounding can explain.

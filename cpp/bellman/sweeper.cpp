@@ -16,7 +16,7 @@ constexpr uint32_t kShapes = 64;
 constexpr uint32_t kSlicesPerTask = 256;
 constexpr uint32_t kStatesPerThread = 32'768;
 
-using Lanes = double __attribute__((vector_size(kLanes * sizeof(double))));
+using LaneValues = double __attribute__((vector_size(kLanes * sizeof(double))));
 
 // The loader picks the version that the processor can run.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
@@ -27,14 +27,14 @@ void compute(const uint32_t* code, std::span<const size_t> first_word,
              double* out) {
   const uint32_t* at = code + first_word[0];
   for (size_t end : first_word.subspan(1)) {
-    Lanes best = Lanes{} - kUnproved;
+    LaneValues best = LaneValues{} - kUnproved;
     while (at < code + end) {
-      Lanes sum, weight;
+      LaneValues sum, weight;
       uint32_t width = at[0];
       std::memcpy(&sum, &weights[at[1]], sizeof sum);
       for (at += 2; width > 0; --width, at += 1 + kLanes) {
         std::memcpy(&weight, &weights[at[0]], sizeof weight);
-        sum += weight * Lanes{value[at[1]], value[at[2]], value[at[3]], value[at[4]]};
+        sum += weight * LaneValues{value[at[1]], value[at[2]], value[at[3]], value[at[4]]};
       }
       sum *= sign;
       best = sum > best ? sum : best;

@@ -14,7 +14,7 @@
 
 namespace feint {
 
-inline constexpr double kRoundoff = 0x1p-53;
+inline constexpr double kUnitRoundoff = 0x1p-53;
 inline constexpr double kUnproved = std::numeric_limits<double>::infinity();
 
 /// x[s] is the best, over the choices c of s, of gain[c] plus the mean of x over c's targets.
@@ -29,6 +29,8 @@ struct System {
   /// How far each weight and gain may be from the true one, relatively. It also covers one
   /// rounding for each term of the widest choice.
   double noise = 0;
+  /// How far a weight or a gain may be off besides, absolutely, because it underflowed.
+  double underflow = 0;
 
   uint32_t unknowns() const { return static_cast<uint32_t>(mdp.first_choice.size() - 3); }
   bool is_chain() const { return mdp.first_choice.size() == mdp.first_branch.size(); }
@@ -71,13 +73,16 @@ Residual<Real> residual(const System& system, const std::vector<Real>& x, uint32
     rise += term;
     variation += abs(term);
   }
+  Real lost = system.underflow;
+  for (int64_t branch = begin; system.underflow > 0 && branch < end; ++branch)
+    lost += Real(system.underflow) * abs(x[mdp.target[branch]] - x[state]);
   if constexpr (std::is_same_v<Real, double>) {
     // The least double covers terms that underflowed.
-    return {rise, system.noise * variation + 2 * kRoundoff * abs(x[state]) +
+    return {rise, lost + system.noise * variation + 2 * kUnitRoundoff * abs(x[state]) +
                       std::numeric_limits<double>::min()};
   } else {
     const Real terms = static_cast<double>(end - begin + 4);
-    return {rise, Real::unit() * (terms * variation + 2 * abs(x[state]))};
+    return {rise, lost + Real::unit() * (terms * variation + 2 * abs(x[state]))};
   }
 }
 
@@ -86,7 +91,8 @@ Residual<Real> residual(const System& system, const std::vector<Real>& x, uint32
 /// O'Cinneide, "Entrywise perturbation theory and error analysis for Markov chains", 1993).
 inline double sensitivity(const System& system) { return 2.01 * system.unknowns() * system.noise; }
 
-/// Whether x bounds the solution on that side. It has an entry of 0 for each sink.
+/// Whether x bounds the solution on that side. It ends with the same entry for both sinks, and
+/// the others are measured from that.
 template <typename Real>
 bool proves(const System& system, const std::vector<Real>& x, Side side, Monitor& monitor) {
   const MdpView mdp = system.mdp.view();
@@ -112,7 +118,7 @@ double error_within(const std::vector<Real>& lower, const std::vector<double>& v
     if (!(std::isnormal(low) && low > 0 && middle > 0 && high < kUnproved)) return kUnproved;
     ratio = std::max({ratio, middle / low, high / middle});
   }
-  return ratio - 1 + 8 * kRoundoff * ratio;
+  return ratio - 1 + 8 * kUnitRoundoff * ratio;
 }
 
 /// For Estimate::regret, from x near the solution. Only what rounding may hide counts as 0.
@@ -131,7 +137,8 @@ std::vector<float> regrets(const System& system, const std::vector<Real>& x) {
                       }).rise;
     int64_t choice = mdp.first_choice[state];
     for (const auto& [rise, error] : steps) {
-      const double share = static_cast<double>(abs(rise - best)) / static_cast<double>(x[state]);
+      const double share =
+          static_cast<double>(abs(rise - best)) / static_cast<double>(x[state] - x.back());
       regret[choice++] =
           error < abs(rise - best) ? static_cast<float>(std::clamp(share, 1e-30, 1e30)) : 0;
     }

@@ -8,17 +8,17 @@
 namespace feint {
 namespace {
 
-// Positive values are raised to the floor, and nothing is proved with a weight below the least.
-// So their product never underflows.
+// Positive values are raised to the floor, so that only a weight below the least can make a product
+// underflow.
 constexpr double kFloor = 0x1p-400;
 constexpr double kLeastWeight = 0x1p-600;
 // In units of the precision of one component.
 constexpr double kTotalError = 8;
 constexpr size_t kAhead = 4;
-constexpr float kNever = std::numeric_limits<float>::infinity();
+constexpr float kInfiniteRegret = std::numeric_limits<float>::infinity();
 
 // The true value is within a factor exp(±error × kWeightError) of `value`, but for the floor.
-struct Node {
+struct StateValue {
   static constexpr uint32_t kUnbounded = UINT32_MAX;
 
   double value;
@@ -28,31 +28,37 @@ struct Node {
 
 // The relative error of a weight or a mean, once a choice of that many branches has been scaled.
 double noise_of(int64_t branches) {
-  return 2 * kWeightError + static_cast<double>(3 * branches + 8) * kRoundoff;
+  return 2 * kWeightError + static_cast<double>(3 * branches + 8) * kUnitRoundoff;
 }
 
 // What some branches lead to, among the states that are solved.
 struct Exits {
   double least = kUnproved;
   double greatest = 0;
-  double least_weight = 1;
   uint32_t error = 0;
 
-  void add(double weight, const Node& node) {
+  void add(const StateValue& node) {
     least = std::min(least, node.value), greatest = std::max(greatest, node.value);
-    least_weight = std::min(least_weight, weight), error = std::max(error, node.error);
+    error = std::max(error, node.error);
   }
 };
 
-class Solver {
+// How far underflow may move the mean of a choice with a weight below the least. The explorer
+// raises a probability that underflows to the least double, so that much of each may be missing.
+double underflow_of(int64_t branches, double leaving, const Exits& exits) {
+  return 4 * std::numeric_limits<double>::min() * static_cast<double>(branches) / leaving *
+         std::max(1.0, exits.greatest);
+}
+
+class TopologicalSolver {
  public:
-  Solver(const MdpView& mdp, const BellmanTask& task, Monitor& monitor)
+  TopologicalSolver(const MdpView& mdp, const BellmanTask& task, Monitor& monitor)
       : mdp_(mdp),
         task_(task),
         monitor_(monitor),
         is_probability_(task.reward.empty()),
-        greatest_(is_probability_ ? 1 - kRoundoff : std::numeric_limits<double>::max()),
-        regret_(task.wants_regret ? mdp.choices() : 0, kNever),
+        greatest_(is_probability_ ? 1 - kUnitRoundoff : std::numeric_limits<double>::max()),
+        regret_(task.wants_regret ? mdp.choices() : 0, kInfiniteRegret),
         components_(task.wants_regret, task.threads, monitor) {
     nodes_.resize(mdp.states());
     for (uint32_t state = 0; state < mdp.states(); ++state) {
@@ -69,11 +75,11 @@ class Solver {
     const size_t roots = task_.roots.size();
     std::vector<double> values(3 * roots);
     for (size_t at = 0; at < roots; ++at) {
-      const Node& node = nodes_[task_.roots[at]];
-      // The floor may have added itself once for each component on a path.
-      const double floors = node.error == 0 ? 0 : 0x1p33 * kFloor;
+      const StateValue& node = nodes_[task_.roots[at]];
+      // The floor and underflow may each have added it once for each component on a path.
+      const double floors = node.error == 0 ? 0 : 0x1p34 * kFloor;
       const double error = 1.001 * kWeightError * node.error;
-      const bool is_bounded = node.error != Node::kUnbounded;
+      const bool is_bounded = node.error != StateValue::kUnbounded;
       const double upper = is_bounded ? node.value * (1 + error) + floors : kUnproved;
       values[at] = is_bounded ? std::max(node.value * (1 - error) - floors, 0.0) : 0;
       values[roots + at] = node.value;
@@ -90,10 +96,11 @@ class Solver {
 
   // The spare unit of error covers the rounding of the bounds themselves.
   void set_uncertain(uint32_t state, double value, const Exits& exits, double own_error) {
-    const bool is_sound = exits.least_weight >= kLeastWeight && value < kUnproved;
+    const bool is_sound = value < kUnproved;
     const double error = is_sound ? exits.error + own_error / kWeightError + 2 : kUnproved;
     nodes_[state] = {std::clamp(value, kFloor, greatest_),
-                     static_cast<uint32_t>(std::min<double>(error, Node::kUnbounded)), kFinished};
+                     static_cast<uint32_t>(std::min<double>(error, StateValue::kUnbounded)),
+                     kFinished};
   }
 
   // A choice is repeated until it leaves the state. One that never does fails, or earns no total.
@@ -104,20 +111,23 @@ class Solver {
     worths_.clear();
     for (int64_t choice : mdp_.choices_of(state)) {
       if (!is_kept(choice)) continue;
-      Exits exits{kUnproved, 0, all.least_weight, all.error};
-      double sum = 0, leaving = 0, staying = 0;
+      Exits exits{kUnproved, 0, all.error};
+      double least_weight = 1, sum = 0, leaving = 0, staying = 0;
       for (int64_t branch : mdp_.branches_of(choice)) {
         const double weight = mdp_.probability[branch];
         if (mdp_.target[branch] == state) {
           staying += weight;
           continue;
         }
-        const Node& node = nodes_[mdp_.target[branch]];
+        const StateValue& node = nodes_[mdp_.target[branch]];
         sum += weight * node.value, leaving += weight;
-        exits.add(weight, node);
+        least_weight = std::min(least_weight, weight);
+        exits.add(node);
       }
       all = exits;
       widest = std::max(widest, std::ssize(mdp_.targets_of(choice)));
+      if (least_weight < kLeastWeight && underflow_of(widest, leaving, exits) > kFloor)
+        all.error = StateValue::kUnbounded;
       const double reward = reward_of(choice);
       double worth = 0;
       if (leaving == 0) {
@@ -152,7 +162,7 @@ class Solver {
       const double guess = task_.guess.empty() ? 0 : task_.guess[state];
       start.push_back(std::max(guess > 0 && guess < kUnproved ? guess : first, kFloor));
     }
-    const bool is_sound = exits_.least_weight >= kLeastWeight && exits_.least < kUnproved &&
+    const bool is_sound = system_.underflow < 1 && exits_.least < kUnproved &&
                           std::ranges::max(system_.gain) < kUnproved;
     // On a long path through components, the later ones get what is left of the total.
     const double left = kTotalError * task_.precision - exits_.error * kWeightError;
@@ -174,7 +184,7 @@ class Solver {
     local.first_choice.resize(1), local.first_branch.resize(1);
     local.target.clear(), local.probability.clear();
     system_.gain.clear(), origin_.clear(), idle_.clear();
-    system_.maximise = task_.maximise, system_.noise = 0;
+    system_.maximise = task_.maximise, system_.noise = system_.underflow = 0;
     exits_ = {};
     for (size_t at = 0; at < unknowns; ++at) {
       const uint32_t state = members[at];
@@ -203,12 +213,12 @@ class Solver {
     OwnedMdp& local = system_.mdp;
     const double ideal = task_.maximise ? 1 : 0, reward = reward_of(choice);
     std::array<double, 2> to_sink{};
-    double gain = 0, leaving = 0, staying = 0;
-    const auto add = [&](double weight, const Node& node) {
+    double gain = 0, leaving = 0, staying = 0, least_weight = reward > 0 ? reward : 1;
+    const auto add = [&](double weight, const StateValue& node) {
       leaving += weight;
-      exits_.least_weight = std::min(exits_.least_weight, weight);
+      least_weight = std::min(least_weight, weight);
       if (node.mark != kFinished) return local.add_branch(node.mark, weight);
-      exits_.add(weight, node);
+      exits_.add(node);
       to_sink[node.value != ideal] += weight;
       gain += weight * std::max(node.value, kFloor);
     };
@@ -229,12 +239,13 @@ class Solver {
       for (double& p : std::span(local.probability).subspan(local.first_branch.back()))
         p /= leaving;
     local.end_choice();
-    if (reward > 0) exits_.least_weight = std::min(exits_.least_weight, reward);
     system_.gain.push_back(reward * (1 + staying / leaving) + gain / leaving);
     origin_.push_back(static_cast<uint32_t>(choice));
     idle_.push_back(reward == 0 && to_sink[0] + to_sink[1] == 0);
     const int64_t branches = std::ssize(mdp_.targets_of(choice));
     system_.noise = std::max(system_.noise, noise_of(branches) + kWeightError);
+    if (least_weight < kLeastWeight)
+      system_.underflow = std::max(system_.underflow, underflow_of(branches, leaving, exits_));
     monitor_.add(branches);
   }
 
@@ -273,7 +284,7 @@ class Solver {
   bool is_probability_;
   // Of the values that are not certain.
   double greatest_;
-  Buffer<Node> nodes_;
+  Buffer<StateValue> nodes_;
   std::vector<float> regret_;
   std::vector<std::pair<int64_t, double>> worths_;
 
@@ -288,7 +299,7 @@ class Solver {
 }  // namespace
 
 BellmanResult solve_bellman(const MdpView& mdp, const BellmanTask& task, Monitor& monitor) {
-  return Solver(mdp, task, monitor).run();
+  return TopologicalSolver(mdp, task, monitor).run();
 }
 
 }  // namespace feint

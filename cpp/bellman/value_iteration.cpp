@@ -8,7 +8,7 @@ constexpr int kSweeps = 8;
 // Sweeps that shrink their change by this much need no extrapolation.
 constexpr double kQuick = 0.125;
 // What a sweep adds to a bound, in units of the system's noise. A residual's error is at most two.
-constexpr double kMargin = 3;
+constexpr double kSweepMargin = 3;
 // Over a long run the margins add up. Up to this much, they may exceed the precision.
 constexpr double kLoosest = 1e-8;
 
@@ -25,9 +25,9 @@ Attempt ValueIteration::attempt(double precision, bool wants_regret, Allowance a
   const double work = allowance.left(), first_change = least_change_;
   while (allowance.left() >= 0) {
     if (!advance(allowance)) return Attempt::kTooImprecise;
-    const double needed = 8 * kMargin * system_.noise * kSweeps / rate_;
+    const double needed = 8 * kSweepMargin * system_.noise * kSweeps / rate_;
     const double distance = std::max(precision, std::min(needed, kLoosest));
-    const double goal = std::max(distance * caution_ * rate_, 16 * kRoundoff);
+    const double goal = std::max(distance * caution_ * rate_, 16 * kUnitRoundoff);
     const double progress = std::max(std::log(first_change / least_change_), 1e-9);
     work_ahead_ = work * std::log(change_ / goal) / progress;
     if (change_ > goal) continue;
@@ -72,7 +72,7 @@ bool ValueIteration::advance(Allowance& allowance) {
 // Looks for a proved bound within a relative `distance` of x.
 bool ValueIteration::settle(std::vector<double>& bound, Side side, double distance,
                             Allowance& allowance) {
-  const double sign = static_cast<int>(side), margin = kMargin * system_.noise;
+  const double sign = static_cast<int>(side), margin = kSweepMargin * system_.noise;
   bound = x_;
   for (double& value : bound) value *= 1 + sign * distance / 2;
   for (int64_t done = 0; done < 2 * kSweeps + sweeps_;) {

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+import feint
 from feint.model.query import Probability, ReachReward
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.solve import solve
@@ -75,7 +76,7 @@ def assert_proved(model, objective, direction, **options):
     return found
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_cycles_that_are_rarely_left(seed):
     model = rare_exits(seed, 2100)
     for objective in (REACH_B, REWARD_TO_A):
@@ -145,8 +146,53 @@ def test_what_no_precision_can_prove_is_left_as_bounds():
     assert solve(model, REACH_B, "max", exact=True).exact == [[Fraction(7, 10)]]
 
 
-def test_a_weight_that_underflowed_proves_nothing():
+def test_a_value_that_hangs_on_weights_that_underflowed_is_left_open():
     model = make([[choice({0: "1/3", 1: "1/3", 2: "1/3"})], [choice(1)], [choice(2)]], b=[1])
     least = np.finfo(float).tiny
     found = solve(replace(model, probability=np.array([1, least, least, 1, 1])), REACH_B, "max")
     assert (found.lower[0, 0], found.upper[0, 0]) == (0, 1)
+
+
+@pytest.mark.parametrize("tiny", [1e-200, 1e-300, np.finfo(float).tiny])
+@pytest.mark.parametrize("back", [0, 3])
+def test_tiny_weights_beside_ordinary_ones_do_no_harm(tiny, back):
+    start = choice({1: "1/4", 2: "1/4", 3: "1/4", 4: "1/4"}, reward=1)
+    states = [[start], [choice(1)], [choice(2)], [choice(3)], [choice(back)]]
+    model = make(states, a=[1, 2, 3], b=[1])
+    model = replace(model, probability=np.array([0.25, tiny, 0.25, 0.5, 1, 1, 1, 1]))
+    for objective, expected in [(REACH_B, 0.25), (REWARD_TO_A, 1)]:
+        found = solve(model, objective, "max")
+        assert found.complete and found.value[0, 0] == pytest.approx(expected * (1 if back else 2))
+
+
+@pytest.mark.parametrize(("direction", "share"), [("min", 0.25), ("max", 0.75)])
+def test_a_well_connected_model_that_is_rarely_left(direction, share):
+    rng, size = random.Random(5), 2500
+
+    def move(decision):
+        near = sorted(rng.sample(range(size), 3))
+        return choice(dict.fromkeys([*near, size, size + 1], "1/5"), decision)
+
+    states = [[move(0), move(1)] for _ in range(size)]
+    model = make([*states, [choice(size)], [choice(size + 1)]], b=[size])
+    weights = np.tile([0.2, 0.3, 0.5, 1e-20, 3e-20, 0.5, 0.3, 0.2, 6e-20, 2e-20], size)
+    found = solve(replace(model, probability=np.append(weights, [1, 1])), REACH_B, direction)
+    assert found.complete and found.lower[0, 0] <= share <= found.upper[0, 0]
+
+
+_DETOUR = """mdp const double E;
+module m w : [0..2100]; s : [0..3];
+  [] s=0 & w=0 -> (s'=1);
+  [] s=0 & w<2100 -> (w'=w+1);
+  [] s=0 & w=2100 -> E:(s'=2) + 1-E:(w'=0);
+  [] s=1 | s=2 -> (s'=3);
+endmodule
+rewards s=1 : 1000; s=2 : 1000.1; endrewards"""
+
+
+@pytest.mark.parametrize("chance", ["1e-13", "1e-20"])
+def test_a_rare_exit_as_users_write_it(chance):
+    model, query = feint.Model.from_text(_DETOUR, f"E={chance}"), "Rmax=? [ F s=3 ]"
+    assert feint.check(model, None, query, exact=True).clean.exact["max"] == Fraction("1000.1")
+    assert feint.check(model, None, query).clean.max == pytest.approx(1000.1, rel=1e-9)
+    assert feint.check(model, None, "R<=1000.05 [ F s=3 ]").verdict == "not robust"

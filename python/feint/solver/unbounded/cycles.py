@@ -14,6 +14,7 @@ import numpy as np
 from feint.solver.graph import Graph
 from feint.solver.numbers import (
     ROUNDOFF,
+    WEIGHT_ERROR,
     Bools,
     Floats,
     Indices,
@@ -44,7 +45,7 @@ class Bias:
 def rounding_of(graph: Graph, reward: Floats, rise: Floats) -> Floats:
     """A bound on the error in `reward + graph.mean(rise)`."""
     steps = 2 * np.diff(graph.first_branch) + 8
-    error: Floats = steps * ROUNDOFF * (abs(reward) + graph.mean(abs(rise)))
+    error: Floats = (steps * ROUNDOFF + 2 * WEIGHT_ERROR) * (abs(reward) + graph.mean(abs(rise)))
     return error
 
 

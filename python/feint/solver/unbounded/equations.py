@@ -37,7 +37,7 @@ def solve_equations(
     if not graph.method.in_core and not graph.exact and unknown.any():
         guess = proposed_by_storm(graph, unknown, direction, success, kept, doubles)
     graph.kernel.forget_predecessors()
-    flat, regret = graph.kernel.solve(
+    flat, shortfall = graph.kernel.solve(
         np.arange(graph.states, dtype=np.uint32) if graph.exact else roots,
         unknown,
         direction == "max",
@@ -49,7 +49,8 @@ def solve_equations(
         with_choices or graph.exact,
         graph.method.threads,
     )
-    values = flat.reshape(3, -1)
+    values: Values = flat.reshape(3, -1)
+    regret = shortfall.astype(np.float64)
     if graph.exact:
         from feint.solver.exact import ExactEquations
 

@@ -156,9 +156,9 @@ class _Totals:
         precision = PRECISION / max(1.0, potential.max() / 10)
         values, regret = self._nonnegative(shaped, direction, precision)
         noisy = self.allowed & (noise > 0)
-        error = values[UPPER] * 2 * (noise[noisy] / shaped[noisy]).max(initial=0)
-        error += 4 * ROUNDOFF * (values[UPPER] + potential + abs(offset))
-        return widened(values - potential + offset, error * self.unknown), regret
+        relative = 2 * (noise[noisy] / shaped[noisy]).max(initial=0) + 4 * ROUNDOFF
+        error = relative * values[UPPER] + 4 * ROUNDOFF * (potential + abs(offset))
+        return widened(values - potential + offset, np.where(self.unknown, error, 0)), regret
 
     def _nonnegative(
         self, reward: Numbers, direction: Direction, precision: float = PRECISION
