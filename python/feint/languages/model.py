@@ -51,6 +51,7 @@ class Model:
     constants: dict[str, str]
     digest: str
     """The SHA-256 of `text`, in hexadecimal."""
+    _exact_twin: Model | None
     env: Any = None
     """The Gymnasium environment that it was read from, if any. A pickle leaves it behind."""
 
@@ -226,7 +227,7 @@ class Model:
         self.constants = self._front_end.constants(constants)
         self._compiled: Compiled | None = None
         self._is_exact = False
-        self._exact_twin: Model | None = None
+        self._exact_twin = None
         for name, value in self.constants.items():
             if place := self._front_end.defined.get(name):
                 raise UsageError(

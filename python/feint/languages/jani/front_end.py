@@ -57,9 +57,11 @@ class Jani(FrontEnd):
             return Outline(
                 model.type, ranges, actions, tuple(program.labels), names, self.property_names
             )
-        ranges, labels, rewards = {}, [], []
+        ranges, labels, rewards = {}, list[str](), list[str]()
         with locating(self._source.name, model):
-            for prefix, owner in [("", model), *elements(model)]:
+            owners: list[tuple[str, schema.Model | schema.Automaton]] = [("", model)]
+            owners += elements(model)
+            for prefix, owner in owners:
                 if isinstance(owner, schema.Automaton) and len(owner.locations) > 1:
                     ranges[location_name(prefix, owner)] = f"[0..{len(owner.locations) - 1}]"
                     labels += [f"{prefix}.{location.name}" for location in owner.locations]

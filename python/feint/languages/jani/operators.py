@@ -57,7 +57,7 @@ def whole(graph: Graph, value: Any) -> int:
     node = graph.nodes[numeric(graph, value)]
     if node.type == Type.INT:
         return int(value)
-    exact = node.value if node.exact is None else node.exact
+    exact: Any = node.value if node.exact is None else node.exact
     if node.op != Op.LITERAL or exact % 1 or abs(exact) > arithmetic.INT_MAX:
         raise Invalid("Expected an int, but got a real. Round it with floor or ceil.")
     return graph.integer(int(exact))
