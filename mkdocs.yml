@@ -22,6 +22,7 @@ nav:
       - impact.md
       - reports.md
       - training.md
+      - shields.md
       - hardening.md
       - shields.md
       - simulator.md
@@ -42,4 +43,5 @@ nav:
       - performance.md
       - paper.md
       - simulator-results.md
+      - defence-results.md
   - architecture.md

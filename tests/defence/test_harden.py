@@ -3,10 +3,12 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from stable_baselines3 import DQN, PPO
 
 import feint
 from feint.cli.main import run
-from feint.training import harden
+from feint.training import PrismEnv, harden
 
 WON = 'Pmin=? [ F "won" ]'
 THREAT = feint.Threat(["x"], 1)
@@ -140,7 +142,9 @@ def test_a_limit_leaves_the_best_policy_so_far(corridor, brittle, tmp_path, caps
     def run_out_of_time(*_):
         raise feint.LimitError("Out of time.")
 
-    monkeypatch.setattr("feint.defence.hardening.methods.TableDistillation.apply", run_out_of_time)
+    monkeypatch.setattr(
+        "feint.defence.hardening.supervised.SupervisedTraining.apply", run_out_of_time
+    )
     out = tmp_path / "hard.onnx"
     assert run([*arguments(corridor, brittle, out), "--json", "--threads", "1"]) == 3
     found = json.loads(capsys.readouterr().out)
@@ -151,3 +155,54 @@ def test_a_limit_leaves_the_best_policy_so_far(corridor, brittle, tmp_path, caps
 def test_never_overwrites_its_input(corridor, brittle):
     with pytest.raises(feint.FileError, match="also an input"):
         harden(corridor, feint.Policy(brittle), WON, THREAT, brittle)
+
+
+def test_keep_stops_hardening_from_giving_up(brittle, tmp_path):
+    model, policy, out = feint.Model.from_text(BET), feint.Policy(brittle), tmp_path / "hard.onnx"
+    kept = harden(model, policy, WON, THREAT, out, keep='P>=0.85 [ F "won" ]', **QUICK)
+    assert kept.others[0].kept and kept.others[0].after.min >= 0.85
+    out.unlink()
+    with pytest.raises(feint.UndecidedError, match="nothing was written"):
+        harden(model, policy, WON, THREAT, out, keep="P>0.5 [ F x=1 ]", rounds=1, threads=1)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("algorithm", [DQN, PPO])
+def test_writes_an_agent_that_stable_baselines_loads(corridor, tmp_path, algorithm):
+    agent = algorithm("MlpPolicy", PrismEnv(corridor), policy_kwargs={"net_arch": [8]}, seed=0)
+    last = agent.q_net.q_net[-1] if algorithm is DQN else agent.policy.action_net
+    last.bias.data = torch.tensor([-1.0, 1, -1])
+    agent.save(given := tmp_path / "agent.zip")
+    policy, out = feint.Policy(given, "declared", "declared", "stop"), tmp_path / "hard.zip"
+    result = harden(corridor, policy, WON, THREAT, out, **QUICK)
+    assert (result.before.attacked, result.after.attacked) == pytest.approx((0, 1))
+    hardened = algorithm.load(out, device="cpu")
+    assert not hardened.predict(np.arange(1.0, 6)[:, None], deterministic=True)[0].any()
+    if algorithm is DQN:
+        assert hardened.q_net_target.q_net[-1].bias.equal(hardened.q_net.q_net[-1].bias)
+
+
+ACTIONS = ["right", "left", "bail"]
+MOVES = np.array([1, 1, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("table", "suffix"),
+    [(MOVES, "npy"), (np.array(ACTIONS)[MOVES], "csv"), (np.eye(3)[MOVES] + [0, 0, -5], "csv")],
+)
+def test_edits_a_table_only_where_it_falls_short(corridor, tmp_path, table, suffix):
+    policy, out = feint.Policy(table, ["x"], ACTIONS), tmp_path / f"hard.{suffix}"
+    result = harden(corridor, policy, WON, feint.Threat(["x"], 1, clip=True), out)
+    assert (result.before.attacked, result.after.attacked, result.needs_mask) == (0, 1, False)
+    old, new = (each.network.table.values for each in (policy, feint.Policy(out)))
+    assert np.flatnonzero((old != new).any(axis=1)).tolist() == [0, 1]
+    with pytest.raises(feint.UsageError, match=r"\.npy or \.csv"):
+        harden(corridor, policy, WON, feint.Threat(["x"], 0), tmp_path / "hard.onnx")
+
+
+def test_says_when_the_values_need_a_mask(corridor, tmp_path):
+    table = np.tile([1.0, 0, 2], (6, 1))
+    table[2:5, 2] = [2, 0, 0]
+    policy, threat = feint.Policy(table, ["x"], ACTIONS), feint.Threat(["x"], 0)
+    result = harden(corridor, policy, WON, threat, tmp_path / "hard.npy")
+    assert result.needs_mask and "disabled in 33% of the states" in result.notes[0]

@@ -6,6 +6,8 @@ from tests.docs.pages import rerun
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
+    "shields",
+    "training",
     "tutorial",
     "threats",
     "verify",

@@ -113,3 +113,42 @@ def test_command_writes_what_verify_takes_without_flags(corridor, tmp_path, caps
 def test_bad_flags(corridor, tmp_path, capsys, flags, message):
     assert run(["train", str(corridor.path), "--out", str(tmp_path / "p.onnx"), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+# The run starts in one of 700 rooms, and each has its own right door.
+ROOMS = f"""
+mdp
+module rooms
+  s : [0..702] init 702;
+  [] s=702 -> {" + ".join(f"1/700 : (s'={room})" for room in range(700))};
+  [a] s<700 -> (s'=mod(s*s, 7)<2 ? 700 : 701);
+  [b] s<700 -> (s'=mod(s*s, 7)<2 ? 701 : 700);
+endmodule
+"""
+
+
+def test_imitation_learns_from_a_wide_one_hot_code(tmp_path):
+    model, out = feint.Model.from_text(ROOMS), tmp_path / "policy.onnx"
+    result = train(model, out, imitate="Pmax=? [ F s=700 ]", observe="onehot(s)", layers=[32])
+    assert result.value == pytest.approx(1) and not result.notes
+
+
+def test_a_policy_that_ignores_its_view_is_pointed_out(corridor, tmp_path):
+    out = tmp_path / "policy.onnx"
+    result = train(corridor, out, imitate='Pmax=? [ F "won" ]', observe="x*0", layers=[4])
+    assert "prefers 'right' on every view" in result.notes[0]
+    robust = feint.verify(corridor, feint.Policy(out), WON, feint.Threat(["x"], 1), 0)
+    assert robust.robust and result.notes[0] in robust.notes
+
+
+def test_stops_without_gain_or_at_a_limit(corridor, tmp_path, capsys):
+    out = tmp_path / "policy.onnx"
+    result = train(corridor, out, steps=6400, patience=2, **TINY)
+    assert result.steps < 6400 and result.complete and "no gain" in result.notes[0]
+    command = ["train", str(corridor.path), "--out", str(out), "--layers", "4"]
+    assert run([*command, "--imitate", 'Pmax=? [ F "won" ]', "--max-states", "2"]) == 3
+    assert "--max-states" in capsys.readouterr().err
+    out.unlink()
+    assert run([*command, "--timeout", "0"]) == 3
+    assert "--resume" in capsys.readouterr().out and out.exists()
+    assert out.with_name("policy.onnx.checkpoint").exists()

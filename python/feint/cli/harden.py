@@ -17,8 +17,8 @@ from feint.cli.options import (
     property_option,
     threat_options,
 )
-from feint.cli.train import chosen, episode_options, out_option, progress_bar
-from feint.support.errors import UsageError
+from feint.cli.shield import Row, keep_option, table, threat_of
+from feint.cli.train import chosen, episode_options, progress_bar
 from feint.support.files import check_output
 
 if TYPE_CHECKING:
@@ -37,7 +37,13 @@ if TYPE_CHECKING:
     show_default=True,
     help="Every attack, or the paper's adversarial training.",
 )
-@out_option
+@click.option(
+    "--out",
+    metavar="FILE",
+    required=True,
+    help="An .onnx, or the policy's own kind of .zip, .npy or .csv.",
+)
+@keep_option
 @click.option("--rounds", metavar="N", help="Each trains, then verifies; 12 by default.")
 @click.option("--learning-rate", metavar="RATE", type=float, help="By default, by the network.")
 @click.option(
@@ -54,10 +60,6 @@ def command(
     model_path: str,
     policy_path: str,
     specs: tuple[str, ...],
-    features: str | None,
-    epsilon: str | None,
-    norm: str,
-    clip: bool,
     out: str,
     settings: dict[str, Any],
     job: Job,
@@ -65,23 +67,17 @@ def command(
 ) -> int:
     """Train POLICY against an attack, and keep the version that verifies best.
 
-    The property says which way the attacker pushes: Pmax=? or Pmin=?. --reward, --cost,
-    --terminal and --max-steps are for --against pia, which otherwise learns from the property.
+    The first property is defended, and says which way the attacker pushes: Pmax=? or Pmin=?.
+    Any others are shown before and after. --reward, --cost, --terminal and --max-steps are for
+    --against pia, which otherwise learns from the property.
     """
-    if features is None:
-        raise UsageError("Name what the attacker may bend with --features.")
-    threat = feint.Threat(features, epsilon, norm, clip)  # type: ignore[arg-type]
-    check_output(out, model_path, policy_path, *specs)
+    threat = threat_of(flags)
+    check_output(out, model_path, policy_path, *specs, *flags["keep"])
     model = job.load_model(model_path)
-    queries = job.load_queries(model, specs)
-    if len(queries) != 1:
-        raise UsageError(f"Hardening takes one property, and got {len(queries)}.")
     policy = job.load_policy(policy_path, settings)
-    from feint.defence.harden import harden
-
     keywords: dict[str, Any] = {**job.options(), "progress": None, **chosen(flags)}
     with progress_bar(job.progress) as status:
-        result = harden(model, policy, queries[0], threat, out, status=status, **keywords)
+        result = feint.harden(model, policy, specs, threat, out, status=status, **keywords)
     if job.as_json:
         print_json(result.to_json())
     else:
@@ -91,18 +87,16 @@ def command(
 
 def _table(result: HardenResult) -> str:
     before, after = result.before, result.after
-    rows: list[tuple[str, float | None, float | None]] = [
+    rows: list[Row] = [
         ("clean", before.clean, after.clean),
         ("worst case", before.attacked, after.attacked),
     ]
     if before.fgsm is not None:
         rows.insert(1, ("under FGSM", before.fgsm, after.fgsm))
     rows += [(f"  {f} alone", old, after.by_feature[f]) for f, old in before.by_feature.items()]
-    width = max(len(name) for name, _, _ in rows)
-    sign = 1 if result.direction == "max" else -1
-    lines = [result.property, "", f"{'':{width}}  {'before':>10}  {'after':>10}"]
-    for name, old, new in rows:
-        is_worse = old is not None and new is not None and sign * (new - old) > 1e-5
-        cells = "  ".join(f"{'?' if v is None else format(v, '.6g'):>10}" for v in (old, new))
-        lines.append(f"{name:{width}}  {cells}{'  worse' if is_worse else ''}")
+    lines = [
+        result.property,
+        "",
+        *table(("before", "after"), rows, result.direction, result.others),
+    ]
     return "\n".join([*lines, "", *result.notes, f"Wrote {result.path} in {result.seconds:.0f} s."])

@@ -66,8 +66,16 @@ def command(
     check_output(out, model_path, policy_path, *specs, *keep)
     model = job.load_model(model_path)
     policy = job.load_policy(policy_path, settings)
+    given = job.options()
+    report = given["progress"]
+
+    def progress(at: feint.Progress) -> None:
+        """The search has phases without any count of states."""
+        return report(at) if report and at.states else job.progress.announce(at.phase)
+
+    given["progress"] = progress
     result = job.call(
-        feint.shield, model, policy, specs, threat, keep=keep, max_sets=max_sets, **job.options()
+        feint.shield, model, policy, specs, threat, keep=keep, max_sets=max_sets, **given
     )
     result.shield.save(out)
     if job.as_json:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from feint.cli.job import print_json, print_text
+from feint.cli.main import UNDECIDED
 from feint.cli.options import joined, json_option, model_argument, stacked
 from feint.cli.progress import ProgressLine
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 _BAR_WIDTH = 20
 
 # fmt: off
-out_option = click.option("--out", metavar="FILE", required=True, help="The ONNX file to write.")
 episode_options = stacked(
     click.option("--reward", metavar="NAME",
                  help="The reward structure to maximise, by name or position."),
@@ -53,6 +53,11 @@ _flags = stacked(
     click.option("--seed", metavar="S", help="The same seed gives the same policy; 0 by default."),
     click.option("--resume", is_flag=True, help="Go on from FILE.checkpoint, if there is one."),
     click.option("--threads", metavar="N", type=click.IntRange(1), help="1 by default."),
+    click.option("--patience", metavar="N",
+                 help="Stop after N rounds without a gain; 15 by default, and 0 for never."),
+    click.option("--timeout", metavar="SECONDS", help="Stop with the best policy so far."),
+    click.option("--max-states", metavar="N", help="For --imitate, which builds the whole model."),
+    click.option("--max-memory", metavar="SIZE", help="Such as 8G."),
     json_option,
 )
 # fmt: on
@@ -60,11 +65,11 @@ _flags = stacked(
 
 @click.command("train")
 @model_argument
-@out_option
+@click.option("--out", metavar="FILE", required=True, help="The ONNX file to write.")
 @_flags
 def command(
     model_path: str, out: str, constants: tuple[str, ...], as_json: bool, **flags: Any
-) -> None:
+) -> int:
     """Learn a policy for MODEL, from a reward or by imitation.
 
     Without --reward, --cost or --imitate, it maximises the model's first reward structure.
@@ -79,7 +84,8 @@ def command(
     if as_json:
         print_json(result.to_json())
     else:
-        print_text(_summary(result))
+        print_text("\n".join([_summary(result), *result.notes]))
+    return 0 if result.complete else UNDECIDED
 
 
 def chosen(flags: dict[str, Any]) -> dict[str, Any]:

@@ -86,6 +86,18 @@ class Case:
             more["timeout"] = self.watch.timeout - self.watch.elapsed()
         return self._options | cast(Options, more)
 
+    def require_goal(self, purpose: str) -> Goal:
+        if self.goal is None:
+            raise UsageError(
+                f"{purpose} can't defend {self.query.text}. It takes F, G or U over state "
+                "conditions, with or without an upper step bound, and sums and means of a reward."
+            )
+        return self.goal
+
+    def keep_clean_value(self, threshold: float) -> None:
+        """Let planning treat a bound on the defended property's clean value as a kept one."""
+        self._kept += [(self.goal, threshold)] if self.goal else []
+
     def full_model(self) -> FullModel:
         self.report("exploring the whole model")
         scope = scope_of(self.query.objective)

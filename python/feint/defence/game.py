@@ -95,6 +95,11 @@ class Game:
             layer = np.unique(targets[~is_met[targets]])
         return is_met
 
+    @property
+    def start(self) -> Floats:
+        """By position: the chance that a run starts there."""
+        return np.asarray(np.bincount(self.initial, self.full.chances, len(self.state)), float)
+
     def chain(self, moves: Ints) -> csr_array:
         """From these moves to positions, if the environment's choices are equally likely."""
         first, entries = ranges(self.choices.indptr.astype(np.int64), moves)
@@ -113,10 +118,8 @@ class Payoff:
         # Without a discount, a cost until arrival would not converge where a table never arrives.
         is_plain = not discounted and (goal.structure is None or goal.steps is not None)
         self.discount = 1.0 if is_plain else goal.discount
-        self._sweeps = _SWEEPS
-        if is_plain:
-            steps = _UNDISCOUNTED_SWEEPS if goal.steps is None else goal.steps
-            self._sweeps = min(steps, _UNDISCOUNTED_SWEEPS)
+        most = _UNDISCOUNTED_SWEEPS if is_plain else _SWEEPS
+        self._sweeps = most if goal.steps is None else min(goal.steps, most)
         payoff, is_decided = goal.payoff(full.states)
         self.prize, self.is_decided = payoff[game.state], is_decided[game.state]
         self.matters: Flags = ~is_decided[game.pair_state]
@@ -170,9 +173,9 @@ class Payoff:
         )
 
     def guarantee(self, table: Ints) -> float:
-        """The least value of an initial state."""
+        """The value at the start."""
         met = self.game.reachable(table, self.is_decided)
-        return float(self.values(table, met)[self.game.initial].min())
+        return self.game.full.overall(self.values(table, met)[self.game.initial], np.min)
 
     def _least(self, expected: Floats, reward: Floats | None, first: Ints) -> Floats:
         by_choice = self.discount * expected + (0 if reward is None else reward)

@@ -1,51 +1,36 @@
-"""`harden`: train a policy against an attack, with the verifier as the judge."""
+"""`harden`: change a policy's weights or entries against an attack, with the verifier as judge."""
 
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
-import feint.training  # noqa: F401  # names the missing extra, before torch is imported
-
-# isort: split
-import torch
-from torch import Tensor, nn
-
-from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.options import Options
-from feint.defence.hardening.adversarial import AdversarialTraining
-from feint.defence.hardening.loop import HardeningLoop
-from feint.defence.hardening.methods import Case
+from feint.defence.case import Case
+from feint.defence.hardening.loop import HardeningLoop, Method
+from feint.defence.hardening.tables import TableEditing
+from feint.defence.properties import Properties
 from feint.defence.results import HardenResult
-from feint.explore.explorer import Explorer
-from feint.explore.goal import require_direction
 from feint.languages.model import Model
-from feint.model.query import Query
-from feint.policies.matching import MatchedPolicy
+from feint.policies.formats.table_network import TableNetwork
 from feint.policies.policy import Policy
 from feint.support.checks import non_negative, one_of, positive, whole_number
-from feint.support.errors import LimitError, UsageError
-from feint.support.files import PathLike, check_output
+from feint.support.errors import UsageError
+from feint.support.extras import require
+from feint.support.files import PathLike
 from feint.support.progress import Listener
-from feint.threats.perturbations import Perturbations
 from feint.threats.threat import Threat
-from feint.training.episodes import Task
-from feint.training.networks import isolated_torch
-from feint.training.supervised import trainable
 
 _TRAINING_SHARE = 0.8
 """Of a time limit. The rest is for verifying each feature."""
-_FEW_WEIGHTS = 100_000
-"""Below this, torch's threads mostly wait for each other, above all on a busy machine."""
-_RATE_FACTOR = {"optimal": 1.0, "pia": 0.2}
-"""DQN's targets move, and at the rate that suits fixed examples it unlearns the clean behaviour."""
 
 
 def harden(
     model: Model,
     policy: Policy,
-    query: PathLike | Query,
+    query: Properties,
     threat: Threat,
     out: PathLike,
     *,
@@ -59,6 +44,7 @@ def harden(
     max_steps: int = 200,
     seed: int = 0,
     status: Listener = None,
+    keep: Properties = (),
     **options: Unpack[Options],
 ) -> HardenResult:
     """Fine-tune `policy`, and write the version with the best verified worst case to `out`.
@@ -66,7 +52,13 @@ def harden(
     `out` holds the best policy so far from the first verification on.
 
     Args:
-        query: one property, with the direction in which the attacker pushes.
+        model: the world that the policy acts in.
+        policy: a network, or a Q-table or table of actions.
+        query: the property to defend, with the direction in which the attacker pushes. Any
+            further ones are reported on, before and after.
+        threat: what the attacker may do, in whole offsets.
+        out: an ONNX file; a `.zip`, for a copy of a Stable-Baselines3 agent; or, for a table, a
+            `.npy` or `.csv`.
         against: "optimal" for every attack within the threat, or "pia" for the paper's
             adversarial training.
         rounds: each trains and then verifies.
@@ -74,85 +66,55 @@ def harden(
         max_clean_loss: keep no policy whose clean value is worse by more than this.
         reward: with `cost`, `terminal` and `max_steps`, the episodes of "pia", as for `train`.
             By default they pay what the property measures.
-        options: as for `verify`. `timeout` is for the whole call.
+        seed: of the training.
+        status: hears of each round.
+        keep: properties with a threshold, which must hold of the result when nobody attacks.
+        **options: see `Options`. `timeout` is for the whole call.
+
+    Returns:
+        The verified values before and after.
+
+    Raises:
+        UsageError: an argument is out of range, or does not fit the others.
+        PolicyError: the policy has no weights to train.
+        UndecidedError: no round met `keep`, or a limit came before the first value.
+
+    Example:
+        >>> threat = feint.Threat(["fuel"], epsilon=2)
+        >>> feint.harden(model, policy, 'Pmin=? [ F "finished" ]', threat, "hard.onnx").after
     """
-    task = Task(reward, cost, terminal, max_steps)
-    if one_of(against, "attack to harden against", _RATE_FACTOR) == "optimal" and task != Task():
+    episodes = reward, cost, terminal, max_steps
+    is_pia = one_of(against, "attack to harden against", ("optimal", "pia")) == "pia"
+    if not is_pia and episodes != (None, None, None, 200):
         raise UsageError("A reward, a cost, a terminal label and max_steps are for --against pia.")
-    if learning_rate is not None:
-        positive(learning_rate, "The learning rate")
+    rate = None if learning_rate is None else positive(learning_rate, "The learning rate")
+    loss = math.inf
     if max_clean_loss not in (None, math.inf):
-        non_negative(max_clean_loss, "The clean loss")
+        loss = non_negative(max_clean_loss, "The clean loss")
     rounds = whole_number(rounds, "`rounds`", 1, 10**6)
     seed = whole_number(seed, "`seed`", 0, 2**32 - 1)
-    weight_files = getattr(policy.network, "weight_files", ())
-    check_output(
-        out, model.path, policy.path, *weight_files, None if isinstance(query, Query) else query
-    )
-    settings, watch, log = start(model, options)
-    chosen = require_direction(compile_query(model, query, log).for_attacker(), "Hardening")
-    bound = bind_policy(model, policy, threat.margin, settings, watch, log)
-    matched, training = bound.matched, watch.part(_TRAINING_SHARE)
-    explorer = Explorer(chosen.program, bound, settings, training, log)
+    case = Case(model, policy, query, threat, keep, out, options, "Hardening", _TRAINING_SHARE)
+    case.listener, path = status or case.listener, Path(out)
 
-    def poll() -> None:
-        if limit := training.exceeded():
-            raise LimitError(f"Training stopped early, at {watch.describe(limit)}.", reason=limit)
+    with ExitStack() as stack:
+        method: Method
+        if isinstance(policy.network, TableNetwork):
+            if is_pia:
+                raise UsageError("A table has no gradient to train with. Leave out --against pia.")
+            method = TableEditing(case, path)
+        else:
+            require("train", "Hardening a network", "torch", "gymnasium", "stable_baselines3")
+            from feint.defence.hardening.adversarial import AdversarialTraining
+            from feint.defence.hardening.networks import Tuning
+            from feint.defence.hardening.supervised import SupervisedTraining
+            from feint.training.episodes import Task
+            from feint.training.networks import isolated_torch
 
-    def remaining() -> Options:
-        if watch.timeout is None:
-            return options
-        watch.check()
-        return options | {"timeout": watch.timeout - watch.elapsed()}
-
-    with isolated_torch(settings.threads):
-        network = _Flat(matched).eval()
-        if sum(weights.numel() for weights in trainable(network)) < _FEW_WEIGHTS:
-            torch.set_num_threads(1)
-        widest = max(max(weights.shape, default=1) for weights in trainable(network))
-        rate = learning_rate or _RATE_FACTOR[against] * min(0.25 / widest, 0.003)
-        case = Case(
-            model,
-            explorer,
-            network,
-            chosen,
-            Perturbations(bound, threat),
-            rounds,
-            rate,
-            seed,
-            remaining,
-            poll,
-        )
-        pia = AdversarialTraining(case, task) if against == "pia" else None
-        run = HardeningLoop(case, pia, Path(out), max_clean_loss, status)
-        before = run.by_feature(policy, run.best)
-        run.train()
-        after = run.by_feature(Policy(out), run.best) if run.is_improved else before
-    return HardenResult(
-        Path(out),
-        chosen.text,
-        against,
-        run.direction,
-        before,
-        after,
-        run.is_improved,
-        run.is_complete,
-        tuple(run.history),
-        tuple(run.notes),
-        watch.elapsed(),
-    )
-
-
-class _Flat(nn.Module):
-    """The user's network, from a float32 batch of flat observations to float32 scores."""
-
-    def __init__(self, matched: MatchedPolicy) -> None:
-        super().__init__()
-        given = matched.policy.network
-        self.network = given.to_torch()
-        self._shape = given.input_shape or (len(matched.observe),)
-        self._dtype = torch.float32 if given.takes_float32 else torch.float64
-
-    def forward(self, observations: Tensor) -> Tensor:
-        scores: Tensor = self.network(observations.reshape(-1, *self._shape).to(self._dtype))
-        return scores.float()
+            stack.enter_context(isolated_torch(case.explorer.settings.threads))
+            tuning = Tuning(case, path, rounds, rate, seed, is_pia)
+            method = (
+                AdversarialTraining(case, tuning, Task(*episodes))
+                if is_pia
+                else SupervisedTraining(case, tuning)
+            )
+        return HardeningLoop(case, method, path, rounds, loss).run(against)

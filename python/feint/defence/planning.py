@@ -28,12 +28,13 @@ from scipy.sparse import csr_array
 from feint.defence.game import Constraint, Game, Payoff
 from feint.explore.batch import Floats, Ints
 
-_STEPS, _STEPS_PER_TABLE = 100, 25
-_SWEEPS_AT_FIRST, _SWEEPS_PER_STEP = 30, 3
-_STEP_SIZE, _LAST_STEP_SIZE, _WIDEST_GAP = 1.0, 1.0, 500
-_ATTACKER_STEP_SIZE = 0.2
+_STEPS, _STEPS_PER_TABLE = 80, 10
+_SWEEPS_AT_FIRST, _SWEEPS_PER_STEP = 30, 2
+_STEP_SIZE, _LAST_STEP_SIZE, _WIDEST_GAP = 1.0, 0.1, 6.0
+_ATTACKER_STEP_SIZE = 0.5
 _LEAST_VISITS = 1e-9
-_WEIGHTS_TRIED = 7
+_WEIGHTS_TRIED = 5
+_POLISHING_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Term:
     payoff: Payoff
     weight: float
     is_attacked: bool
+
+    @property
+    def pairs(self) -> Ints:
+        """By position and offset, but only the truthful ones if it is not attacked."""
+        return self.payoff.game.pair if self.is_attacked else self.payoff.game.pair[:, :1]
 
 
 class Planner:
@@ -79,7 +85,7 @@ class Planner:
         own = np.take_along_axis(q_values, actions[game.pair_state, None], axis=1)
         return self._best_of_least(np.minimum(q_values - own, 0) * game.among)[game.pair]
 
-    def ascend(self, terms: Sequence[Term]) -> Iterator[Ints]:
+    def ascend(self, terms: Sequence[Term]) -> Ints:
         """A softmax table climbs its exact gradient, while the attacker drifts to its best reply.
 
         This is natural policy gradient (Kakade, 2001) against fictitious play (Brown, 1951).
@@ -88,7 +94,7 @@ class Planner:
         sum_by_observation = csr_array((np.ones(len(pairs)), (game.observation, pairs)))
         # Ranks keep the policy's choices, whatever the scale of its scores.
         logits = -np.argsort(np.argsort(-self._preference, axis=1, kind="stable"), axis=1) * 1.0
-        critics = [_Critic(term) for term in terms]
+        critics, tables = [_Critic(term) for term in terms], []
         for step in range(_STEPS):
             weights = np.exp(logits)[game.observation]
             weights *= game.among
@@ -101,17 +107,49 @@ class Planner:
             logits += rate * gradient / np.where(size > 0, size, 1)
             logits = np.maximum(logits - _greatest(logits), -_WIDEST_GAP)
             if (step + 1) % _STEPS_PER_TABLE == 0:
-                yield self._best(logits)[game.pair]
+                tables.append(self._best(logits))
+                if len(tables) > 1 and np.array_equal(*tables[-2:]):
+                    break
+        return self._polished(max(tables, key=lambda each: sum(_scores(terms, each))), terms)[
+            game.pair
+        ]
+
+    def improved(self, table: Ints, terms: Sequence[Term]) -> Ints:
+        """`table` after a local search, in which the first term never ends up worse."""
+        actions = np.zeros(len(self._game.observation), np.int64)
+        actions[self._game.pair] = table
+        return self._polished(actions, terms, _scores(terms, actions)[0])[self._game.pair]
+
+    def _polished(self, actions: Ints, terms: Sequence[Term], floor: float = -math.inf) -> Ints:
+        """Local search, by pair. It tries the switches that promise most, and keeps what gains."""
+        game, score, count = self._game, sum(_scores(terms, actions)), len(self._starts)
+        gain = None
+        for _ in range(_POLISHING_STEPS):
+            if gain is None:
+                by_pair = sum(term.weight * _gains(term, actions) for term in terms)
+                gain = np.add.reduceat((by_pair * game.among)[self._order], self._starts)
+                best = gain.max(axis=1)
+                order = np.argsort(-best, kind="stable")[: np.count_nonzero(best > 1e-7)]
+                count = min(2 * count, len(order))
+            if not len(order):
+                break
+            switches = np.isin(game.observation, order[:count])
+            tried = np.where(switches, self._best(gain), actions)
+            if sum(scores := _scores(terms, tried)) > score and scores[0] >= floor:
+                actions, score, gain = tried, sum(scores), None
+            elif count > 1:
+                count = max(count // 3, 1)
+            else:
+                order = order[1:]
+        return actions
 
     def keeping(self, terms: Sequence[Term], kept: Sequence[Constraint]) -> Iterator[Ints]:
         """`ascend`, and then again with weights on the constraints, searched for by bisection."""
         main, (low, high), weight = terms[0].payoff, (0.0, math.inf), 0.0
         for _ in range(_WEIGHTS_TRIED):
             added = [Term(c.payoff, weight * main.scale / c.payoff.scale, False) for c in kept]
-            is_met = False
-            for table in self.ascend([*terms, *added] if weight else terms):
-                is_met = all(each.is_met(table) for each in kept)
-                yield table
+            yield (table := self.ascend([*terms, *added] if weight else terms))
+            is_met = all(each.is_met(table) for each in kept)
             if is_met and not weight:
                 return
             low, high = (low, weight) if is_met else (weight, high)
@@ -141,10 +179,10 @@ class _Critic:
     def __init__(self, term: Term) -> None:
         self._term, self._game = term, term.payoff.game
         game = self._game
-        self._pair = game.pair if term.is_attacked else game.pair[:, :1]
+        self._pair = term.pairs
         self._shown = np.full(self._pair.shape, 1 / self._pair.shape[1])
         self._values, self._visits = term.payoff.prize, np.zeros(len(game.state))
-        self._start = np.bincount(game.initial, minlength=len(game.state)) / len(game.initial)
+        self._start = game.start
 
     def gradient(self, table: Floats, sweeps: int) -> Floats:
         """By pair and action: the advantage, times the visits."""
@@ -166,6 +204,32 @@ class _Critic:
             self._shown += _ATTACKER_STEP_SIZE * (is_worst / _total(is_worst) - self._shown)
         weight = self._term.weight * (visits + _LEAST_VISITS)
         return np.asarray(weight * (q_values - by_pair) * game.among)
+
+
+def _scores(terms: Sequence[Term], actions: Ints) -> list[float]:
+    """The weighted value of each term, for an action by pair."""
+    start = terms[0].payoff.game.start
+    return [t.weight * float(t.payoff.values(actions[t.pairs]) @ start) for t in terms]
+
+
+def _gains(term: Term, actions: Ints) -> Floats:
+    """By pair and action: what a switch gains to first order, if the attacker may pick anew."""
+    payoff, game, pair = term.payoff, term.payoff.game, term.pairs
+    q_values = payoff.q_values(payoff.values(actions[pair]))
+    now = q_values[pair, actions[pair]]
+    worst = np.take_along_axis(pair, now.argmin(axis=1, keepdims=True), axis=1)
+    least = now.min(axis=1, keepdims=True)
+    second = np.where(pair == worst, np.inf, now).min(axis=1, keepdims=True)
+    after = np.minimum(q_values[pair], np.where(pair == worst, second, least)[..., None])
+    step = game.chain(game.move[worst[:, 0], actions[worst[:, 0]]]).T.tocsr()
+    share = game.start
+    visits = np.zeros(len(pair))
+    for _ in range(100):
+        visits += share
+        share = payoff.discount * (step @ (share * ~payoff.is_decided))
+    gains = np.zeros(q_values.shape)
+    np.add.at(gains, pair, visits[:, None, None] * (after - least[..., None]))
+    return gains
 
 
 def _worst(by_pair: Floats, game: Game) -> Floats:

@@ -34,6 +34,7 @@ class Agenda:
         model.check_constants_used([*given, *kept])
         if not given or given[0].text in [each.text for each in given[1:]]:
             raise UsageError(f"{purpose} defends one property: give it once, before any others.")
+        given[0] = given[0].for_attacker()
         refuse_unverifiable(require_direction(given[0], purpose))
         for each in kept:
             if each.threshold is None:

@@ -78,6 +78,8 @@ class Verified:
 
 @dataclass(frozen=True)
 class HardenResult:
+    """What `harden` wrote, with its verified values before and after."""
+
     path: Path
     property: str
     against: str
@@ -92,6 +94,9 @@ class HardenResult:
     """The verified "clean" and "attacked" value after each round, kept or not."""
     notes: tuple[str, ...]
     seconds: float
+    others: tuple[OtherProperty, ...] = ()
+    needs_mask: bool | None = None
+    """Whether the values hold only if disabled actions are masked. None if a limit hid that."""
 
     def to_json(self) -> dict[str, Any]:
         return plain_fields(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,9 @@ from feint.defence.lumping import lumped
 from feint.defence.planning import Planner, Term
 from feint.explore.batch import Floats, Ints
 
+CLEAN_WEIGHT = 1.0
+"""How much the clean value counts, beside the worst case."""
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -24,6 +28,10 @@ class Plan:
     clean: float
     is_keeping: bool
 
+    def merit(self, enough_clean: float = math.inf) -> float:
+        """A clean value counts only up to `enough_clean`."""
+        return self.attacked + CLEAN_WEIGHT * min(self.clean, enough_clean)
+
 
 class Search:
     """`preference`, by pair and action, breaks ties and is where policy gradient starts."""
@@ -33,7 +41,7 @@ class Search:
         self._case, self.game, self._preference = case, game, preference
         self.payoff = Payoff(game, case.goal, case.poll)
         self.estimate = Payoff(game, case.goal, case.poll, discounted=False)
-        self._kept = case.constraints(game)
+        self.kept = case.constraints(game)
 
     @cached_property
     def planner(self) -> Planner:
@@ -43,21 +51,29 @@ class Search:
 
     def assess(self, table: Ints) -> Plan:
         attacked, clean = (self.estimate.guarantee(each) for each in (table, table[:, :1]))
-        return Plan(table, attacked, clean, all(each.is_met(table) for each in self._kept))
+        return Plan(table, attacked, clean, all(each.is_met(table) for each in self.kept))
 
     def pessimistic(self) -> Iterator[Plan]:
         small = self._small[0]
         return self._lifted(small.planner.pessimistic(small.payoff))
 
-    def ascending(self, clean_weight: float) -> Iterator[Plan]:
-        """By policy gradient on the worst case plus this much of the clean value."""
+    def ascending(self, clean_weight: float = CLEAN_WEIGHT) -> Iterator[Plan]:
+        """By policy gradient on the worst case and the clean value."""
         small = self._small[0]
         terms = [Term(small.payoff, 1, True), Term(small.payoff, clean_weight, False)]
-        return self._lifted(small.planner.keeping(terms, small._kept))
+        return self._lifted(small.planner.keeping(terms, small.kept))
+
+    def improved(self, plan: Plan, clean_weight: float) -> Plan:
+        """By local search from one of its own plans, at no worse a worst case."""
+        small, position = self._small
+        table = np.zeros(small.game.pair.shape, np.int64)
+        table[position] = plan.table
+        terms = [Term(small.payoff, 1, True), Term(small.payoff, clean_weight, False)]
+        return next(self._lifted(iter([small.planner.improved(table, terms)])))
 
     @cached_property
     def _small(self) -> tuple[Search, Ints]:
-        game, position, pair = lumped([self.payoff, *(each.payoff for each in self._kept)])
+        game, position, pair = lumped([self.payoff, *(each.payoff for each in self.kept)])
         preference = np.zeros(game.among.shape)
         np.add.at(preference, pair, self._preference)
         return Search(self._case, game, preference), position

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from feint.defence.properties import Properties
 from feint.defence.results import ShieldResult, Unshielded
 from feint.defence.shielding.synthesis import Synthesis
 from feint.explore.full_model import FullModel
+from feint.languages.gymnasium.front_end import Gymnasium
 from feint.languages.model import Model
 from feint.policies.policy import Policy
 from feint.policies.shield import Shield
@@ -74,19 +75,14 @@ def shield(
     case = Case(model, policy, query, threat, keep, out, options, "A shield", _PLANNING_SHARE)
     if case.matched.stochastic or options.get("tie_tolerance"):
         raise UsageError("A shield needs one action for each view: no softmax, no tie tolerance.")
-    if case.goal is None:
-        raise UsageError(
-            f"A shield can't defend {case.query.text}. It takes F, G or U over state conditions, "
-            "with or without an upper step bound, "
-            "and the rewards R [ F ], R [ C<=k ] and R [ Cdiscount=γ ]."
-        )
+    goal = case.require_goal("A shield")
     before = case.verify(policy)
     full = case.full_model()
     optimum = _optimum(case, full)
     synthesis = Synthesis(case, full, max_sets)
     notes, is_complete = [], True
     try:
-        synthesis.search(case.goal.worth(optimum))
+        synthesis.search(goal.worth(optimum))
     except LimitError as error:
         notes.append(str(error))
         is_complete = False
@@ -151,6 +147,8 @@ def _shields(case: Case, synthesis: Synthesis) -> Iterator[tuple[Shield, float, 
         "masks": case.matched.on_disabled == "mask"
         and not full.enabled[full.enabled.any(axis=1)].all(),
     }
+    if case.model.program.environment:
+        made_for["states"] = _state_views(case)
     for each in synthesis.ranked():
         disabled = synthesis.may_pick_disabled(each.table)
         if not (disabled and case.matched.on_disabled == "error"):
@@ -161,12 +159,22 @@ def _shields(case: Case, synthesis: Synthesis) -> Iterator[tuple[Shield, float, 
         yield forgetful.shield(forgetful.candidates[0].table, made_for, masked=True), 0.0, False
 
 
+def _state_views(case: Case) -> dict[str, list[int]]:
+    """For a `gym:` model: the view that each of the environment's observations stands for."""
+    table = cast(Gymnasium, case.model._front_end).table
+    columns = [table.variables.get(name) for name in case.matched.features]
+    if None in columns:
+        return {}
+    rows = zip(*cast(list[list[int]], columns), strict=True)
+    return {str(state): list(map(int, row)) for state, row in enumerate(rows, table.first_state)}
+
+
 def _optimum(case: Case, full: FullModel) -> float:
     """The best value of any policy that sees the truth, in the worst initial state."""
     is_max = case.direction == "max"
     direction = "min" if is_max else "max"
     found = solve(full.sparse, case.query.objective, direction, watch=case.watch)
-    return float((np.max if is_max else np.min)(found.value)) + 0.0
+    return full.overall(found.value[-1], np.max if is_max else np.min)
 
 
 def _is_no_worse(case: Case, new: Result, old: Result) -> bool:

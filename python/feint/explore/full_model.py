@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from feint.explore.batch import Flags, Ints
+from feint.explore.batch import Flags, Floats, Ints
 from feint.explore.scope import Scope
 from feint.solver.problem import UNCONTROLLED
 from feint.support.errors import LimitError, Reason
@@ -80,6 +81,16 @@ class FullModel:
         sparse = self.sparse
         shape = len(sparse.decision), sparse.states
         return csr_array((sparse.probability, sparse.target, sparse.first_branch), shape)
+
+    @cached_property
+    def chances(self) -> Floats:
+        """By initial state. If the model gives none, all are alike."""
+        weights = np.array(self.explored.initial_weights or [1] * len(self.sparse.initial), float)
+        return np.asarray(weights / weights.sum())
+
+    def overall(self, values: Floats, pick: Callable[[Floats], Any]) -> float:
+        """One value from those of the initial states: their mean if they have chances."""
+        return float(self.chances @ values if self.explored.initial_weights else pick(values)) + 0.0
 
     def open_choices(self, states: Ints, actions: Ints) -> csr_array:
         """A row for each state and enabled action, or -1: its choices and the uncontrolled ones."""

@@ -84,6 +84,11 @@ class Goal:
             return None
         return Goal(sign, _discount(path.last), stay, target, None, False, path.last, negated)
 
+    @property
+    def demands_progress(self) -> bool:
+        """Whether the policy must reach a target: a taxi that parks never runs out of fuel."""
+        return self.must_arrive or (self.structure is None and self.sign > 0)
+
     def worth(self, value: float) -> float:
         """A value of the property as an undiscounted payoff."""
         return self.sign * (1 - value if self.is_negated else value)

@@ -36,6 +36,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise FileError(f"Can't write {path}: {_cause(error)}.") from None
 
 
+def copy_file(source: Path, path: PathLike) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(source.read_bytes())
+
+
 def _is_stream(path: Path) -> bool:
     # Behind /dev/stdout there may be a plain file, which the shell holds open.
     is_descriptor = path.absolute().parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")

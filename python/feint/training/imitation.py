@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 
 from feint.analysis.check import check
 from feint.analysis.engine.setup import bind_policy, compile_query, start
+from feint.analysis.options import Options
 from feint.explore.batch import Flags
 from feint.explore.explorer import Explorer
 from feint.explore.full_model import FullModel
@@ -18,19 +19,22 @@ from feint.explore.goal import Goal, require_direction
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.query import Query
+from feint.policies.export import write_policy
 from feint.policies.matching import MatchedPolicy
+from feint.policies.policy import Policy
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import TOLERANCE, solve
 from feint.solver.strategy.optimal import optimal_rules
-from feint.support.files import PathLike
+from feint.support.errors import LimitError
+from feint.support.files import PathLike, copy_file
 from feint.support.progress import Listener, Progress
-from feint.training.candidates import exported, keep, value_of
 from feint.training.networks import perceptron, reseed, scores_of
 from feint.training.results import TrainResult
 from feint.training.settings import Settings
 from feint.training.supervised import Examples, Fitter
 
 _ROUNDS, _BROAD_ROUNDS = 20, 3
+_PATIENCE = 6
 
 
 def imitate_scheduler(
@@ -39,11 +43,12 @@ def imitate_scheduler(
     spec: PathLike,
     out: Path,
     settings: Settings,
+    limits: Options,
+    patience: int | None,
     status: Listener,
 ) -> TrainResult:
     """Keeps the network with the best verified value, and stops if that is the optimum."""
-    threads = torch.get_num_threads()
-    how, watch, log = start(model, {"threads": threads})
+    how, watch, log = start(model, limits)
     query = require_direction(compile_query(model, spec, log).for_agent(), "Imitation")
     bound = bind_policy(model, matched.policy, 0, how, watch, log)
     (direction,) = query.directions
@@ -51,7 +56,8 @@ def imitate_scheduler(
     full = FullModel.for_planning(
         Explorer(query.program, bound, how, watch, log), scope_of(query.objective)
     )
-    optimum = sign * float((sign * solve(full.sparse, query.objective, direction).value).max())
+    solved = solve(full.sparse, query.objective, direction, watch=watch)
+    optimum = full.overall(solved.value[-1], np.max if sign > 0 else np.min)
     observations = matched.encode(full.views).astype(np.float32)
     goal = Goal.against(query)
     is_decided = goal.payoff(full.states)[1] if goal else np.zeros(len(observations), bool)
@@ -61,19 +67,31 @@ def imitate_scheduler(
     random = reseed(settings.seed)
     network = perceptron(observations, settings.layers, len(matched.actions), settings.is_tuned)
     fitter = Fitter(network, random)
-    best = None
+    best, fewest, stale, notes = None, math.inf, 0, []
     for done in range(_ROUNDS):
-        # Once the network fits most states, the states that it can meet are what counts.
+        # Once the network fits most states, those that it can meet are what counts.
         rows = is_met if done >= _BROAD_ROUNDS else np.ones_like(is_met)
         examples = Examples.of(
             observations[rows], right[rows], full.among[rows], np.ones(rows.sum())
         )
-        fitter.fit(examples, settings.rate(done / _ROUNDS), 5, 100, lambda: None)
-        with exported(network, matched, threads) as candidate:
-            value = value_of(check(model, candidate, query, threads=threads).clean, direction)
-            if best is None or sign * value > sign * best:
-                best = value
-                keep(candidate, out)
+        try:
+            fitter.fit(examples, settings.rate(done / _ROUNDS), 5, 100, watch.check)
+        except LimitError as error:
+            if best is None:
+                raise
+            notes.append(f"{error} The file holds the best policy so far.")
+            break
+        with TemporaryDirectory(prefix="feint-") as folder:
+            write_policy(
+                network, len(matched.observe), path := Path(folder, "a.onnx"), matched.settings()
+            )
+            candidate = Policy(path, threads=how.threads)
+            value = getattr(check(model, candidate, query, threads=how.threads).clean, direction)
+            if value is not None and (best is None or sign * value > sign * best):
+                best, stale = value, 0
+                copy_file(path, out)
+        if best is None:
+            raise LimitError("A limit of memory left the policy without a value.")
         if status:
             status(
                 Progress(f"value {best:.6g}, optimum {optimum:.6g}", done=done + 1, total=_ROUNDS)
@@ -81,10 +99,20 @@ def imitate_scheduler(
         is_optimal = math.isclose(best, optimum, rel_tol=2 * TOLERANCE, abs_tol=2 * TOLERANCE)
         winners = matched.rule.top(scores_of(network, observations), full.enabled)
         is_reachable = full.reachable(states, winners, is_decided)
-        if is_optimal or right[states, winners][is_reachable].all():
+        mistakes = np.count_nonzero(~right[states, winners][is_reachable])
+        fewest, stale = (mistakes, 0) if mistakes < fewest else (fewest, stale + 1)
+        if is_optimal or not mistakes or 0 < (_PATIENCE if patience is None else patience) < stale:
             break
         is_met |= is_reachable
-    return TrainResult(out, "imitation", watch.elapsed(), value=best, optimum=optimum)
+    return TrainResult(
+        out,
+        "imitation",
+        watch.elapsed(),
+        value=best,
+        optimum=optimum,
+        complete=not notes,
+        notes=tuple(notes),
+    )
 
 
 def _scheduled(full: FullModel, query: Query) -> Flags:

@@ -15,10 +15,11 @@ from feint.explore.batch import Floats
 from feint.support.checks import whole_number
 
 _SCORED_ROWS = 1024
+_RARE = 0.05
 
 
 class Scaled(nn.Module):
-    """Maps the range of each input in `sample` to -1..1, as part of the ONNX graph."""
+    """Maps the range of each input in `sample` to -1..1, but leaves a wide one-hot code."""
 
     centre: Tensor
     factor: Tensor
@@ -26,6 +27,10 @@ class Scaled(nn.Module):
     def __init__(self, sample: Floats) -> None:
         super().__init__()
         low, high = sample.min(axis=0), sample.max(axis=0)
+        # Hundreds of zeros that became -1 would drown the one input that is set.
+        is_rare = np.isin(sample, (0, 1)).all(axis=0) & (sample.mean(axis=0) < _RARE)
+        if is_rare.sum() * _RARE >= 1:
+            low, high = np.where(is_rare, -1, low), np.where(is_rare, 1, high)
         self.register_buffer("centre", torch.tensor((low + high) / 2, dtype=torch.float32))
         factor = 2 / np.where(high > low, high - low, 2)
         self.register_buffer("factor", torch.tensor(factor, dtype=torch.float32))

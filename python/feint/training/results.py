@@ -27,6 +27,9 @@ class TrainResult:
     """The verified value of the imitated property under the policy that was written."""
     optimum: float | None = None
     """The value of that property under the optimal scheduler."""
+    complete: bool = True
+    """If not, a limit ended the run, and the file holds the best policy so far."""
+    notes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return plain_fields(self)

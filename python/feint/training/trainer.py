@@ -1,4 +1,4 @@
-"""`train`: from a PRISM model to an ONNX policy."""
+"""`train`: from a model to an ONNX policy."""
 
 from __future__ import annotations
 
@@ -6,13 +6,19 @@ import copy
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from feint.analysis.engine.constant_policy import constant_policy_note
+from feint.analysis.engine.setup import start
+from feint.analysis.options import Options
 from feint.languages.model import Model
 from feint.policies.export import write_policy
+from feint.policies.policy import Policy
+from feint.support.checks import whole_number
 from feint.support.errors import FileError, UsageError
 from feint.support.files import PathLike, check_output
+from feint.support.limits import Watch
 from feint.support.progress import Listener, Progress
 from feint.training import checkpoint
 from feint.training.episodes import EpisodeBatch, Names, Task, blank_policy
@@ -22,6 +28,7 @@ from feint.training.results import TrainResult
 from feint.training.settings import Settings, resolve
 
 _CHECKPOINT_SECONDS = 10
+_PATIENCE = 15
 
 
 def train(
@@ -48,10 +55,16 @@ def train(
     resume: bool = False,
     threads: int = 1,
     status: Listener = None,
+    patience: int | None = None,
+    timeout: float | None = None,
+    max_states: int | None = None,
+    max_memory: int | str | None = None,
 ) -> TrainResult:
     """Learn a policy, and write it to `out` with its `feint.*` metadata.
 
     Args:
+        model: the world to learn in.
+        out: the ONNX file to write.
         reward: the reward structure to maximise, by name or position; by default the first.
         cost: one to minimise instead.
         terminal: a label or condition that ends an episode.
@@ -66,6 +79,24 @@ def train(
         steps: when to stop; `episodes` is the other way to say it.
         resume: go on from `out` + ".checkpoint", which an unfinished run leaves behind.
         threads: for torch. The same seed and number of threads give the same file.
+        status: hears of each round.
+        patience: stop after this many rounds without a gain; 0 for never. By default 15, or 6
+            for imitation, and 0 under the paper's presets.
+        timeout: in seconds. Like `max_memory`, it ends the run with the best policy so far.
+        max_states: for imitation, which builds the whole model.
+        max_memory: bytes, or text such as "8G".
+
+    Returns:
+        How long it took, and the policy's mean return or verified value.
+
+    Raises:
+        UsageError: an argument is out of range, or does not fit the others.
+        FileError: `out` can't be written, or a checkpoint is in the way or damaged.
+        LimitError: a limit came before there was any policy.
+
+    Example:
+        >>> feint.training.train(model, "taxi.onnx", imitate='Pmax=? [ F "finished" ]').value
+        1.0
     """
     settings = resolve(
         preset,
@@ -80,6 +111,8 @@ def train(
     )
     check_output(out, model.path, imitate)
     observe = observe or ("onehot(s)" if model.program.environment else "declared")
+    patience = None if patience is None else whole_number(patience, "`patience`", 0)
+    limits = Options(timeout=timeout, max_states=max_states, max_memory=max_memory, threads=threads)
     matched = blank_policy(model, observe, actions, on_disabled)
     if matched.on_disabled == "error":
         raise UsageError("A policy that is learning picks disabled actions. Use 'mask' or 'first'.")
@@ -91,22 +124,32 @@ def train(
             unused |= {"algorithm": algorithm, "steps": steps, "episodes": episodes}
             if given := [name for name, value in unused.items() if value is not None]:
                 raise UsageError(f"Imitation plays no episodes. Leave out: {', '.join(given)}.")
-            return imitate_scheduler(model, matched, imitate, Path(out), settings, status)
-        model.check_constants_used()
-        if not model.program.rewards:
-            raise UsageError(
-                f"{model.name} has no reward structure to learn from. Add one, or use --imitate."
+            result = imitate_scheduler(
+                model, matched, imitate, Path(out), settings, limits, patience, status
             )
-        batch = EpisodeBatch(
-            model, matched, Task(reward, cost, terminal, max_steps), settings.environments
-        )
-        return _reinforce(batch, Path(out), settings, resume, status)
+        else:
+            model.check_constants_used()
+            if not model.program.rewards:
+                raise UsageError(
+                    f"{model.name} has no reward structure to learn from. Add one or use --imitate."
+                )
+            watch, task = start(model, limits)[1], Task(reward, cost, terminal, max_steps)
+            batch = EpisodeBatch(model, matched, task, settings.environments)
+            patience = _PATIENCE * settings.is_tuned if patience is None else patience
+            result = _reinforce(batch, Path(out), settings, resume, watch, patience, status)
+    warning = constant_policy_note(Policy(out, threads=1).match(model), model.program)
+    return replace(result, notes=(*result.notes, warning)) if warning else result
 
 
 def _reinforce(
-    batch: EpisodeBatch, out: Path, settings: Settings, resume: bool, status: Listener
+    batch: EpisodeBatch,
+    out: Path,
+    settings: Settings,
+    resume: bool,
+    watch: Watch,
+    patience: int,
+    status: Listener,
 ) -> TrainResult:
-    start = time.monotonic()
     saved = out.with_name(f"{out.name}.checkpoint")
     if saved.exists() and not resume:
         raise FileError(f"{saved} holds an unfinished run. Add --resume, or delete it.")
@@ -114,33 +157,46 @@ def _reinforce(
     run |= batch.matched.settings() | asdict(batch.task) | asdict(settings)
     learner = Learner(batch, settings)
     best, best_return, resumed_at = copy.deepcopy(learner.network), -math.inf, None
+    gained_in, notes = 0, []
     if saved.exists():
         state = checkpoint.load(saved, run)
         learner.restore(state["learner"])
         best.load_state_dict(state["best"])
         best_return, resumed_at = state["best_return"], learner.steps
+        gained_in = state.get("gained_in", learner.rounds)
 
-    saved_at = -math.inf
-    while learner.share_done < 1:
+    saved_at, limit = -math.inf, None
+    while learner.share_done < 1 and not notes:
         learner.learn_round()
         if (mean_return := learner.mean_return()) >= best_return:
+            gained_in = learner.rounds if mean_return > best_return else gained_in
             best, best_return = copy.deepcopy(learner.network), mean_return
-        if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+        # While it still explores widely, a reward that is hard to find may yet turn up.
+        if 0 < patience <= learner.rounds - gained_in and 0.3 <= learner.share_done < 1:
+            notes.append(f"It stopped early, as {patience} rounds had brought no gain.")
+        if limit := watch.exceeded() if learner.share_done < 1 else None:
+            notes.append(f"It stopped at {watch.describe(limit)}. Go on with --resume.")
+        if limit or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
             state = {"learner": learner.state(), "best": best.state_dict()}
-            checkpoint.save(saved, run, state | {"best_return": best_return})
+            checkpoint.save(
+                saved, run, state | {"best_return": best_return, "gained_in": gained_in}
+            )
             saved_at = time.monotonic()
         if status:
             text = f"{learner.steps:,} steps, return {mean_return:.4g}, best {best_return:.4g}"
             status(Progress(text, done=learner.share_done, total=1))
 
     write_policy(best, len(batch.matched.observe), out, batch.matched.settings())
-    saved.unlink(missing_ok=True)
+    if not limit:
+        saved.unlink(missing_ok=True)
     return TrainResult(
         out,
         settings.algorithm,
-        time.monotonic() - start,
+        watch.elapsed(),
         learner.steps,
         learner.env.episodes,
         best_return,
         resumed_at,
+        complete=not limit,
+        notes=tuple(notes),
     )

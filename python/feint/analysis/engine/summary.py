@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feint.analysis.engine.constant_policy import note_constant_policy
 from feint.analysis.engine.solving import Solved
 from feint.analysis.engine.verdict import STALLING, Outcome, miss_probability
 from feint.explore.explorer import Explorer
@@ -27,6 +28,9 @@ def summarise(explorer: Explorer, query: Query, outcome: Outcome) -> dict[str, A
         "miss_probability": miss_probability(outcome.attacked or outcome.clean),
     }
     note_stalling(outcome, explorer.log)
+    note_constant_policy(
+        explorer, (outcome.attacked or outcome.clean).explored, bool(outcome.attacked)
+    )
     if outcome.impact is not None:
         effect = outcome.effect(query.directions)
         fields |= {

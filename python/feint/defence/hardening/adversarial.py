@@ -7,7 +7,8 @@ from itertools import count
 
 from feint.analysis.check import check
 from feint.analysis.results import Result
-from feint.defence.hardening.methods import Case
+from feint.defence.case import Case
+from feint.defence.hardening.networks import Tuning
 from feint.explore.batch import Ints
 from feint.explore.goal import Goal
 from feint.model.query import Query
@@ -17,7 +18,6 @@ from feint.threats.threat import FGSM
 from feint.training.episodes import EpisodeBatch, Task
 from feint.training.learner import Learner
 from feint.training.settings import ROUND, Settings
-from feint.training.supervised import trainable
 
 _WARM_UP = 4000
 """The first few steps are much alike, and learning from them alone would undo the policy."""
@@ -28,7 +28,7 @@ _CALLS_PER_COPY = 50
 class AdversarialTraining:
     """The paper's adversarial training: more DQN, on what the property impact attack shows."""
 
-    def __init__(self, case: Case, task: Task) -> None:
+    def __init__(self, case: Case, tuning: Tuning, task: Task) -> None:
         self._case, matched = case, case.matched
         if matched.on_disabled == "error":
             raise UsageError("DQN tries disabled actions. Use --on-disabled mask or first.")
@@ -39,24 +39,25 @@ class AdversarialTraining:
         ]
         if not attacks:
             raise UsageError("With ε = 0 there is no attack to train under.")
-        self.attack = attacks[0] if len(attacks) == 1 else max(attacks, key=self._impact)
+        self._attack = attacks[0] if len(attacks) == 1 else max(attacks, key=self._impact)
+        self.attack: FGSM | None = self._attack
         source = "the reward"
         if task.reward is None and task.cost is None:
             task, source = _task_of(case.query, task), "the property"
         self.note = (
-            f"DQN went on learning from {source}, under FGSM on {self.attack.threat.features[0]}."
+            f"DQN went on learning from {source}, under FGSM on {self._attack.threat.features[0]}."
         )
         settings = Settings(
-            steps=case.rounds * ROUND * Settings.environments,
-            learning_rate=case.learning_rate,
+            steps=tuning.rounds * ROUND * Settings.environments,
+            learning_rate=tuning.learning_rate,
             batch_size=100,
-            seed=case.seed,
+            seed=tuning.seed,
             first_exploration=Settings.last_exploration,
             warm_up=_WARM_UP,
         )
-        trainable(case.network)
+        self.write = tuning.write
         self._learner = Learner(
-            EpisodeBatch(case.model, matched, task, settings.environments), settings, case.network
+            EpisodeBatch(case.model, matched, task, settings.environments), settings, tuning.network
         )
         self._calls = count()
         self._learner.env.perturb = self._perturb
@@ -69,8 +70,8 @@ class AdversarialTraining:
         case = self._case
         case.poll()
         if next(self._calls) % _CALLS_PER_COPY == 0:
-            current = Policy(case.network, **case.matched.settings())
-            self._fgsm = self._learner.env.batch.attacker(self.attack, current)
+            current = Policy(self._learner.network, **case.matched.settings())
+            self._fgsm = self._learner.env.batch.attacker(self._attack, current)
         offsets = self._fgsm()
         # FGSM hardly ever shows the truth, so a network that saw nothing else would unlearn it.
         offsets[::2] = 0

@@ -1,154 +1,192 @@
-"""The loop of hardening: train, verify, and keep the best."""
+"""The loop of hardening: change the policy, verify it, and keep the best."""
 
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
 
+from feint.analysis.build import build
 from feint.analysis.check import check
 from feint.analysis.results import Result
-from feint.analysis.verify import verify
-from feint.defence.hardening.adversarial import AdversarialTraining
-from feint.defence.hardening.methods import Case, CounterexampleTraining, Method, TableDistillation
-from feint.defence.results import Verified
+from feint.defence.case import Case
+from feint.defence.results import HardenResult, Verified
 from feint.explore.cache import Cache
-from feint.explore.goal import Goal
-from feint.model.query import Probability, Query
+from feint.model.query import Probability
 from feint.policies.policy import Policy
 from feint.solver.solve import TOLERANCE
-from feint.support.errors import LimitError, UndecidedError
-from feint.support.progress import Listener, Progress
-from feint.threats.threat import Threat
-from feint.training.candidates import exported, keep, value_of
+from feint.support.errors import PolicyError, UndecidedError, UsageError
+from feint.support.files import copy_file
+from feint.threats.threat import FGSM, Threat
+
+
+class Method(Protocol):
+    note: str
+    attack: FGSM | None
+    """A fixed attack whose value is to be reported, too."""
+
+    def apply(self, done: int, latest: Result) -> bool:
+        """Do a round, given the policy's verification. False if nothing is left to do."""
+
+    def write(self, path: Path) -> None:
+        """Write the policy as it is now."""
 
 
 class HardeningLoop:
     """The rounds of one call, and the best policy that they have verified."""
 
     def __init__(
-        self,
-        case: Case,
-        pia: AdversarialTraining | None,
-        out: Path,
-        max_clean_loss: float | None,
-        status: Listener,
+        self, case: Case, method: Method, out: Path, rounds: int, max_clean_loss: float
     ) -> None:
-        self._case, self._out, self._max_clean_loss, self._status = (
-            case,
-            out,
-            max_clean_loss,
-            status,
-        )
-        self._pia = pia
-        (self.direction,) = case.query.directions
-        self._sign = 1 if self.direction == "max" else -1
-        self.history: list[dict[str, float]] = []
-        self.notes: list[str] = []
-        self.is_improved, self.is_complete = False, True
+        self._case, self._method, self._out = case, method, out
+        self._rounds, self._max_clean_loss = rounds, max_clean_loss
+        self._sign = 1 if case.direction == "max" else -1
+        self._history: list[dict[str, float]] = []
+        self._notes: list[str] = []
+        self._is_improved, self._is_complete = False, True
         self._report("verifying the policy")
-        self._latest = self._verify(case.matched.policy, case.allowed.threat)
-        self._given = self.best = self._values(case.matched.policy)
+        self._given = self._best = self._verify(case.matched.policy)
+        self._broken = case.broken(case.matched.policy)
+        """A kept property that the best policy does not meet."""
+        if max_clean_loss < math.inf:
+            case.keep_clean_value(self._given.clean + self._sign * max_clean_loss)
 
-    def train(self) -> None:
-        case = self._case
-        self._report("planning")
-        with exported(case.network, case.matched, 1) as unchanged:
-            keep(unchanged, self._out)
+    def run(self, against: str) -> HardenResult:
+        case, given, notes = self._case, self._case.matched.policy, self._notes
+        before = self._by_feature(given, self._given)
+        if not self._broken:
+            with self._written() as (path, _):
+                copy_file(path, self._out)
         try:
-            self._rounds(self._pia or _optimal_method(case))
+            self._train()
         except UndecidedError as limit:
-            self.notes.append(str(limit))
-            self.is_complete = False
-        if not self.is_improved:
-            self.notes.append("No round did better, so the file holds the given policy's weights.")
-        elif not _demands_progress(case.query):
-            self.notes.append(
-                "Doing nothing may satisfy this property. Verify that the new policy still does "
-                "its job."
+            notes.append(str(limit))
+            self._is_complete = False
+        if self._broken:
+            message = f"No round met {self._broken.text}, so nothing was written."
+            raise UndecidedError(" ".join([message, *notes[1:]]))
+        final = self._load(self._out) if self._is_improved else given
+        after = self._by_feature(final, self._best) if self._is_improved else before
+        others = case.compare(given, final, notes)
+        needs_mask = self._check_mask()
+        if not self._is_improved:
+            notes.append("No round did better, so the file holds the given policy's weights.")
+        elif not (case.agenda.kept or (case.goal and case.goal.demands_progress)):
+            notes.append(
+                "Doing nothing may satisfy this property. Say with --keep what the new policy "
+                "must still do."
             )
+        return HardenResult(
+            self._out,
+            case.query.text,
+            against,
+            case.direction,
+            before,
+            after,
+            self._is_improved,
+            self._is_complete,
+            tuple(self._history),
+            tuple(notes),
+            case.watch.elapsed(),
+            others,
+            needs_mask,
+        )
 
-    def by_feature(self, policy: Policy, values: Verified) -> Verified:
-        """A feature outside the threat is attacked with the threat's greatest ε."""
-        self._report("verifying each feature")
-        threat, cache = self._case.allowed.threat, Cache()
-        worst: dict[str, float | None] = {}
-        for name in self._case.matched.features:
-            worst[name] = None
-            with suppress(UndecidedError):
-                alone = Threat(
-                    [name], threat.epsilons.get(name) or threat.epsilon, clip=threat.clip
-                )
-                worst[name] = value_of(self._verify(policy, alone, cache).attacked, self.direction)
-        self.is_complete &= None not in worst.values()
-        return replace(values, by_feature=worst)
-
-    def _rounds(self, method: Method) -> None:
-        case = self._case
-        for done in range(case.rounds):
-            if self._is_perfect() or not method.apply(done, self._latest):
+    def _train(self) -> None:
+        self._report("planning")
+        for done in range(self._rounds):
+            if self._is_perfect() or not self._method.apply(done, self._latest):
                 break
             if not done:
-                self.notes.append(method.note)
-            with exported(case.network, case.matched, case.options().get("threads")) as candidate:
-                self._latest = self._verify(candidate, case.allowed.threat)
-                values = self._values(candidate)
-                if self._is_better(values):
-                    keep(candidate, self._out)
-                    self.best, self.is_improved = values, True
-            self.history.append({"clean": values.clean, "attacked": values.attacked})
-            self._report(f"worst case {values.attacked:.4g}, best {self.best.attacked:.4g}")
+                self._notes.append(self._method.note)
+            with self._written() as (path, candidate):
+                values = self._verify(candidate)
+                if self._is_better(values) and not self._case.broken(candidate):
+                    copy_file(path, self._out)
+                    self._best, self._is_improved, self._broken = values, True, None
+            self._history.append({"clean": values.clean, "attacked": values.attacked})
+            self._report(f"worst case {values.attacked:.4g}, best {self._best.attacked:.4g}")
+
+    @contextmanager
+    def _written(self) -> Iterator[tuple[Path, Policy]]:
+        """The policy as a file, so that what is verified is what would be kept."""
+        with TemporaryDirectory(prefix="feint-") as folder:
+            self._method.write(path := Path(folder, f"candidate{self._out.suffix}"))
+            yield path, self._load(path)
+
+    def _load(self, path: Path, **changes: str) -> Policy:
+        threads = self._case.explorer.settings.given_threads
+        return Policy(path, threads=threads, **self._case.matched.settings() | changes)
+
+    def _verify(self, policy: Policy) -> Verified:
+        case, fgsm = self._case, None
+        self._latest = result = case.verify(policy)
+        if attack := self._method.attack:
+            fgsm = case.value(
+                check(case.model, policy, case.query, attack, **case.options()).attacked
+            )
+        return Verified(case.value(result.clean), case.value(result.attacked), {}, fgsm)
+
+    def _by_feature(self, policy: Policy, values: Verified) -> Verified:
+        """A feature outside the threat is attacked with the threat's greatest ε."""
+        self._report("verifying each feature")
+        case, threat, cache = self._case, self._case.allowed.threat, Cache()
+        worst: dict[str, float | None] = dict.fromkeys(case.matched.features)
+        for name in worst:
+            alone = Threat([name], threat.epsilons.get(name) or threat.epsilon, clip=threat.clip)
+            # A network may have no answer for a feature that was never meant to be bent.
+            with suppress(PolicyError, UsageError):
+                try:
+                    worst[name] = case.value(case.verify(policy, alone, cache=cache).attacked)
+                except UndecidedError:
+                    self._is_complete = False
+        return replace(values, by_feature=worst)
+
+    def _check_mask(self) -> bool | None:
+        """Whether some attack can make a disabled action the top one. None if a limit hid that."""
+        case = self._case
+        if case.matched.on_disabled != "mask":
+            return False
+        try:
+            strict = self._load(self._out, on_disabled="error")
+            try:
+                case.verify(strict)
+            except PolicyError:
+                states = build(case.model, self._load(self._out), **case.options()).valuations
+            else:
+                return False
+        except UndecidedError:
+            return None
+        batch = case.explorer.batch(states)
+        batch = batch[batch.is_decision]
+        top = strict.match(case.model).scores(batch.truths, batch.enabled).argmax(axis=1)
+        share = 1 - batch.enabled[range(len(batch)), top].mean()
+        where = f"in {share:.0%} of the states that it meets" if share else "under some attacks"
+        self._notes.append(
+            f"These values need an action mask: the policy's top action is disabled {where}. "
+            "Deploy it with one, or harden it with --on-disabled stop."
+        )
+        return True
 
     def _is_perfect(self) -> bool:
         is_probability = isinstance(self._case.query.objective, Probability)
-        return is_probability and self.best.attacked == (0 if self.direction == "max" else 1)
+        return is_probability and not self._broken and self._best.attacked == (self._sign < 0)
 
     def _is_better(self, values: Verified) -> bool:
         """By the worst case, and where that is the same, by the clean value and then under FGSM."""
-        loss = self._sign * (values.clean - self._given.clean)
-        if self._max_clean_loss is not None and loss > self._max_clean_loss + TOLERANCE:
+        if self._sign * (values.clean - self._given.clean) > self._max_clean_loss + TOLERANCE:
             return False
-        for name in ("attacked", "clean", "fgsm") if self._pia else ("attacked", "clean"):
-            new: float = getattr(values, name)
-            old: float = getattr(self.best, name)
+        if self._broken:
+            return True
+        for name in ("attacked", "clean", "fgsm"):
+            new, old = (getattr(each, name) or 0.0 for each in (values, self._best))
             if not math.isclose(new, old, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
                 return self._sign * new < self._sign * old
         return False
 
-    def _verify(self, policy: Policy, threat: Threat, cache: Cache | None = None) -> Result:
-        options = self._case.options() | {"cache": cache}
-        return verify(self._case.model, policy, self._case.query, threat, **options)
-
-    def _values(self, policy: Policy) -> Verified:
-        """Of the policy that was verified last."""
-        case, result, fgsm = self._case, self._latest, None
-        if self._pia:
-            checked = check(case.model, policy, case.query, self._pia.attack, **case.options())
-            fgsm = value_of(checked.attacked, self.direction)
-        clean, attacked = (value_of(v, self.direction) for v in (result.clean, result.attacked))
-        return Verified(clean, attacked, {}, fgsm)
-
     def _report(self, text: str) -> None:
-        if self._status:
-            self._status(Progress(text, done=len(self.history), total=self._case.rounds))
-
-
-def _optimal_method(case: Case) -> Method:
-    if (goal := Goal.against(case.query)) is None:
-        return CounterexampleTraining(
-            case, "The property needs memory, which a table does not have."
-        )
-    try:
-        return TableDistillation(case, goal)
-    except LimitError:
-        case.poll()
-        return CounterexampleTraining(
-            case, "The model has too many states or views to plan a table."
-        )
-
-
-def _demands_progress(query: Query) -> bool:
-    """Whether the policy must reach a target: a taxi that parks never runs out of fuel."""
-    goal = Goal.against(query)
-    return goal is not None and (goal.must_arrive or (goal.structure is None and goal.sign > 0))
+        self._case.report(text, len(self._history), self._rounds)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,10 +16,10 @@ from feint.explore.batch import Flags, Floats, Ints
 from feint.explore.full_model import FullModel, reachable
 from feint.policies.shield import Shield, Tables
 
-_CLEAN_WEIGHT = 0.5
 _SAME = 5e-7
 """Values that are closer count as equal, so that the one with less interference wins."""
 _COUNTED_STEPS = 1000
+_LESS_CLEAN_WEIGHT = 0.25
 
 _P = TypeVar("_P", bound=Plan)
 
@@ -64,11 +63,13 @@ class Synthesis:
             return
         plans = [search.assess(search.planner.imitating(self._payoff, np.maximum(self._own, 0)))]
         try:
-            for more in (search.pessimistic, partial(search.ascending, _CLEAN_WEIGHT)):
+            for more in (search.pessimistic, search.ascending):
                 if not any(map(is_optimal, plans)):
                     plans.extend(more())
+            if not any(each.is_keeping and _gains(each, best) for each in plans):
+                plans.extend(search.ascending(_LESS_CLEAN_WEIGHT))
         finally:
-            leader = _leaders(plans, best.clean)[0]
+            leader = _leaders(plans, best)[0]
             self._add(leader)
         for table in self._relaxed(leader.table):
             if not any(np.array_equal(table, each.table) for each in self.candidates):
@@ -77,12 +78,10 @@ class Synthesis:
                 return
 
     def ranked(self) -> list[Candidate]:
-        """By the worst case, then by the loss of clean value, and then by interference."""
+        """By merit, and then by interference."""
         rest, ranked = list(self.candidates), []
         while rest:
-            ranked.append(
-                min(_leaders(rest, self.candidates[0].clean), key=lambda c: c.interference)
-            )
+            ranked.append(min(_leaders(rest, self.candidates[0]), key=lambda c: c.interference))
             rest.remove(ranked[-1])
         return ranked
 
@@ -160,7 +159,7 @@ class Synthesis:
         if not differs.any():
             return 0.0
         step = game.chain(game.move[game.pair[met, 0], actions[met]])[:, met]
-        share = np.bincount(game.initial, minlength=len(game.state))[met] * 1.0
+        share = game.start[met]
         visits = np.zeros(len(met))
         for _ in range(min(payoff.goal.steps or _COUNTED_STEPS, _COUNTED_STEPS)):
             visits += share
@@ -171,10 +170,14 @@ class Synthesis:
         )
 
 
-def _leaders(plans: list[_P], clean: float) -> list[_P]:
-    """The best by the kept properties, the worst case, and the clean value up to `clean`."""
+def _gains(plan: Plan, policy: Plan) -> bool:
+    return plan.attacked > policy.attacked + _SAME * max(1, abs(policy.attacked))
+
+
+def _leaders(plans: list[_P], policy: Plan) -> list[_P]:
+    """The best by merit, of those that keep what they must and do better than `policy`."""
     plans = [each for each in plans if each.is_keeping] or plans
-    for merit in (lambda each: each.attacked, lambda each: min(each.clean, clean)):
-        top = max(map(merit, plans))
-        plans = [each for each in plans if merit(each) >= top - _SAME * max(1, abs(top))]
-    return plans
+    plans = [each for each in plans if each.attacked >= policy.attacked - _SAME] or plans
+    plans = [each for each in plans if _gains(each, policy)] or plans
+    top = max(each.merit(policy.clean) for each in plans)
+    return [each for each in plans if each.merit(policy.clean) >= top - _SAME * max(1, abs(top))]

@@ -39,7 +39,7 @@ _USED = ("observation_space", "action_space", "_last_obs", "_last_original_obs")
 
 def load_sb3(content: bytes, path: Path, provider: str | None, threads: int | None) -> Network:
     try:
-        data, weights = _read_archive(content, path)
+        data, weights = read_archive(content, path)
         if any("lstm" in key for key in weights):
             raise recurrent(str(path), "has an LSTM")
         if kind_of(data["action_space"]) != "Discrete":
@@ -75,7 +75,7 @@ def load_sb3(content: bytes, path: Path, provider: str | None, threads: int | No
     return network
 
 
-def _read_archive(content: bytes, path: Path) -> tuple[dict[str, Any], Weights]:
+def read_archive(content: bytes, path: Path) -> tuple[dict[str, Any], Weights]:
     """The options of the policy with its spaces, and its tensors."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if any(entry.file_size > _MAX_BYTES for entry in archive.infolist()):

@@ -1,0 +1,78 @@
+"""Hardens a Q-table or a table of actions, by editing the rows that fall short of a plan."""
+
+from __future__ import annotations
+
+import csv
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from feint.analysis.results import Result
+from feint.defence.case import Case
+from feint.defence.hardening.target import Target
+from feint.policies.formats.table_network import TableNetwork
+from feint.policies.policy import Policy
+from feint.support.errors import UsageError
+
+
+class TableEditing:
+    note = "The rows that fell short of a table planned against the worst attack were edited."
+    attack = None
+
+    def __init__(self, case: Case, out: Path) -> None:
+        network = case.matched.policy.network
+        assert isinstance(network, TableNetwork)
+        self._case, self._names, self._values = (
+            case,
+            network.table.names,
+            network.table.values.copy(),
+        )
+        case.require_goal("Hardening a table")
+        if out.suffix.lower() not in (".npy", ".csv"):
+            raise UsageError("The policy is a table, so --out must end in .npy or .csv.")
+        if out.suffix.lower() == ".csv" and self._values.ndim > 2:
+            raise UsageError("This table has too many axes for a .csv. Write a .npy.")
+        if self._values.dtype.kind in "Ub":
+            labels = np.array(case.matched.actions)
+            self._values = self._values.astype(labels.dtype if network.classes else float)
+
+    @cached_property
+    def _target(self) -> Target:
+        return Target(self._case)
+
+    def apply(self, done: int, latest: Result) -> bool:
+        """An edit can lead to other rows that fall short, so it goes on until none is left."""
+        matched, target, values = self._case.matched, self._target, self._values
+        settings = matched.settings()
+        is_edited = np.zeros(len(target.views), bool)
+        while True:
+            self._case.poll()
+            scores = Policy(values, **settings).match(self._case.model).scores(target.views)
+            winners = target.winners(scores)
+            pairs = target.mistakes(winners)
+            pairs = pairs[~is_edited[target.game.observation[pairs]]]
+            if not len(pairs):
+                return bool(is_edited.any())
+            views = target.game.observation[pairs]
+            is_edited[views] = True
+            rows = tuple(matched.encode(target.views[views]).astype(np.int64).T)
+            wanted = target.table.ravel()[pairs]
+            if values.shape[-1] == 1:
+                is_text = values.dtype.kind == "U"
+                values[(*rows, 0)] = np.array(matched.actions)[wanted] if is_text else wanted
+            else:
+                # Just above the row's best, so that the table keeps its scale.
+                best = values[rows].max(axis=1)
+                is_whole = values.dtype.kind in "iu"
+                lead = 1 if is_whole else 1e-3 * np.maximum(abs(best), 1)
+                values[(*rows, wanted)] = best + lead
+
+    def write(self, path: Path) -> None:
+        values = self._values
+        if path.suffix.lower() == ".npy":
+            with path.open("wb") as file:
+                np.save(file, values[..., 0] if values.shape[1:] == (1,) else values)
+            return
+        with path.open("w", encoding="utf-8", newline="") as text:
+            csv.writer(text).writerows([*[self._names] * bool(self._names), *values.tolist()])

@@ -1,0 +1,77 @@
+"""The lookup table over views that hardening aims at, and how far a policy falls short of it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from feint.defence.case import Case
+from feint.defence.game import Game, view_table
+from feint.defence.search import Plan, Search
+from feint.explore.batch import Flags, Floats, Ints
+
+HARMLESS = 1e-9
+_CLEAN_WEIGHTS = 1.0, 0.25
+
+
+class Target:
+    """Raises LimitError if the model has too many states or views to plan on."""
+
+    def __init__(self, case: Case) -> None:
+        full = case.full_model()
+        self.views, view = view_table(full, case.allowed)
+        self.game = game = Game.without_memory(full, view)
+        self._enabled = full.enabled[game.pair_state]
+        explorer = case.explorer
+        scores = explorer.policy.agent.scores(
+            self.views[game.observation], explorer.poll(), self._enabled
+        )
+        top = full.rule.top(scores, self._enabled)
+        self._search = search = Search(case, game, np.eye(scores.shape[1])[top])
+        self.table = _best_plan(search).table
+        self.shortfall = self._shortfall()
+        """By pair and action: how much less it is worth than what the table guarantees.
+
+        A policy that keeps to the actions with none is as good as the table, attacked or not.
+        """
+
+    def winners(self, scores: Floats) -> Ints:
+        """The table of a policy with these scores for `views`."""
+        game = self.game
+        return np.asarray(game.full.rule.top(scores[game.observation], self._enabled)[game.pair])
+
+    def reachable(self, table: Ints) -> Flags:
+        """The states that an attacker can bring about."""
+        # A kept property may depend on what happens once the defended one is decided.
+        search = self._search
+        return self.game.reachable(table, None if search.kept else search.payoff.is_decided)
+
+    def mistakes(self, table: Ints) -> Ints:
+        """The pairs that a run can meet, and in which `table` falls short."""
+        pair, met = self.game.pair, self.reachable(table)
+        return np.asarray(pair[met][self.shortfall[pair[met], table[met]] > HARMLESS])
+
+    def _shortfall(self) -> Floats:
+        game, table, payoff = self.game, self.table, self._search.payoff
+        q_values = payoff.q_values(payoff.values(table))
+        guaranteed = q_values[game.pair, table].min(axis=1)
+        missing = np.maximum(guaranteed[game.pair_state, None] - q_values, 0)
+        truthful = game.pair[:, 0]
+        for each in (payoff, *(constraint.payoff for constraint in self._search.kept)):
+            clean = each.q_values(each.values(table[:, :1]))[truthful]
+            own = np.take_along_axis(clean, table[:, :1], axis=1)
+            missing[truthful] += np.maximum(own - clean, 0) * payoff.scale / each.scale
+        return np.asarray(missing)
+
+
+def _best_plan(search: Search) -> Plan:
+    """The best worst case, with as good a clean value as local search then finds."""
+
+    def best(plans: list[Plan]) -> Plan:
+        return max(plans, key=lambda p: (p.is_keeping, round(p.attacked, 9), round(p.clean, 9)))
+
+    # Of equal plans the first wins, and policy gradient stays nearest to the given policy.
+    plan = best([*search.ascending(_CLEAN_WEIGHTS[0]), *search.pessimistic()])
+    if plan.is_keeping and plan.attacked >= plan.clean - HARMLESS:
+        return plan
+    plan = best([plan, *search.ascending(_CLEAN_WEIGHTS[1])])
+    return best([plan, search.improved(plan, _CLEAN_WEIGHTS[0])])
