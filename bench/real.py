@@ -4,7 +4,8 @@
     python -m bench.real growth
 
 Both sides go from the files to the least and the greatest value, on one thread. Times are CPU
-seconds: the least of three runs, or of fewer if those take more than five seconds.
+seconds: the least of three runs, or of fewer if those take more than five seconds. The growth
+table has one run for each entry.
 """
 
 import os
@@ -24,24 +25,23 @@ import feint  # noqa: E402
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 FEATURES = ["x", "y", "fuel", "passenger_loc_x", "passenger_loc_y", "passenger_dest_x"]
-EPSILONS = (0.01, 0.05, 0.1, 0.2)
-TIMEOUT = 60
+EPSILONS = (0.01, 0.05, 0.1)
 
 
-def timed(job):
+def timed(job, runs=3):
     seconds = []
-    while len(seconds) < 3 and sum(seconds) < 5:
+    while len(seconds) < runs and sum(seconds) < 5:
         start = time.process_time()
         answer = job()
         seconds.append(time.process_time() - start)
     return min(seconds), answer
 
 
-def ours(case, features, epsilon, **options):
+def ours(case, features, epsilon):
     model = feint.Model(SHARED / case["model"], case["constants"])
     policy = feint.Policy(SHARED / case["policy"], threads=1)
     threat = feint.Threat(features, epsilon, offsets="real")
-    return feint.verify(model, policy, case["property"], threat, threads=1, **options)
+    return feint.verify(model, policy, case["property"], threat, threads=1)
 
 
 def reference(case):
@@ -73,13 +73,14 @@ def race(cases, names):
 
 
 def growth(case):
+    ours(case, FEATURES[:1], 0.001)  # Imports are not timed.
     print(
         f"| features | {' | '.join(f'ε = {e}' for e in EPSILONS)} |\n|--:|{'--:|' * len(EPSILONS)}"
     )
     for features in (FEATURES[:1], FEATURES[:3], FEATURES, ["all"]):
         cells = []
         for epsilon in EPSILONS:
-            seconds, result = timed(partial(ours, case, features, epsilon, timeout=TIMEOUT))
+            seconds, result = timed(partial(ours, case, features, epsilon), runs=1)
             cells.append(f"{seconds:.2g}" if result.complete else "open")
         print(f"| {len(result.threat.features)} | {' | '.join(cells)} |", flush=True)
 

@@ -62,7 +62,7 @@ MODULES = {
     "quantiles": lambda: Around(lambda n, x: n(x)[:, None].repeat(1, 4, 1).mean(1), network()),
 }
 FORMS = ["batch of 3", "rank 1 argmax", "float64", "log softmax", "dueling", "ppo"]
-FORMS += ["dict zip", "dqn zip", "module"]
+FORMS += ["dict zip", "dqn zip", "module", "ppo module"]
 
 
 @pytest.mark.parametrize("kind", MODULES)
@@ -177,6 +177,9 @@ WITHOUT_BOUNDS = {
     "(Erf|Gelu) node": gelu,
     "can't be read as an ONNX graph": of(lambda x: beyond(torch.tensor(x)).numpy()),
     "branches on its input": of(Around(lambda x: beyond(x) if x.min() > -9 else -beyond(x))),
+    "need not be that of its top score": of(
+        Around(lambda x: (beyond(x) * torch.tensor([1, 0, 0]), (x[:, 0] > 3.3).long()))
+    ),
     "observation 'floor": of(Around(beyond), "floor(x/0.1)/10,y"),
     "stochastic": of(Around(beyond), stochastic=True, temperature=0.001),
 }
@@ -198,3 +201,8 @@ def test_a_label_that_need_not_be_the_top_score_is_an_obstacle(tmp_path):
     decided = Decided(exported(svm.SVC(), STATES.sum(axis=1) % 3, tmp_path), THREAT)
     assert decided.search.obstacle and Access.CLOSED not in decided.access[decided.batch.enabled]
     decided.assert_sound()
+
+
+def test_a_module_that_returns_the_argmax_of_its_scores_has_bounds():
+    module = Around(lambda n, x: n(x).argmax(1), network())
+    Decided(feint.Policy(module, "x,y", ACTIONS), THREAT).assert_decided()

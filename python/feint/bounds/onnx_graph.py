@@ -41,6 +41,7 @@ def follow(builder: Builder, network: OnnxNetwork, observation: Units, *, has_al
         raise ObstacleError(f"{network.name} computes in half precision")
     if not network.follows_scores:
         _expect_top_label(network)
+    _expect_first_of_ties(network)
     builder.is_float32 = True
     varying = graph.varying()
     known: dict[str, Any] = _constants(network, varying) | _inputs(network, observation)
@@ -158,6 +159,14 @@ def _after_ranking(kind: str, a: Attributes, inputs: list[Any]) -> Scores:
     raise ObstacleError("it follows trees or a softmax")
 
 
+def _expect_first_of_ties(network: OnnxNetwork) -> None:
+    """The bounds give an exact tie to the first action, and so must the file."""
+    if b"select_last_index" in network.content or b"GreaterOrEqual" in network.content:
+        for node in Graph(ModelProto.FromString(network.content)).all_nodes():
+            if node.op_type == "GreaterOrEqual" or attributes(node).get("select_last_index"):
+                raise ObstacleError(f"{network.name} may give a tie to the last action")
+
+
 def _expect_top_label(network: OnnxNetwork) -> None:
     """Refuse a file whose decision comes from anything but the top one of its scores."""
     whole = Graph(ModelProto.FromString(network.content))
@@ -173,6 +182,6 @@ def _expect_top_label(network: OnnxNetwork) -> None:
         if lookup and choice and whole.before(choice.input[0], _COPIES | {"Normalizer"}) == scores:
             labels = whole.constant(lookup.input[0])
             is_in_order = labels is not None and tuple(labels.ravel().tolist()) == network.classes
-            if is_in_order and not attributes(choice).get("select_last_index"):
+            if is_in_order:
                 return
     raise ObstacleError(f"the decision of {network.name} need not be that of its top score")

@@ -66,8 +66,15 @@ def _as_onnx(matched: MatchedPolicy) -> OnnxNetwork:
         return network
     try:
         module = network.to_torch()
-        from feint.policies.torch.export import export_module, has_one_path
+        import torch
 
+        from feint.policies.torch.export import export_module, has_one_path
+        from feint.policies.torch.heads import RawScores
+
+        view = torch.zeros(1, len(matched.observe))
+        heads = (part for part in module.modules() if isinstance(part, RawScores))
+        if not all(head.follows_scores(view) for head in heads):
+            raise ObstacleError(f"the decision of {network.name} need not be that of its top score")
         if not has_one_path(module, len(matched.observe)):
             raise ObstacleError(
                 f"{network.name} branches on its input, or takes values out of torch"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import threading
+import traceback
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -43,15 +44,19 @@ def export_module(module: torch.nn.Module, inputs: Mapping[str, tuple[int, ...]]
 
 def has_one_path(module: torch.nn.Module, inputs: int) -> bool:
     """Whether a trace of the module holds for all inputs, as no tensor becomes a Python value."""
-    with _EXPORTING, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    checks = str(Path(torch.distributions.__file__).parent)
+    branches = []
+
+    def hear(message: object, category: type, *_: object) -> None:
+        # A distribution only checks its arguments.
+        is_check = any(frame.filename.startswith(checks) for frame in traceback.extract_stack())
+        if category.__name__ == "TracerWarning" and not is_check:
+            branches.append(message)
+
+    with _EXPORTING, warnings.catch_warnings(action="always"):
+        warnings.showwarning = hear  # type: ignore[assignment]
         try:
             torch.jit.trace(module, torch.zeros(1, inputs), check_trace=False)  # type: ignore[no-untyped-call]
         except RuntimeError:
             return False
-    # A distribution only checks its arguments.
-    checks = str(Path(torch.distributions.__file__).parent)
-    return not any(
-        each.category is torch.jit.TracerWarning and not each.filename.startswith(checks)  # type: ignore[attr-defined]
-        for each in caught
-    )
+    return not branches

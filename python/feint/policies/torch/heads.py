@@ -47,6 +47,13 @@ class RawScores(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         return self.decide(observations)[0]
 
+    def follows_scores(self, observations: Tensor) -> bool:
+        """Whether the action that it returns, if any, is the plain argmax of its scores."""
+        with Watch(_TAILS) as watch:
+            scores, action = self.decide(observations)
+        is_argmax = any(name == "argmax" and made is action for name, _, made in watch.calls)
+        return action is None or (is_argmax and _raw(action, watch) is scores)
+
     def decide(self, observations: Tensor) -> tuple[Tensor, Tensor | None]:
         """The scores, and the action if the module returns one."""
         module, observations = self.module, observations.to(self.dtype)
