@@ -82,12 +82,12 @@ py::array_t<uint32_t> enter(RealSearch& search, const Array<double>& truths,
   const size_t features = search.ball().features();
   const size_t rows = rows_of(truths, features);
   require(rows_of(enabled, search.actions()) == rows, "one row of enabled actions a truth");
-  std::vector<uint32_t> ids;
+  std::vector<uint32_t> ids(rows);
   for (size_t row = 0; row < rows; ++row) {
     const std::span flags(reinterpret_cast<const uint8_t*>(enabled.data()) + row * search.actions(),
                           search.actions());
     require(std::ranges::max(flags) == 1, "a state needs an enabled action");
-    ids.push_back(search.enter(truths.data() + row * features, flags.data()));
+    ids[row] = search.enter(truths.data() + row * features, flags.data());
   }
   return adopt(ids);
 }

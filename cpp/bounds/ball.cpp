@@ -35,6 +35,7 @@ void Cell::maximise(const double* gradient, double* view) const {
   if (anchor.empty()) return;
   // A fractional knapsack: the steepest axes are served first.
   std::vector<std::pair<double, size_t>> order;
+  order.reserve(size());
   for (size_t axis = 0; axis < size(); ++axis) {
     order.emplace_back(std::isnan(gradient[axis]) ? 0 : -std::abs(gradient[axis]), axis);
   }

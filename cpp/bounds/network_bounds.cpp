@@ -31,7 +31,8 @@ std::shared_ptr<const Enclosure> EnclosureCache::find(const std::string& key) {
 void EnclosureCache::store(std::string key, std::shared_ptr<const Enclosure> enclosure) {
   const size_t bytes = 512 + 2 * key.size() + sizeof(double) * enclosure->generators.size();
   const std::scoped_lock lock(mutex_);
-  if ((bytes_ += bytes) > max_bytes_) {
+  bytes_ += bytes;
+  if (bytes_ > max_bytes_) {
     known_.clear();
     bytes_ = bytes;
   }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack
+from typing import Unpack, cast
 
 from feint.analysis.engine.attackers import Attacker, FixedAttacker, OptimalAttacker
 from feint.analysis.engine.faulty_sensors import FaultySensors
@@ -95,7 +95,7 @@ def impact(
         >>> feint.impact(model, policy, 'Pmax=? [ F "empty" ]', ["fuel", "x"], [1, 2]).best
     """
     settings, watch, log = start(model, options)
-    given = dict.fromkeys(parse_epsilon(size) for size in listed(epsilons, "ε"))
+    given = dict.fromkeys(map(parse_epsilon, listed(cast(object, epsilons), "ε")))
     sizes = sorted(given, key=lambda size: absolute(size, 100))
     own = parse_features(features)
     threats = [Threat(_with_epsilon(own, s), None, norm, clip, offsets, perturb) for s in sizes]

@@ -118,7 +118,7 @@ def _apply(builder: Builder, node: Message, a: Attributes, inputs: list[Any]) ->
         return Scores(trees.regressor(a, first.numbers.ravel()))
     if kind == "TreeEnsembleClassifier":
         forest, are_logits = trees.classifier(a, first.numbers.ravel(), has_all=a["feint.has_all"])
-        are_shares = not are_logits and (np.array(a["class_weights"]) >= 0).all()
+        are_shares = not are_logits and min(a["class_weights"]) >= 0
         return Scores(forest, are_logits, are_shares and not any(a.get("base_values", ())), False)
     if kind == "LinearClassifier":
         return _linear_classifier(builder, a, first)
