@@ -75,7 +75,7 @@ bool ValueIteration::settle(std::vector<double>& bound, Side side, double distan
   const double sign = static_cast<int>(side), margin = kSweepMargin * system_.noise;
   bound = x_;
   for (double& value : bound) value *= 1 + sign * distance / 2;
-  for (int64_t done = 0; done < 2 * kSweeps + sweeps_;) {
+  for (int64_t done = 0; done < sweeps_ + kSweeps + kSweeps;) {
     const auto sweeps = static_cast<int>(std::min<int64_t>(4 + sweeps_ / 16 + done / 4, 1 << 20));
     sweeper_.sweep(bound, 1 + sign * margin, sweeps, allowance);
     done += sweeps;

@@ -100,8 +100,9 @@ class Wide {
   // The 64 bits of the mantissa from this one upwards, with zeros beyond both of its ends.
   uint64_t bits_from(int64_t bit) const {
     const auto word = [&](int64_t at) { return 0 <= at && at < Limbs ? limb_[at] : 0; };
-    const int64_t at = bit >> 6;
-    return static_cast<uint64_t>((Double{word(at + 1)} << 64 | word(at)) >> (bit & 63));
+    const uint64_t offset = static_cast<uint64_t>(bit) % 64;
+    const int64_t at = (bit - static_cast<int64_t>(offset)) / 64;
+    return static_cast<uint64_t>((Double{word(at + 1)} << 64 | word(at)) >> offset);
   }
 
   Wide plus_smaller(const Wide& other) const {
