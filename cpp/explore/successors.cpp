@@ -14,6 +14,9 @@ namespace {
 // A command's probabilities may be this far from summing to one, as in PRISM.
 constexpr double kSumTolerance = 1e-5;
 constexpr double kSumWorthANote = 1e-9;
+// The solver's proofs allow a reward 32 roundings.
+constexpr double kRoundingsOfTerm = 8;
+constexpr double kRoundingsOfSum = 24;
 
 }  // namespace
 
@@ -219,19 +222,29 @@ void Successors::add_branches(std::span<const uint32_t> commands, Outcomes<Numbe
 }
 
 template <typename Number>
-Number Successors::earned(const std::vector<RewardItem>& items) {
+Number Successors::earned() {
   Number sum{};
-  for (const RewardItem& item : items) {
-    try {
-      if (!evaluator_.holds(item.guard)) continue;
-      if constexpr (std::is_same_v<Number, double>) {
-        sum += evaluator_.weight(item.value);
-        if (!std::isfinite(sum)) throw Fault("the reward is " + describe(sum) + ", not a number");
-      } else {
-        sum = sum + evaluator_.exact(item.value);
+  [[maybe_unused]] double error = 0;  // in units of one rounding of 1
+  for (const std::vector<RewardItem>* items : reward_lists_) {
+    for (const RewardItem& item : *items) {
+      try {
+        if (!evaluator_.holds(item.guard)) continue;
+        if constexpr (std::is_same_v<Number, double>) {
+          const double term = evaluator_.weight(item.value);
+          sum += term;
+          error += kRoundingsOfTerm * std::abs(term) + std::abs(sum);
+          if (!std::isfinite(sum)) throw Fault("the reward is " + describe(sum) + ", not a number");
+        } else {
+          sum = sum + evaluator_.exact(item.value);
+        }
+      } catch (const Fault& fault) {
+        dynamics_.program.fail(item.line, fault, values());
       }
-    } catch (const Fault& fault) {
-      dynamics_.program.fail(item.line, fault, values());
+    }
+  }
+  if constexpr (std::is_same_v<Number, double>) {
+    if (error > kRoundingsOfSum * std::abs(sum)) {
+      if (const auto fraction = earned<Rational>(); fraction.known()) return fraction.to_double();
     }
   }
   return sum;
@@ -239,7 +252,7 @@ Number Successors::earned(const std::vector<RewardItem>& items) {
 
 template void Successors::add_branches(std::span<const uint32_t>, Outcomes<double>&);
 template void Successors::add_branches(std::span<const uint32_t>, Outcomes<Rational>&);
-template double Successors::earned(const std::vector<RewardItem>&);
-template Rational Successors::earned(const std::vector<RewardItem>&);
+template double Successors::earned();
+template Rational Successors::earned();
 
 }  // namespace feint

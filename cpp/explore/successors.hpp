@@ -75,17 +75,19 @@ class Successors {
   /// The reward for an action, kNoAction or kStateReward.
   template <typename Number>
   Number reward(size_t structure, int32_t action) {
-    return earned<Number>(dynamics_.reward_items(structure, action));
+    reward_lists_.assign(1, &dynamics_.reward_items(structure, action));
+    return earned<Number>();
   }
   /// All that one choice earns.
   template <typename Number>
   Number reward(size_t structure, int32_t action, std::span<const uint32_t> commands) {
-    Number sum = reward<Number>(structure, kStateReward) + reward<Number>(structure, action);
-    if (!dynamics_.has_command_rewards) return sum;
-    for (const uint32_t command : commands) {
-      sum = sum + earned<Number>(dynamics_.command_items(structure, command));
+    reward_lists_ = {&dynamics_.reward_items(structure, kStateReward),
+                     &dynamics_.reward_items(structure, action)};
+    for (const uint32_t command :
+         commands.first(dynamics_.has_command_rewards ? commands.size() : 0)) {
+      reward_lists_.push_back(&dynamics_.command_items(structure, command));
     }
-    return sum;
+    return earned<Number>();
   }
 
   ScaledSum scaled_sum() const { return scaled_sum_; }
@@ -106,8 +108,9 @@ class Successors {
     uint32_t current;
   };
 
+  /// The sum over `reward_lists_`. Where its terms cancel, it is rounded from the fraction.
   template <typename Number>
-  Number earned(const std::vector<RewardItem>& items);
+  Number earned();
   void first_combination(const Group& group);
   bool next_combination();
   void evaluate_command(uint32_t command);
@@ -129,6 +132,7 @@ class Successors {
   Buffer<uint32_t> combination_;
   Buffer<Step> steps_;
   Buffer<uint64_t> bits_;
+  std::vector<const std::vector<RewardItem>*> reward_lists_;
   size_t branches_made_ = 0;
   ScaledSum scaled_sum_;
 };

@@ -1,9 +1,13 @@
 // Evaluates probabilities and rewards with a running error bound (Higham, "Accuracy and Stability
-// of Numerical Algorithms", 3.3), and turns to fractions where that is too wide.
+// of Numerical Algorithms", 3.3). Where that is too wide it turns to fractions, and where those are
+// too long to numbers of 512 bits.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <optional>
 
+#include "bellman/wide.hpp"
 #include "program/evaluator.hpp"
 
 namespace feint {
@@ -13,14 +17,93 @@ constexpr double kRoundoff = 0x1p-53;
 constexpr double kAllowedError = 8 * kRoundoff;
 constexpr uint64_t kInEveryState = std::numeric_limits<uint64_t>::max();
 
+using Long = Wide<8>;
+
+// What is left of a sum below this share of its first term is rounding.
+constexpr double kCancelled = 0x1p-440;
+constexpr Int128 kMaxExponent = Int128{1} << 32;
+
+Long widened(Int128 whole) {
+  Long value;
+  for (int shift = 96; shift >= 0; shift -= 32) {
+    const Int128 digit = shift == 96 ? whole >> shift : (whole >> shift) & UINT32_MAX;
+    value = value * 0x1p32 + static_cast<double>(digit);
+  }
+  return value;
+}
+
+bool is_zero(const Long& value) { return !(Long() < abs(value)); }
+
+std::optional<Long> raised(Long base, Rational exponent) {
+  const Int128 count = exponent.numerator < 0 ? -exponent.numerator : exponent.numerator;
+  if (exponent.denominator != 1 || count > kMaxExponent || is_zero(base)) return {};
+  if (exponent.numerator < 0) base = reciprocal(base);
+  Long result = 1;
+  for (Int128 rest = count; rest != 0; rest /= 2, base = base * base) {
+    if (rest % 2 == 1) result = result * base;
+  }
+  return result;
+}
+
+std::optional<Long> combined(Op op, const Long& a, const Long& b) {
+  switch (op) {
+    case Op::kAdd:
+      return abs(a + b) < abs(a) * kCancelled ? Long() : a + b;
+    case Op::kMul:
+      return a * b;
+    case Op::kDiv:
+      return is_zero(b) ? std::nullopt : std::optional(a * reciprocal(b));
+    case Op::kMin:
+      return std::min(a, b);
+    case Op::kMax:
+      return std::max(a, b);
+    default:
+      return {};
+  }
+}
+
+// A weight too small for a double is still not 0: its transition exists.
+double narrowed(const Long& value) {
+  const auto nearest = static_cast<double>(value);
+  if (nearest != 0 || is_zero(value)) return nearest;
+  return std::copysign(std::numeric_limits<double>::denorm_min(), nearest);
+}
+
 }  // namespace
 
 double Evaluator::weight(NodeId id) {
   if (program_.is_exact) return real(id);
   const Estimate quick = estimate(id);
   if (quick.error <= kAllowedError * std::abs(quick.value)) return quick.value;
-  const Rational fraction = exact(id);
-  return fraction.known() ? fraction.to_double() : quick.value;
+  if (const Rational fraction = exact(id); fraction.known()) return fraction.to_double();
+
+  // A constant with no fraction counts as its double, unless a sum could cancel its digits.
+  bool has_doubles = false, has_sums = false;
+  std::unordered_map<NodeId, std::optional<Long>> found;
+  std::function<std::optional<Long>(NodeId)> wide;
+  const auto compute = [&](NodeId at) -> std::optional<Long> {
+    if (const Rational fraction = exact(at); fraction.known()) {
+      return widened(fraction.numerator) * reciprocal(widened(fraction.denominator));
+    }
+    const Node& node = program_.nodes[at];
+    const std::span<const NodeId> ids = node.operands;
+    has_doubles |= node.op == Op::kLiteral, has_sums |= node.op == Op::kAdd;
+    if (ids.empty()) return node.op == Op::kLiteral ? std::optional<Long>(node.real) : std::nullopt;
+    if (node.op == Op::kCases) return wide(chosen_case(ids));
+    std::optional<Long> result = wide(ids[0]);
+    if (ids.size() == 1)
+      return result && node.op == Op::kNeg ? std::optional(-*result) : std::nullopt;
+    for (const NodeId next : ids.subspan(1)) {
+      const std::optional<Long> operand = wide(next);
+      if (!result || !operand) return {};
+      result =
+          node.op == Op::kPow ? raised(*result, exact(next)) : combined(node.op, *result, *operand);
+    }
+    return result;
+  };
+  wide = [&](NodeId at) { return found.contains(at) ? found[at] : found[at] = compute(at); };
+  const std::optional<Long> value = wide(id);
+  return value && !(has_doubles && has_sums) ? narrowed(*value) : quick.value;
 }
 
 Evaluator::Estimate Evaluator::estimate(NodeId id) {
@@ -35,6 +118,10 @@ Evaluator::Estimate Evaluator::compute_estimate(NodeId id) {
   const Step& step = steps_[id];
   const auto rounded = [](double value, double error = 0) {
     return Estimate{value, error + kRoundoff * std::abs(value)};
+  };
+  const auto scaled = [&](double value, double error, bool is_nonzero) {
+    const bool underflows = is_nonzero && std::abs(value) < std::numeric_limits<double>::min();
+    return rounded(value, underflows ? std::numeric_limits<double>::infinity() : error);
   };
   if (step.shape == Shape::kConstant) {
     const Node& node = program_.nodes[id];
@@ -65,12 +152,13 @@ Evaluator::Estimate Evaluator::compute_estimate(NodeId id) {
     case Op::kMul:
       return fold([&](Estimate a, Estimate b) {
         const double error = (std::abs(a.value) + a.error) * b.error + std::abs(b.value) * a.error;
-        return rounded(a.value * b.value, error);
+        return scaled(a.value * b.value, error, a.value != 0 && b.value != 0);
       });
     case Op::kDiv:
       return fold([&](Estimate a, Estimate b) {
         const double quotient = a.value / b.value;
-        return rounded(quotient, (a.error + std::abs(quotient) * b.error) / std::abs(b.value));
+        const double error = (a.error + std::abs(quotient) * b.error) / std::abs(b.value);
+        return scaled(quotient, error, a.value != 0);
       });
     case Op::kMin:
     case Op::kMax:

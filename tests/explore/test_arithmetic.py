@@ -136,3 +136,42 @@ def test_a_sum_near_one_is_scaled_with_at_most_one_note(third, notes, without):
 def test_a_sum_further_from_one_is_refused():
     with pytest.raises(feint.ModelError, match=r"sum to 0\.9999 "):
         values(counter("[] true -> 0.3333:true + 0.3333:true + 0.3333:true;"), "P=? [ F n=1 ]")
+
+
+def chance(weight):
+    return counter(f"[] n=0 & k>0 -> {weight}:(n'=1) + 1-({weight}):(k'=0);")
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [
+        *("1e-400", "1e-200*1e-200", "pow(0.5, 1100)", "1-pow(1-1e-17, 3)"),
+        *("1e-200*k*1e-200", "pow(0.5, 11*k)", "1-pow(1-1e-17, k)"),
+    ],
+)
+def test_a_probability_that_doubles_would_make_0_keeps_its_transition(weight):
+    assert not feint.check(model(chance(weight)), None, "P<=0 [ F n=1 ]").robust
+
+
+@pytest.mark.parametrize("power", ["100", "k", "-k/-1"])
+def test_a_weight_keeps_its_digits_where_its_fraction_is_too_long(power):
+    expected = float(1 - (1 - Fraction(1, 10**12)) ** 100)
+    found = values(chance(f"1-pow(1-1e-12, {power})"), "P=? [ F<=1 n=1 ]").max
+    assert found == pytest.approx(expected, rel=2e-15, abs=0)
+
+
+def test_long_terms_that_cancel_leave_no_transition():
+    assert values(chance("pow(0.3, k)*0.3-pow(0.3, k+1)"), "P=? [ F n=1 ]").states == 2
+
+
+@pytest.mark.parametrize("second", ["n=0", "[go] true"])
+@pytest.mark.parametrize("goal", ["F n=1", "C<=3", "C"])
+def test_rewards_that_cancel_give_no_false_verdict(second, goal):
+    text = counter("[go] n=0 -> (n'=1);", f"rewards n=0 : 1000.1; {second} : -1000; endrewards")
+    assert not feint.check(model(text), None, f"R>0.1 [ {goal} ]").robust
+    assert values(text, f"R=? [ {goal} ]").max == pytest.approx(0.1, rel=2e-15, abs=0)
+
+
+def test_rewards_that_sum_to_0_earn_nothing_for_ever():
+    text = counter("[] true -> true;", "rewards true : 0.1; true : 0.2; true : -0.3; endrewards")
+    assert values(text, "R=? [ C ]").max == 0

@@ -17,6 +17,7 @@ INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 _OVERFLOW = "an integer overflow (integers have 64 bits)"
 _NOT_FINITE = "a result that is not a finite number"
 _MAX_DIGITS = 2000
+_HUGE, _LOST_DIGITS = 1e308, 2**-50
 
 
 class Undefined(Exception):
@@ -36,7 +37,11 @@ def number(text: str) -> Node:
 def real(value: float, exact: Fraction | None) -> Node:
     if not math.isfinite(value):
         raise Undefined(_NOT_FINITE)
-    return Node(Op.LITERAL, Type.REAL, (), value, _if_short(exact))
+    if (exact := _if_short(exact)) and _is_beyond_the_core(exact) and abs(exact) < _HUGE:
+        # The core gets only the double, so that has to be right, and not 0: it may be a weight.
+        nearest = float(exact) or (math.ulp(0) if exact > 0 else -math.ulp(0))
+        value = value if math.isclose(value, nearest, rel_tol=_LOST_DIGITS) else nearest
+    return Node(Op.LITERAL, Type.REAL, (), value, exact)
 
 
 def fold(op: Op, type: Type, literals: Sequence[Node], is_exact: bool = False) -> Node:
@@ -90,6 +95,10 @@ def _checked(value: int) -> int:
 
 def _bits(fraction: Fraction) -> int:
     return fraction.numerator.bit_length() + fraction.denominator.bit_length()
+
+
+def _is_beyond_the_core(fraction: Fraction) -> bool:
+    return max(abs(fraction.numerator), fraction.denominator).bit_length() > 127
 
 
 def _if_short(exact: Fraction | None) -> Fraction | None:
