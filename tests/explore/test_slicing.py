@@ -61,3 +61,11 @@ def test_values_are_the_same_without_slicing(seed, monkeypatch):
     )
     assert (cut.attacked.min, cut.attacked.max) == near((whole.attacked.min, whole.attacked.max))
     assert cut.impact == near(whole.impact) and cut.attacked.states <= whole.attacked.states
+
+
+@pytest.mark.parametrize("without", [(), ["slicing"]])
+def test_a_sample_follows_an_attack_on_the_sliced_or_the_whole_model(without):
+    subject = model(LEDGE + BIRD)
+    attack = feint.verify(subject, walker(), FALLS, THREAT, without=without).attack()
+    estimate = feint.check(subject, walker(), FALLS, attack, sample=400).estimate
+    assert estimate.low < 0.75 < estimate.high

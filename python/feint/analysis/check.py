@@ -94,7 +94,9 @@ def check(
         bound = bind_policy(model, policy, margin, settings, watch, log, options.get("cache"))
     else:
         query = query.for_agent()
-    explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
+    is_saved = isinstance(attack, Attack)  # Its rules may read any variable.
+    program = query.program if is_saved else relevant_program(query, bound, settings, log)
+    explorer = Explorer(program, bound, settings, watch, log)
     if sample is not None:
         return _sampled(explorer, query, faults or attack, sample, seed)
     if attack is None:
