@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import feint
-from tests.analysis.support import FALLS, LEDGE, model, near, walker
+from tests.analysis.support import FALLS, LEDGE, linear_policy, model, near, table_policy, walker
 
 ENDLESS = """mdp module m x : int init 0; y : int init 0; over : bool;
   [go] !over & y>=0
@@ -125,8 +125,18 @@ def test_threads_verify_at_once_and_nothing_is_printed(capfd):
 
 
 def test_a_cache_spares_the_second_call_its_queries():
-    arguments, cache = (model(LEDGE), walker(), FALLS, feint.Threat("x", 1)), feint.Cache()
+    policy = linear_policy([[1], [0]], [0.5, 0], ["x"], ["walk", "jump"])
+    arguments, cache = (model(LEDGE), policy, FALLS, feint.Threat("x", 1)), feint.Cache()
     assert [feint.verify(*arguments, cache=cache).queries > 0 for _ in range(2)] == [True, False]
+
+
+def test_a_cache_keeps_no_answer_of_a_function_that_may_have_changed():
+    edge, cache = [-5], feint.Cache()
+    policy = table_policy(lambda x: "jump" if x < edge[0] else "walk", ["x"], ["walk", "jump"])
+    arguments = model(LEDGE), policy, FALLS, feint.Threat("x", 1), 0.1
+    assert feint.verify(*arguments, cache=cache).robust
+    edge[0] = 0
+    assert feint.verify(*arguments, cache=cache).verdict == "not robust"
 
 
 @pytest.mark.parametrize(

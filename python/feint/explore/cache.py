@@ -14,6 +14,7 @@ class Cache:
 
     It holds those of the latest pair, and serves one thread at a time. Until the next call it also
     holds the model that `verify` explored, which spares `result.attack()` exploring it again.
+    A policy that is a plain function is asked anew in each call, as it may have changed.
 
     Example:
         >>> cache = feint.Cache()
@@ -31,7 +32,8 @@ class Cache:
     ) -> BoundPolicy:
         self._verified = None
         key = model, policy, settings.given_threads, settings.tie_tolerance, bool(size)
-        if self._bound is None or self._key != key or self._bound.margin < margin:
+        is_same = self._key == key and policy.digest is not None
+        if self._bound is None or not is_same or self._bound.margin < margin:
             matched = policy.match(model, threads=settings.given_threads)
             bound = BoundPolicy(matched, model.program, margin, settings.tie_tolerance, size, log)
             self._key, self._bound = key, bound
