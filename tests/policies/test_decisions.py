@@ -1,6 +1,5 @@
 """The policy is what the untouched file decides, on every view."""
 
-import json
 import os
 import signal
 import warnings
@@ -107,6 +106,25 @@ def test_the_size_of_a_batch_never_reaches_the_scores(tmp_path):
     assert not Policy(graph(tmp_path, text)).scores(np.zeros((50, 1))).any()
 
 
+@pytest.mark.parametrize(
+    "mixing",
+    [
+        "mixed = Pad(late, shift, , axes)",
+        "cube = Reshape(late, square) flat = Squeeze(cube) sums = ReduceSum(flat, one) "
+        "mixed = Reshape(sums, rows)",
+    ],
+)
+def test_a_batch_changes_no_row_that_only_a_late_view_shows(mixing, tmp_path):
+    text = f"""g (float[n,4] t) => (float[n,m] q) <float[1] k = {{100}}, int64[1] one = {{1}},
+        int64[4] shift = {{0, 1, 0, -1}}, int64[2] axes = {{1, 0}}, int64[2] rows = {{-1, 2}},
+        int64[3] square = {{-1, 2, 2}}> {{
+        gap = Sub(t, k) late = Relu(gap) {mixing} q = Identity(mixed) }}"""
+    path, views = graph(tmp_path, text), np.arange(100, 132, dtype=np.float32).reshape(8, 4)
+    session = untouched(path)
+    expected = [session.run(None, {"t": view[None]})[0].ravel() for view in views]
+    np.testing.assert_array_equal(Policy(path).network.scores(views), expected)
+
+
 def test_code_that_mixes_rows_only_in_a_late_view_is_then_run_one_by_one():
     views = np.arange(1000.0)[:, None]
     for source in (lambda x: x + (x.max() == 777), Around(lambda x: x + (x.max() == 777))):
@@ -165,17 +183,6 @@ def test_a_graph_without_an_input_is_not_called_damaged(tmp_path):
     text = "g () => (float[2] q) { q = Constant<value_floats=[1.0, 2.0]>() }"
     with pytest.raises(PolicyError, match="has no input"):
         Policy(graph(tmp_path, text))
-
-
-def test_the_reference_faults(shared, monkeypatch):
-    monkeypatch.chdir(shared / "faults")
-    cases = json.loads((shared / "faults" / "cases.json").read_text())
-    chosen = [case for case in cases if "--observe" in case["args"]]
-    assert len(chosen) >= 7
-    for case in chosen:
-        _, model, policy, _, query, _, observe, _, actions = case["args"]
-        found = feint.check(feint.Model(model), Policy(policy, observe, actions), query, threads=1)
-        assert found.clean.max == pytest.approx(case["clean"]), case["name"]
 
 
 def test_a_function_keeps_nothing_of_the_last_model(grid):

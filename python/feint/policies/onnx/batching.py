@@ -34,7 +34,7 @@ _REDUCTIONS = _names(
 # These can only mix rows by moving or resizing the batch axis, which their shapes show.
 _SEEN_IN_SHAPES = (_SMOOTH | _LAYERS | _REDUCTIONS | RESHAPES) | _names(
     "And ArgMax ArgMin Cast CastLike Ceil Concat Dropout Equal Expand Floor Greater GreaterOrEqual "
-    "InstanceNormalization Less LessOrEqual LinearClassifier LinearRegressor Mod Normalizer Not "
+    "InstanceNormalization Less LessOrEqual LinearClassifier LinearRegressor Mod Not "
     "OneHot Or Round Scaler Sign Split Sum Tile Transpose TreeEnsemble TreeEnsembleClassifier "
     "TreeEnsembleRegressor Where Binarizer ConstantOfShape FeatureVectorizer "
     "Imputer IsInf IsNaN LabelEncoder OneHotEncoder SVMClassifier SVMRegressor Xor"
@@ -149,7 +149,8 @@ def keeps_rows_apart(freed: Graph, layout: Layout, sample: Array, alone: Array) 
             return False
     ranks = {name: values.ndim for name, values in many.items()}
     nodes = [node for node in freed.nodes if not per_row.isdisjoint(node.output)]
-    if layout.rows is None and not all(map(_counts_axes_from_the_end, nodes)):
+    without_axis = nodes if layout.rows is None else _after_a_bare_squeeze(nodes)
+    if not all(map(_counts_axes_from_the_end, without_axis)):
         return False
     return all(_is_row_wise(freed, node, ranks) for node in nodes) and agree(
         alone, many[names[0]].reshape(len(sample), -1)
@@ -191,6 +192,20 @@ def _is_label_lookup(graph: Graph, name: str) -> bool:
     )
 
 
+def _after_a_bare_squeeze(nodes: list[Message]) -> list[Message]:
+    """The nodes that see no batch axis for one observation, and do more than reshape."""
+    squeezed: set[str] = set()
+    found = []
+    for node in nodes:
+        is_after = not squeezed.isdisjoint(reads(node))
+        is_bare = node.op_type == "Squeeze" and not any(node.input[1:]) and not node.attribute
+        if is_after or is_bare:
+            squeezed.update(node.output)
+        if is_after and node.op_type not in RESHAPES:
+            found.append(node)
+    return found
+
+
 def _counts_axes_from_the_end(node: Message) -> bool:
     """Whether a node of a graph without a batch axis means the same with one in front."""
     if node.op_type in ("ArgMax", "ArgMin", "LogSoftmax", "Softmax"):
@@ -210,11 +225,16 @@ def _is_row_wise(graph: Graph, node: Message, ranks: Mapping[str, int]) -> bool:
         return rank is None or node.input[1] not in ranks
     if node.op_type in _SEEN_IN_SHAPES:
         return True
+    if node.op_type == "Normalizer":  # it takes a vector for one row
+        return rank == 2
     if node.op_type == "BatchNormalization":
         return not found.get("training_mode") and len(node.output) == 1
     if node.op_type == "Pad":  # padding the batch axis shows in the shapes, unless it also crops
         pads = graph.constant(node.input[1]) if node.input[1:] else np.array(found["pads"])
-        return pads is not None and bool(pads[0] == 0)
+        axes = graph.constant(node.input[3]) if any(node.input[3:]) else np.arange(rank or 1)
+        if pads is None or axes is None or not rank:
+            return False
+        return not pads[: len(axes)][axes % rank == 0].any()
     if node.op_type == "GatherND":
         return rank is None and not found.get("batch_dims")
     if node.op_type == "Gather":
