@@ -22,7 +22,7 @@ from feint.support.files import check_output
 @click.option(
     "--architecture",
     type=click.Choice(["pca", "conv"]),
-    help="pca plans fast; conv follows small sprites better. [default: pca]",
+    help="pca plans fast; conv is for small sprites. [default: pca]",
 )
 @click.option("--components", type=int, help="pca: those kept of a frame. [default: 256]")
 @click.option("--width", type=int, help="Of the hidden layers. [default: 256; conv: 32]")

@@ -75,7 +75,7 @@ def train_predictor(
         seed: of the play and of the training.
         preprocess: give an Atari game the standard preprocessing.
         progress: called with the name of the stage, the work done and the work in all.
-        architecture: "pca", the default, plans fast. "conv" follows small sprites better.
+        architecture: "pca", the default, plans fast. "conv" is for small sprites.
         library: whose conventions the agent follows, "gymnasium" or "sb3". By default "sb3" for
             its own files and modules.
 
