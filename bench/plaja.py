@@ -56,7 +56,9 @@ def sensors(name, options):
     `feint.verify` would repeat the clean search for each, so this runs only the attacked one.
     """
     model, policy, properties = load(name)
-    safety.SMALL, breaks = 0, {}
+    breaks = {}
+    if options["max_states"]:  # Otherwise the limit might come before the first random walk.
+        safety.SMALL = 0
     for feature in policy.match(model).features:
         settings, watch, log = start(model, options)
         query = compile_query(model, properties, log)

@@ -16,7 +16,7 @@ constexpr size_t kMinBlockStates = 16;
 constexpr std::chrono::microseconds kPatienceAlone{2000};
 constexpr std::chrono::microseconds kPatienceBesideNetwork{50};
 
-const Request& validated(const Dynamics& dynamics, const Request& request,
+const Request* validated(const Dynamics& dynamics, const Request& request,
                          const Controller* controller) {
   const Program& program = dynamics.program;
   require(1 <= request.threads && request.threads <= 1024, "threads must lie in 1..1024");
@@ -37,7 +37,7 @@ const Request& validated(const Dynamics& dynamics, const Request& request,
   const size_t words = dynamics.packing.words();
   require(request.starts.size() % words == 0 && (!request.only || request.only->words() == words),
           "given states must be packed for this program");
-  return request;
+  return &request;
 }
 
 size_t branches_a_state(const Chunk& chunk) {
@@ -51,7 +51,7 @@ size_t branches_a_state(const Chunk& chunk) {
 Pipeline::Pipeline(const Dynamics& dynamics, const Request& request, Controller* controller,
                    Monitor& monitor)
     : dynamics_(dynamics),
-      request_(validated(dynamics, request, controller)),
+      request_(*validated(dynamics, request, controller)),
       controller_(controller),
       monitor_(monitor),
       expanders_(request.threads),

@@ -14,6 +14,7 @@ namespace {
 constexpr uint64_t kMaxFruitlessWork = 1'000'000'000;
 constexpr int kMaxNarrowingRounds = 64;
 constexpr int kTriesAValue = 8;
+constexpr uint64_t kShortRange = 32;
 
 // Each draw has a lean: its chance of taking the lower half of a range. Under a sum, even draws
 // heap it all on the first few variables, and a lean spreads it. Other draws go for the ends of
@@ -184,7 +185,8 @@ bool InitialStates::draw_value(uint32_t variable, double lean, Random& random) {
     Range half{range.low, middle};
     Range other{middle + 1, range.high};
     if (random.unit() >= lean) std::swap(half, other);
-    range = tests_of_[variable].empty() || try_range(variable, half) ? half : other;
+    // In a short range it is cheaper to draw again than to test each half.
+    range = range.width() < kShortRange || try_range(variable, half) ? half : other;
   }
   return try_range(variable, range);
 }

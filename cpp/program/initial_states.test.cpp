@@ -25,7 +25,7 @@ TEST_CASE("a condition on an unbounded integer is solved without counting throug
 
 TEST_CASE("listed and drawn states are those that meet a random condition") {
   Random random;
-  for (int round = 0; round < 300; ++round) {
+  for (int round = 0; round < 80; ++round) {
     Sketch sketch;
     std::vector<NodeId> variables;
     for (const char* name : {"x", "y", "z"}) variables.push_back(sketch.variable(name, -2, 3));

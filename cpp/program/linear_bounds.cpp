@@ -6,9 +6,9 @@ namespace feint {
 namespace {
 
 // With these, no sum comes near 128 bits.
-constexpr Int128 kMaxFactor = Int128{1} << 30;
+constexpr Int128 kMaxFactor = uint64_t{1} << 30;
 constexpr size_t kMaxVisits = size_t{1} << 16;
-constexpr Int128 kUnbounded = Int128{1} << 120;
+constexpr Int128 kUnbounded = static_cast<unsigned __int128>(1) << 120;
 
 Int128 quotient_down(Int128 top, Int128 bottom) {
   return bottom == 1 ? top : round_down({top, bottom});

@@ -34,7 +34,7 @@ Int128 remainder_of(Rational value) {
 }  // namespace
 
 double Rational::to_double() const {
-  constexpr Int128 kWhole = Int128{1} << 53;
+  constexpr Int128 kWhole = uint64_t{1} << 53;
   if (magnitude(numerator) <= kWhole && denominator <= kWhole) {
     return static_cast<double>(numerator) / static_cast<double>(denominator);
   }
