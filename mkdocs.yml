@@ -24,7 +24,6 @@ nav:
       - training.md
       - shields.md
       - hardening.md
-      - shields.md
       - simulator.md
       - sweeps.md
       - export.md
