@@ -12,6 +12,7 @@ from feint.cli.main import run
 from feint.sweep.calls import analyse
 from tests.analysis.support import FALLS, LEDGE, model, near
 from tests.analysis.test_reference_cases import entries, load
+from tests.real.support import ACTIONS, GRID, save, slab
 from tests.reference.networks import Network
 
 JUMPER = Network(["x"], ["walk", "jump"], [([[1, 0]], [0.3183, 0])])
@@ -111,6 +112,12 @@ def test_the_radius_has_three_digits_and_both_ends(subjects):
     assert feint.radius(*subjects, FALLS, "x", 0.6, offsets="real").radius_bounds == (1.31, 1.32)
     endless = feint.radius(*subjects, FALLS, "x", 0.8, offsets="real", limit=5)
     assert (endless.radius_bounds, endless.complete) == ((5, math.inf), True)
+
+
+def test_a_radius_beside_a_fixed_epsilon_bounds_its_own_feature(tmp_path):
+    policy = feint.Policy(save(tmp_path / "p.onnx", slab(1.55, 0.001)), ["x", "y/2*2"], ACTIONS)
+    result = feint.radius(GRID, policy, "P<=0 [ F z=1 ]", "x,y:0.01", offsets="real", limit=2)
+    assert result.radius_bounds == pytest.approx((0.297, 0.297), abs=0.0011)
 
 
 def test_without_bounds_the_radius_has_only_its_upper_end(subjects):

@@ -34,7 +34,7 @@ _AUDITED_VIEWS = 32
 
 
 class RealSearch:
-    """`related` are searches with other ε on the same features, whose findings it takes over.
+    """`related` are searches with other ε. It takes over from those that bend the same features.
 
     It does not keep them alive, and they must outlive its explorations.
     """
@@ -45,8 +45,10 @@ class RealSearch:
         settings: Settings,
         related: Sequence[RealSearch] = (),
     ) -> None:
-        self._allowed, self._related = allowed, [weakref.proxy(other) for other in related]
         policy, radii = allowed.policy, allowed.radii
+        # A circuit takes what reads no attacked feature as given, so it fits no other features.
+        related = [other for other in related if other._allowed.bent == allowed.bent]
+        self._allowed, self._related = allowed, [weakref.proxy(other) for other in related]
         self.obstacle: str | None = None
         self._bounds: PolicyCircuit | None = None
         try:
