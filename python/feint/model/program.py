@@ -165,8 +165,10 @@ class Program:
 
     def chances_of(self, starts: list[list[int]]) -> list[float] | None:
         """The probability of each of the initial valuations; None if all are alike."""
-        weights = self.initial_weights
-        return None if weights is None else [float(weights[tuple(start)]) for start in starts]
+        if (weights := self.initial_weights) is None:
+            return None
+        own = len(next(iter(weights)))  # A sensor's memory may follow.
+        return [float(weights[tuple(start[:own])]) for start in starts]
 
     left_out: frozenset[int] = frozenset()
     """The variables that slicing has frozen. Their values in a state mean nothing."""
