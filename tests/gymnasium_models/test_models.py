@@ -59,6 +59,27 @@ def test_a_value_is_the_exact_mean_over_the_initial_distribution():
     assert worst.clean.min == 0
 
 
+@pytest.mark.parametrize("bound", [">=0.5", "<=0.6"])
+def test_forall_asks_of_each_start_what_the_mean_meets(bound):
+    model, scores = case(TAXI)
+    policy, threat = feint.Policy(scores), feint.Threat(["row"], 0)
+    mean = f'P{bound} [ F<=13 "delivered" ]'
+    assert feint.verify(model, policy, mean, threat).robust
+    each = f'filter(forall, {mean}, "init")'
+    assert feint.check(model, policy, each).robust is False
+    assert feint.verify(model, policy, each, threat).robust is False
+    for filtered in each, 'filter(min, P=? [ F<=13 "delivered" ], "init")':
+        with pytest.raises(feint.UsageError, match="takes no filter"):
+            feint.check(model, policy, filtered, sample=10)
+
+
+def test_runs_with_a_sensors_memory_start_as_the_environment_does():
+    model, scores = case(TAXI)
+    asked = model, feint.Policy(scores), "P=? [ F<=2 row=0 ]", feint.Fault("delay:col")
+    estimate = feint.check(*asked, sample=500).estimate
+    assert estimate.low <= feint.check(*asked).attacked.max <= estimate.high
+
+
 def test_the_cliff_holds_right_after_a_fall():
     model = case("CliffWalking-v1")[0]
     right, up = (feint.Policy(np.full(48, action)) for action in (1, 0))

@@ -135,6 +135,11 @@ def _fixed(explorer: Explorer, attack: FGSM | Timed) -> tuple[Threat, Views]:
 def _sampled(explorer: Explorer, query: Query, attack: Any, count: int, seed: int) -> Result:
     count = whole_number(count, "The number of runs", 1, 100_000_000)
     seed = whole_number(seed, "The seed", 0, 2**62)
+    if query.filter or query.for_each_start:
+        raise UsageError(
+            "--sample estimates a mean over the initial states, so it takes no filter.",
+            argument="query",
+        )
     shown: Views | Attack = TRUTH
     threat, faults = None, attack if isinstance(attack, list) else []
     if faults:

@@ -44,6 +44,7 @@ class Question(NamedTuple):
     directions: tuple[Direction, ...]
     threshold: Threshold | None
     filter: Direction | None = None
+    for_each_start: bool = False
 
 
 class PropertyGraph:

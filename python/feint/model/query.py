@@ -255,11 +255,13 @@ class Query:
     threshold: Threshold | None
     filter: Direction | None = None
     """For filter(min, …, "init") or max: which initial state counts, whatever the direction."""
+    for_each_start: bool = False
+    """For filter(forall, …, "init"): the threshold is on each start, even if they have a mean."""
     agent: Direction | None = None
     """The min or max of a JANI property. It is the agent's, so it counts only without a policy."""
 
     def __post_init__(self) -> None:
-        if self.filter and self.program.initial_weights:  # It picks one start, and takes no mean.
+        if (self.filter or self.for_each_start) and self.program.initial_weights:  # No mean.
             object.__setattr__(self, "program", replace(self.program, initial_weights=None))
 
     def for_agent(self) -> Query:

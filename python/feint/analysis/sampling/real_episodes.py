@@ -47,7 +47,7 @@ def observe(
     """With a note if the value that the attack states lies outside the interval."""
     episodes = whole_number(episodes, "The number of episodes", 1)
     seed = whole_number(seed, "The seed", 0, 2**62)
-    if query.filter:
+    if query.filter or query.for_each_start:
         raise UsageError("A real environment draws its own start, so it can't play a filter.")
     live = LiveAttack(model, attack)
     if model.env is None:

@@ -166,9 +166,9 @@ class _PropertyCompiler(OperatorCompiler):
         if term.text not in (("forall",) if operand.relation else ("min", "max")):
             return None
         question = self.operator(operand, list(map(self.value, operand.operands)))
-        return (
-            question if operand.relation else question._replace(filter=cast(Direction, term.text))
-        )
+        if operand.relation:
+            return question._replace(for_each_start=True)
+        return question._replace(filter=cast(Direction, term.text))
 
     def _filter(self, term: Term, values: list[Any]) -> int:
         if term.text not in _FILTERS:
