@@ -110,7 +110,9 @@ def prose(docstring):
 
 def command_line():
     parts = ["# Commands", NOTICE, "Results go to stdout. Progress and warnings go to stderr."]
-    root = click.Context(commands, info_name="feint", terminal_width=100, max_content_width=100)
+    root = click.Context(
+        commands, info_name="feint", terminal_width=100, **commands.context_settings
+    )
     parts.append(f"```text\n{commands.get_help(root)}\n```")
     for name in commands.list_commands(root):
         command = commands.get_command(root, name)

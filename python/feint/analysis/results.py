@@ -190,7 +190,9 @@ class Strike:
 
 
 class Evidence(Protocol):
-    def ask(self, question: str, *arguments: object) -> Any: ...
+    def attack(self, direction: str | None) -> Attack: ...
+    def run(self, direction: str | None) -> Run: ...
+    def values_at(self, state: Mapping[str, int | bool]) -> tuple[Values, Values]: ...
 
 
 @dataclass(frozen=True)
@@ -287,13 +289,11 @@ class Result:
             UndecidedError: the run ended at a limit, or no single attack is optimal.
             UsageError: this is no result of `verify`, or it was made under a tie tolerance.
         """
-        attack: Attack = self._verified().ask("attack", direction)
-        return attack
+        return self._verified().attack(direction)
 
     def run(self, direction: str | None = None) -> Run:
         """The likeliest damaging run under `attack(direction)`."""
-        run: Run = self._verified().ask("run", direction)
-        return run
+        return self._verified().run(direction)
 
     def value_at(self, state: Mapping[str, int | bool], *, attacked: bool = True) -> Values:
         """The worst case of a `verify`, or else its clean value, for runs that begin in `state`.
@@ -303,8 +303,7 @@ class Result:
         Raises:
             UsageError: `state` lacks a variable, or a value is out of range.
         """
-        values: tuple[Values, Values] = self._verified().ask("values_at", *sorted(state.items()))
-        return values[attacked]
+        return self._verified().values_at(state)[attacked]
 
     def to_json(self) -> dict[str, Any]:
         """One entry of the `results` that --json prints."""

@@ -35,7 +35,11 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"feint.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        return (
+            import_module(f"feint.cli.commands.{cmd_name}").command
+            if cmd_name in COMMANDS
+            else None
+        )
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

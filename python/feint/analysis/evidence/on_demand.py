@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from feint.analysis.evidence.optimal_attack import OptimalAttack
-from feint.analysis.results import Result
+from feint.analysis.results import Result, Run, Values
 from feint.explore.cache import Cache
 from feint.support.errors import PolicyError, UndecidedError
+from feint.threats.attack import Attack
 
 
 class Evidence:
@@ -23,16 +23,25 @@ class Evidence:
         self._found, self._verify_again = weakref.ref(found), verify_again
         self._kept = found if found.is_open and not found.is_cut_short else None
         self._is_cut_short, self._values = found.is_cut_short, found.values
-        self._answers: dict[tuple[object, ...], Any] = {}
+        self._attacks: dict[str | None, Attack] = {}
+        self._runs: dict[str | None, Run] = {}
 
-    def ask(self, question: str, *arguments: object) -> Any:
-        """The answer of the method of `OptimalAttack` with this name."""
-        if (key := (question, *arguments)) not in self._answers:
-            found = self._found() or self._find_again()
-            self._answers[key] = getattr(found, question)(*arguments)
-        return self._answers[key]
+    def attack(self, direction: str | None) -> Attack:
+        if direction not in self._attacks:
+            self._attacks[direction] = self._find().attack(direction)
+        return self._attacks[direction]
 
-    def _find_again(self) -> OptimalAttack:
+    def run(self, direction: str | None) -> Run:
+        if direction not in self._runs:
+            self._runs[direction] = self._find().run(direction)
+        return self._runs[direction]
+
+    def values_at(self, state: Mapping[str, int | bool]) -> tuple[Values, Values]:
+        return self._find().values_at(state)
+
+    def _find(self) -> OptimalAttack:
+        if held := self._found():
+            return held
         if self._is_cut_short:
             raise UndecidedError(OptimalAttack.CUT_SHORT)
         self._verify_again(cache=(cache := Cache()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -151,9 +152,9 @@ class OptimalAttack:
             name: x for name, x in zip(self._attacker.allowed.features, offsets, strict=True) if x
         }
 
-    def values_at(self, *state: tuple[str, int | bool]) -> tuple[Values, Values]:
+    def values_at(self, state: Mapping[str, int | bool]) -> tuple[Values, Values]:
         """The clean value and the worst case, for runs from the state with these variables."""
-        explorer = replace(self._explorer, program=starting_in(self._explorer.program, dict(state)))
+        explorer = replace(self._explorer, program=starting_in(self._explorer.program, state))
         query = replace(self._query, threshold=None, filter=None)
         outcome = self._attacker.judge(explorer, query, clean := solve_under(explorer, query))
         assert outcome.attacked is not None

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import feint
+from feint.cli.commands.shield import Row, keep_option, table, threat_of
+from feint.cli.commands.train import chosen, episode_options, progress_bar
 from feint.cli.job import Job, print_json, print_text
 from feint.cli.main import UNDECIDED
 from feint.cli.options import (
@@ -17,8 +19,6 @@ from feint.cli.options import (
     property_option,
     threat_options,
 )
-from feint.cli.shield import Row, keep_option, table, threat_of
-from feint.cli.train import chosen, episode_options, progress_bar
 from feint.support.files import check_output
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from feint.cli.attack import agent_options, load_agent, shown_on
+from feint.cli.commands.attack import agent_options, load_agent, shown_on
 from feint.cli.job import print_text
 from feint.cli.progress import ProgressLine
 from feint.support.files import check_output
