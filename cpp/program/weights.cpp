@@ -21,12 +21,14 @@ using Long = Wide<8>;
 
 // What is left of a sum below this share of its first term is rounding.
 constexpr double kCancelled = 0x1p-440;
-constexpr Int128 kMaxExponent = Int128{1} << 32;
+constexpr Int128 kMaxExponent = 0x1'0000'0000;
 
 Long widened(Int128 whole) {
+  // Each remainder has the sign of `whole`, so the digits add up without cancelling.
+  constexpr Int128 kBase = 0x1'0000'0000;
   Long value;
-  for (int shift = 96; shift >= 0; shift -= 32) {
-    const Int128 digit = shift == 96 ? whole >> shift : (whole >> shift) & UINT32_MAX;
+  for (Int128 place = kBase * kBase * kBase; place > 0; place /= kBase) {
+    const Int128 digit = whole / place % kBase;
     value = value * 0x1p32 + static_cast<double>(digit);
   }
   return value;

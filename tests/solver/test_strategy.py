@@ -200,4 +200,5 @@ def test_the_likeliest_run_is_not_the_shortest():
     assert run(REACH_B, "max", limit=1) == Run((first,), 1, 0.9, None, True)
     assert run(REACH_B, "max", initial=3) is None
     endless = run(Probability(eventually(B, 10**9)), "min", limit=5)
-    assert (len(endless.steps), endless.end, endless.truncated) == (5, 3, True)
+    # It ends in the state from which the target is out of reach.
+    assert (len(endless.steps), endless.end, endless.truncated) == (2, 3, False)

@@ -24,7 +24,7 @@ from feint.model.query import Query
 from feint.policies.policy import Policy
 from feint.support.errors import FeintError, LimitError, UsageError
 from feint.support.files import PathLike, check_output
-from feint.support.progress import Listener, Progress
+from feint.support.progress import Progress
 from feint.threats.perturbations import Perturbations
 from feint.threats.threat import Threat
 
@@ -64,7 +64,7 @@ class Case:
             check_output(out, model.path, policy.path, *weights, *files)
         self._searching = self.watch.part(share)
         self.explorer = Explorer(self.query.program, bound, settings, self._searching, log)
-        self._options, self.listener = options, cast(Listener, options.get("progress"))
+        self._options, self.listener = options, options.get("progress")
         self._kept = self.agenda.goals(model)
         log.stop_reporting()
 

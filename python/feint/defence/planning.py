@@ -108,7 +108,7 @@ class Planner:
             logits = np.maximum(logits - _greatest(logits), -_WIDEST_GAP)
             if (step + 1) % _STEPS_PER_TABLE == 0:
                 tables.append(self._best(logits))
-                if len(tables) > 1 and np.array_equal(*tables[-2:]):
+                if len(tables) > 1 and np.array_equal(tables[-2], tables[-1]):
                     break
         return self._polished(max(tables, key=lambda each: sum(_scores(terms, each))), terms)[
             game.pair
@@ -160,7 +160,7 @@ class Planner:
         # Rounding lets observations that differ only in what is irrelevant break their ties alike.
         return self._best(np.minimum.reduceat(merit[self._order], self._starts))
 
-    def _best(self, merit: Floats) -> Ints:
+    def _best(self, merit: NDArray[np.floating]) -> Ints:
         """By pair, given the merit of each observation and action."""
         game = self._game
         merit = np.where(game.among, merit[game.observation], -np.inf)
@@ -237,7 +237,7 @@ def _worst(by_pair: Floats, game: Game) -> Floats:
 
 
 # NumPy reduces short rows slowly, so these two go by columns.
-def _greatest(matrix: Floats) -> Floats:
+def _greatest(matrix: NDArray[np.floating]) -> Floats:
     return np.asarray(reduce(np.maximum, matrix.T)[:, None])
 
 

@@ -172,8 +172,7 @@ def _state_views(case: Case) -> dict[str, list[int]]:
 def _optimum(case: Case, full: FullModel) -> float:
     """The best value of any policy that sees the truth, in the worst initial state."""
     is_max = case.direction == "max"
-    direction = "min" if is_max else "max"
-    found = solve(full.sparse, case.query.objective, direction, watch=case.watch)
+    found = solve(full.sparse, case.query.objective, "min" if is_max else "max", watch=case.watch)
     return full.overall(found.value[-1], np.max if is_max else np.min)
 
 

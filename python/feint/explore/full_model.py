@@ -103,7 +103,9 @@ class FullModel:
         row, target = (
             self.open_choices(states, self.effect[states, winners]) @ self._graph
         ).nonzero()
-        return reachable(states[row], target, self.sparse.initial, len(self.states))
+        return reachable(
+            states[row], target, self.sparse.initial.astype(np.int64), len(self.states)
+        )
 
     @cached_property
     def _graph(self) -> csr_array:

@@ -97,7 +97,7 @@ class Goal:
         """What arriving in each state pays, and whether the property is decided there."""
         is_reached = self.target(states)
         prize = float(self.sign) if self.structure is None else 0.0
-        return prize * is_reached, is_reached | ~self.stay(states)
+        return np.where(is_reached, prize, 0.0), is_reached | ~self.stay(states)
 
 
 def _discount(steps: int | None) -> float:

@@ -129,7 +129,9 @@ class Product:
         view = np.repeat(np.arange(len(row)), np.diff(choices.indptr))
         first, branch = ranges(full.sparse.first_branch, choices.indices)
         choice = np.repeat(np.arange(len(view)), np.diff(first))
-        target, new = self._number(full.sparse.target[branch], then[view[choice]] - 1)
+        target, new = self._number(
+            full.sparse.target[branch].astype(np.int64), then[view[choice]] - 1
+        )
         order = np.argsort(choice << 32 | target, kind="stable")
         is_open = ~self._is_final[state[row[view]]]
         return {

@@ -48,7 +48,8 @@ class RealSearch:
         policy, radii = allowed.policy, allowed.radii
         # A circuit takes what reads no attacked feature as given, so it fits no other features.
         related = [other for other in related if other._allowed.bent == allowed.bent]
-        self._allowed, self._related = allowed, [weakref.proxy(other) for other in related]
+        self._allowed: RealPerturbations = allowed
+        self._related = [weakref.proxy(other) for other in related]
         self.obstacle: str | None = None
         self._bounds: PolicyCircuit | None = None
         try:

@@ -99,7 +99,7 @@ def imitate_scheduler(
         is_optimal = math.isclose(best, optimum, rel_tol=2 * TOLERANCE, abs_tol=2 * TOLERANCE)
         winners = matched.rule.top(scores_of(network, observations), full.enabled)
         is_reachable = full.reachable(states, winners, is_decided)
-        mistakes = np.count_nonzero(~right[states, winners][is_reachable])
+        mistakes = int(np.count_nonzero(~right[states, winners][is_reachable]))
         fewest, stale = (mistakes, 0) if mistakes < fewest else (fewest, stale + 1)
         if is_optimal or not mistakes or 0 < (_PATIENCE if patience is None else patience) < stale:
             break

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
-from feint.explore.batch import Floats
 from feint.policies.action_rule import ActionRule
 from feint.support.errors import UsageError
 from feint.training.agents import MaskedDQN, SB3Env, make_dqn, make_ppo
@@ -117,7 +117,7 @@ class Learner:
         if not all(weights.isfinite().all() for weights in self.network.parameters()):
             raise UsageError("Training has diverged. Lower the learning rate.")
 
-    def _random_play(self, random: np.random.Generator) -> tuple[Floats, float]:
+    def _random_play(self, random: np.random.Generator) -> tuple[NDArray[np.floating], float]:
         """Observations that span the inputs' ranges, and the greatest reward, from random play."""
         batch, seen, greatest = self._test_batch, [], 0.0
         batch.restart(random)

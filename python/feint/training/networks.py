@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from feint.explore.batch import Floats
@@ -24,7 +25,7 @@ class Scaled(nn.Module):
     centre: Tensor
     factor: Tensor
 
-    def __init__(self, sample: Floats) -> None:
+    def __init__(self, sample: NDArray[np.floating]) -> None:
         super().__init__()
         low, high = sample.min(axis=0), sample.max(axis=0)
         # Hundreds of zeros that became -1 would drown the one input that is set.
@@ -39,14 +40,16 @@ class Scaled(nn.Module):
         return (observations - self.centre) * self.factor
 
 
-def perceptron(sample: Floats, layers: Sequence[int], outputs: int, scale: bool) -> nn.Sequential:
+def perceptron(
+    sample: NDArray[np.floating], layers: Sequence[int], outputs: int, scale: bool
+) -> nn.Sequential:
     parts: list[nn.Module] = [Scaled(sample)] if scale else []
     for inputs, width in pairwise([sample.shape[1], *layers, outputs]):
         parts += [nn.Linear(inputs, width), nn.ReLU()]
     return nn.Sequential(*parts[:-1])
 
 
-def scores_of(network: nn.Module, observations: Floats) -> Floats:
+def scores_of(network: nn.Module, observations: NDArray[np.floating]) -> Floats:
     batches = torch.split(torch.as_tensor(observations, dtype=torch.float32), _SCORED_ROWS)
     with torch.no_grad():
         return torch.cat([network(batch) for batch in batches]).numpy()

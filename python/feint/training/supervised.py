@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from feint.explore.batch import Flags, Floats, Ints
@@ -29,7 +30,9 @@ class Examples:
     """How much a mistake matters."""
 
     @staticmethod
-    def of(observations: Floats, right: Flags, among: Flags, weight: Floats) -> Examples:
+    def of(
+        observations: NDArray[np.floating], right: Flags, among: Flags, weight: Floats
+    ) -> Examples:
         """Without the rows that leave nothing to learn."""
         right, wrong = right & among, among & ~right
         keep = right.any(axis=1) & wrong.any(axis=1)

@@ -157,7 +157,7 @@ def _reinforce(
     run |= batch.matched.settings() | asdict(batch.task) | asdict(settings)
     learner = Learner(batch, settings)
     best, best_return, resumed_at = copy.deepcopy(learner.network), -math.inf, None
-    gained_in, notes = 0, []
+    gained_in, notes = 0, list[str]()
     if saved.exists():
         state = checkpoint.load(saved, run)
         learner.restore(state["learner"])

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Any, Protocol
 
 from feint.analysis.build import build
 from feint.analysis.check import check
@@ -26,8 +26,10 @@ from feint.threats.threat import FGSM, Threat
 
 class Method(Protocol):
     note: str
-    attack: FGSM | None
-    """A fixed attack whose value is to be reported, too."""
+
+    @property
+    def attack(self) -> FGSM | None:
+        """A fixed attack whose value is to be reported, too."""
 
     def apply(self, done: int, latest: Result) -> bool:
         """Do a round, given the policy's verification. False if nothing is left to do."""
@@ -118,7 +120,7 @@ class HardeningLoop:
             self._method.write(path := Path(folder, f"candidate{self._out.suffix}"))
             yield path, self._load(path)
 
-    def _load(self, path: Path, **changes: str) -> Policy:
+    def _load(self, path: Path, **changes: Any) -> Policy:
         threads = self._case.explorer.settings.given_threads
         return Policy(path, threads=threads, **self._case.matched.settings() | changes)
 

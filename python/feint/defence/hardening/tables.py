@@ -75,4 +75,4 @@ class TableEditing:
                 np.save(file, values[..., 0] if values.shape[1:] == (1,) else values)
             return
         with path.open("w", encoding="utf-8", newline="") as text:
-            csv.writer(text).writerows([*[self._names] * bool(self._names), *values.tolist()])
+            csv.writer(text).writerows([*([self._names] if self._names else []), *values.tolist()])

@@ -85,7 +85,7 @@ class Tracker:
         self._successors = moves @ full.transitions.astype(bool)
         self._branches = np.diff(self._successors.indptr).reshape(count, actions).sum(axis=1)
 
-        self._remember(_one_set(full.sparse.initial, count))
+        self._remember(_one_set(full.sparse.initial.astype(np.int64), count))
         next_memory, done = [], 0
         while self._pending:
             poll()
@@ -175,7 +175,7 @@ class Tracker:
         def position(memories: Ints | int, states: Ints) -> Ints:
             known = self.narrowings[:, 0] * self._groups + self.narrowings[:, 1]
             row = np.searchsorted(known, memories * self._groups + self._group[states])
-            return np.searchsorted(positions, self.narrowings[row, 2] * count + states)
+            return np.asarray(np.searchsorted(positions, self.narrowings[row, 2] * count + states))
 
         target = position(memory, model.indices).astype(np.int32)
         return Game(

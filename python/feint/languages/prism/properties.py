@@ -133,7 +133,7 @@ class _PropertyCompiler(OperatorCompiler):
 
     def apply(self, term: Term, operands: list[Any]) -> int | Formula:
         if isinstance(term, Operator):
-            objective, directions, threshold, _ = self.operator(term, operands)
+            objective, directions, threshold = self.operator(term, operands)[:3]
             if threshold:
                 return self.results.node(Nested(objective, directions[0], threshold), Type.BOOL)
             direction = directions[0] if len(directions) == 1 else None

@@ -37,7 +37,7 @@ class EditableAgent(nn.Module):
         self.actor = Actor(spaces, options, self._weights)
 
     def forward(self, observations: Tensor) -> Tensor:
-        parts = observations.split([math.prod(shape) for shape in self._shapes], dim=1)
+        parts = torch.split(observations, [math.prod(shape) for shape in self._shapes], dim=1)
         pairs = zip(parts, self._shapes, strict=True)
         scores: Tensor = self.actor(*(part.reshape(-1, *shape) for part, shape in pairs))
         return scores
