@@ -14,7 +14,7 @@ T item(const py::handle& record, size_t index) {
 
 Int128 read_int128(const py::object& integer) {
   const auto low = (integer & py::int_(UINT64_MAX)).cast<uint64_t>();
-  return Int128{(integer >> py::int_(64)).cast<int64_t>()} * (Int128{1} << 64) + low;
+  return Int128{(integer >> py::int_(64)).cast<int64_t>()} * (Int128{UINT64_MAX} + 1) + low;
 }
 
 Rational read_fraction(const py::object& fraction) {

@@ -82,3 +82,9 @@ def test_progress_says_which_run_it_is_in_and_both_get_their_share_of_the_time()
     )
     assert list(dict.fromkeys(each.run for each in heard)) == ["clean", "attacked"]
     assert result.limit == feint.Reason.TIME_LIMIT
+
+
+def test_a_real_offset_is_rounded_where_the_observation_rounds_an_integer():
+    policy = table_policy(lambda x: "jump" if x <= -1 else "walk", ["floor(x)"], ["walk", "jump"])
+    result = feint.verify(model(LEDGE), policy, FALLS, feint.Threat("x", 0.25), alpha=0.1)
+    assert result.verdict == "not robust"

@@ -77,6 +77,7 @@ def train(
         algorithm: "dqn" or "ppo".
         layers: the widths of the hidden layers.
         steps: when to stop; `episodes` is the other way to say it.
+        learning_rate: with `batch_size` and the discount `gamma`, those of the algorithm.
         resume: go on from `out` + ".checkpoint", which an unfinished run leaves behind.
         threads: for torch. The same seed and number of threads give the same file.
         status: hears of each round.

@@ -109,4 +109,11 @@ def _numeric(graph: Graph, term: Term, type: Type, operands: Sequence[int]) -> i
             if type != Type.INT:
                 raise Fault(term.at, f"{sign} takes integers. Round a double with floor or ceil.")
             return graph.apply(Op.MOD, type, *operands)
-    return operands[0] if type == Type.INT else graph.apply(_ROUNDINGS[sign], Type.INT, *operands)
+    if type != Type.INT:
+        return graph.apply(_ROUNDINGS[sign], Type.INT, *operands)
+    # A real offset makes a fraction of an integer. Past 2⁵³ it can't, and a double would round.
+    (whole,) = operands
+    size = graph.apply(Op.MAX, Type.INT, whole, graph.apply(Op.NEG, Type.INT, whole))
+    is_small = graph.apply(Op.LT, Type.BOOL, size, graph.integer(2**53))
+    rounded = graph.apply(_ROUNDINGS[sign], Type.INT, graph.apply(Op.TO_REAL, Type.REAL, whole))
+    return graph.apply(Op.CASES, Type.INT, is_small, rounded, whole)
