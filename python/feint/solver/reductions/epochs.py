@@ -2,7 +2,7 @@
 
 This needs the memory of the model, where the product with the counter needs that times the bound.
 Hahn and Hartmanns, A Comparison of Time- and Reward-Bounded Probabilistic Model Checking
-Techniques (2016). It applies if the choices that earn nothing form no cycle.
+Techniques (2016). If the choices that earn nothing form no cycle, each value takes one pass.
 """
 
 from __future__ import annotations
@@ -29,11 +29,14 @@ from feint.solver.numbers import (
     ranges,
     widened,
 )
-from feint.solver.reductions.reward_bounds import counter
+from feint.solver.reductions.cyclic_epochs import solve_epochs
+from feint.solver.reductions.reward_bounds import MAX_NODES, counter
 from feint.solver.unbounded.reachability import reach
 
 _MAX_WORK = 4 * 10**9
 """Branches visited. A product holds only what is reachable, and so may be the better way."""
+LEAST_PRODUCT_FOR_CYCLES = MAX_NODES
+"""Below this the product surely fits, and is quicker than solving equations for each count."""
 _LAYER_WORK = 4000
 _MAX_WINDOW = 10**8
 _LEAST_WEIGHT, _LEAST_VALUE = 1e-100, 1e-200
@@ -71,7 +74,11 @@ def by_epochs(mdp: LabelledMdp, objective: RewardBounded, direction: Direction) 
     if not cap or rows * graph.states > _MAX_WINDOW or graph.probability.min() < _LEAST_WEIGHT:
         return None
     if (layers := _layers(graph, gain, is_open, most_layers, rows)) is None:
-        return None
+        if graph.states * cap <= LEAST_PRODUCT_FOR_CYCLES or cap * len(graph.target) > _MAX_WORK:
+            return None
+        direction = opposite(direction) if objective.negated else direction
+        found = solve_epochs(graph, gain, cap, left, right, is_upper, direction)[:, mdp.roots]
+        return complemented(found) if objective.negated else found
     # All terms are positive, so each layer adds no more than this to the relative error.
     step_error = 2 * WEIGHT_ERROR + (2 * np.diff(graph.first_branch).max() + 8) * ROUNDOFF
     steps = cap * len(layers) + 1
@@ -84,11 +91,11 @@ def by_epochs(mdp: LabelledMdp, objective: RewardBounded, direction: Direction) 
         everywhere = np.arange(graph.states, dtype=np.uint32)
         met = reach(graph, everywhere, right, ~left & ~right, direction).values
         ends = [met[LOWER]] if (met[LOWER] == met[UPPER]).all() else [met[LOWER], met[UPPER]]
-    found = [
+    results = [
         _induct(graph, layers, end, right & is_upper, cap, rows, direction)[mdp.roots]
         for end in ends
     ]
-    low, high = found[0], found[-1]
+    low, high = results[0], results[-1]
     is_certain = (high == 0) | (low == 1)
     slack = np.where(is_certain, 0, high * error + steps * _LEAST_VALUE)
     values = np.clip(widened(np.stack([low, (low + high) / 2, high]), slack), 0, 1)
