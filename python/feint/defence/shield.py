@@ -183,6 +183,11 @@ def _is_no_worse(case: Case, new: Result, old: Result) -> bool:
 
 
 def _deployment_notes(found: Shield, may_pick_disabled: bool, on_disabled: str) -> list[str]:
+    if on_disabled == "stop":
+        return [
+            "Under --on-disabled stop, a shield can end a run by picking an action that is not "
+            "enabled, and its values count on that. Use --keep if the agent must also arrive."
+        ]
     if found.needs_mask:
         return [
             "The policy does better than any shield that was found, as its mask shows it part of "

@@ -74,9 +74,11 @@ class ShieldWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         actions, mask, self._action = self.shield.actions, info.get("action_mask"), None
         enabled = None if mask is None else [a for a, on in zip(actions, mask, strict=True) if on]
         label, self._memory = self.shield.step(self._memory, self._view(observation), enabled)
-        # As in the verification: under a mask, a disabled action becomes the first enabled one.
-        if enabled and label not in enabled and self.shield.made_for.get("masks"):
-            label = enabled[0]
+        if enabled and label not in enabled:  # Fall back as the verification did.
+            if self.shield.made_for.get("masks"):
+                label = enabled[0]
+            elif self.shield.made_for.get("matching", {}).get("on_disabled") == "first":
+                label = min(enabled)
         self._action = self._first + actions.index(label)
 
     def _usual_view(self, observation: Any) -> Mapping[str, Any]:
