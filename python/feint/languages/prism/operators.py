@@ -111,8 +111,10 @@ def _numeric(graph: Graph, term: Term, type: Type, operands: Sequence[int]) -> i
             return graph.apply(Op.MOD, type, *operands)
     if type != Type.INT:
         return graph.apply(_ROUNDINGS[sign], Type.INT, *operands)
-    # A real offset makes a fraction of an integer. Past 2⁵³ it can't, and a double would round.
     (whole,) = operands
+    if graph.nodes[whole].op == Op.LITERAL:
+        return whole
+    # A real offset makes a fraction of an integer. Past 2⁵³ it can't, and a double would round.
     size = graph.apply(Op.MAX, Type.INT, whole, graph.apply(Op.NEG, Type.INT, whole))
     is_small = graph.apply(Op.LT, Type.BOOL, size, graph.integer(2**53))
     rounded = graph.apply(_ROUNDINGS[sign], Type.INT, graph.apply(Op.TO_REAL, Type.REAL, whole))
