@@ -40,6 +40,7 @@ nav:
       - api.md
   - Measurements:
       - performance.md
+      - real-results.md
       - paper.md
       - simulator-results.md
       - defence-results.md

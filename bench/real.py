@@ -44,6 +44,13 @@ def ours(case, features, epsilon):
     return feint.verify(model, policy, case["property"], threat, threads=1)
 
 
+def unattacked(case):
+    """What any answer costs: reading the files, starting ONNX Runtime, and the clean run."""
+    model = feint.Model(SHARED / case["model"], case["constants"])
+    policy = feint.Policy(SHARED / case["policy"], threads=1)
+    return feint.check(model, policy, case["property"], threads=1)
+
+
 def reference(case):
     sys.path.insert(0, str(SHARED / "tools"))
     import oracle
@@ -56,9 +63,10 @@ def reference(case):
 
 
 def race(cases, names):
-    print("| case | feint | reference | ratio |\n|---|--:|--:|--:|")
+    print("| case | no attack | feint | reference | ratio |\n|---|--:|--:|--:|--:|")
     for case in (cases[name] for name in names or cases):
         seconds, result = timed(partial(ours, case, case["features"], case["epsilon"]))
+        floor, _ = timed(partial(unattacked, case))
         theirs, values = timed(partial(reference, case))
         subjects = SHARED / case["model"], SHARED / case["policy"]
         assert feint.replay(*subjects, result.attack()).confirmed
@@ -67,7 +75,8 @@ def race(cases, names):
                 getattr(result.attacked, end), values[end], rel_tol=3e-6, abs_tol=3e-6
             )
         print(
-            f"| `{case['name']}` | {seconds:.2f} | {theirs:.1f} | {theirs / seconds:.1f} |",
+            f"| `{case['name']}` | {floor:.3f} | {seconds:.2f} | {theirs:.2f} "
+            f"| {theirs / seconds:.1f} |",
             flush=True,
         )
 

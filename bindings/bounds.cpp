@@ -15,10 +15,11 @@ std::vector<T> vector_of(const Array<T>& array) {
 }
 
 size_t add_dense(Circuit& circuit, const Array<uint32_t>& inputs, const Array<float>& weights,
-                 const Array<double>& bias) {
-  const auto outputs = static_cast<size_t>(bias.size());
-  require(rows_of(weights, outputs) == view(inputs).size(), "one row of weights an input");
-  DenseWeights packed(span_of(weights), inputs.size(), outputs);
+                 const Array<double>& bias, bool is_transposed) {
+  const size_t count = view(inputs).size(), outputs = view(bias).size();
+  require(rows_of(weights, is_transposed ? count : outputs) == (is_transposed ? outputs : count),
+          "one weight an input and output");
+  DenseWeights packed(span_of(weights), count, outputs, is_transposed);
   return circuit.add(DenseStep{vector_of(inputs), std::move(packed), vector_of(bias)});
 }
 
@@ -180,7 +181,7 @@ py::array_t<double> evaluate(RealSearch& search, const Array<double>& views) {
 void bind_bounds(py::module_& module) {
   py::class_<Circuit>(module, "Circuit")
       .def(py::init([](uint32_t inputs) { return Circuit(inputs); }), "inputs"_a)
-      .def("add_dense", &add_dense, "inputs"_a, "weights"_a, "bias"_a)
+      .def("add_dense", &add_dense, "inputs"_a, "weights"_a, "bias"_a, "is_transposed"_a = false)
       .def("add_sum", &add_sum, "inputs"_a, "factors"_a, "bias"_a, "is_float32"_a)
       .def(
           "add_function",
@@ -206,12 +207,14 @@ void bind_bounds(py::module_& module) {
       .def("admit", &admit, "truths"_a, "views"_a);
   py::class_<RealSearch>(module, "RealSearch")
       .def(py::init([](const Agent& agent, const Ball& ball, const Circuit* circuit, size_t threads,
-                       size_t cache_bytes) {
+                       size_t cache_bytes, bool follows_pieces) {
              // A copy, as Python could go on adding to its own.
              auto own = circuit == nullptr ? nullptr : std::make_shared<const Circuit>(*circuit);
-             return std::make_unique<RealSearch>(ball, agent.rule(), own, threads, cache_bytes);
+             return std::make_unique<RealSearch>(ball, agent.rule(), own, threads, cache_bytes,
+                                                 follows_pieces);
            }),
-           "agent"_a, "ball"_a, "circuit"_a, "threads"_a, "cache_bytes"_a)
+           "agent"_a, "ball"_a, "circuit"_a, "threads"_a, "cache_bytes"_a,
+           "follows_pieces"_a = true)
       .def_property_readonly("cells", [](const RealSearch& self) { return self.cells(); })
       .def_property_readonly("near_ties", [](const RealSearch& self) { return self.near_ties(); })
       .def("enter", &enter, "truths"_a, "enabled"_a)

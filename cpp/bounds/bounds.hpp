@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -50,11 +51,15 @@ class Bounds {
  public:
   virtual ~Bounds() = default;
 
-  /// Sets the cell for prospect() and influence(). It must outlive their calls.
+  /// Whether the halves of a ball are cheaper to bound than the whole, as other states share them.
+  virtual bool prefers_halves(const Cell&) const { return false; }
+  /// Sets the cell for prospect(), influence() and clear_lead(). It must outlive their calls.
   virtual void enclose(const double* truth, const Cell& cell) = 0;
   virtual Prospect prospect(const Contest& contest) = 0;
   /// By axis: how much halving it promises.
   virtual std::span<const double> influence() const = 0;
+  /// The lead on a view, which has a value for each input, if the cell's bounds show a clear win.
+  virtual std::optional<Lead> clear_lead(const Contest&, const double*) const { return {}; }
 
   /// Sets the view, which has a value for each input, for lead(), and returns its scores:
   /// NaN if rounding decides which way a tree goes.

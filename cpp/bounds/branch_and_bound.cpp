@@ -47,7 +47,10 @@ void BranchAndBound::step(const Ball& ball, const double* truth, const uint8_t* 
   }
   if (std::ranges::count(node.open, 1) == 0) return;
 
-  ++cells_;
+  if (cells_++ == 0 && bounds.prefers_halves(node.cell)) {
+    for (Cell& half : ball.split(truth, node.cell, 0)) push({0, std::move(half), node.open});
+    return;
+  }
   bounds.enclose(truth, node.cell);
   node.promise = -HUGE_VAL;
   for (size_t action = 0; action < actions_.size(); ++action) {
@@ -86,10 +89,11 @@ bool BranchAndBound::try_view(const Ball& ball, const double* truth, const Conte
     view[ball.attacked()[axis]] = prospect.view[axis];
   }
   ball.admit(truth, view.data());
-  bounds.evaluate(view.data());
-  const auto [lead, resolution] = bounds.lead(contest);
+  const std::optional<Lead> clear = bounds.clear_lead(contest, view.data());
+  if (!clear) bounds.evaluate(view.data());
+  const auto [lead, resolution] = clear ? *clear : bounds.lead(contest);
   if (!(lead + resolution >= 0)) return true;
-  action.resolution = std::max(action.resolution, resolution);
+  action.resolution = std::max(action.resolution, clear ? 0 : resolution);
   if (lead > action.best_lead) {
     action.best_lead = lead;
     proposals.insert(proposals.end(), view.begin(), view.end());

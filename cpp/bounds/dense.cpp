@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "bounds/rows.hpp"
 #include "support/errors.hpp"
 
 namespace feint {
@@ -15,56 +16,61 @@ constexpr size_t kPanel = DenseWeights::kPanel;
 /// After each row. With a power of two between rows, a column would fall into one set of the cache.
 constexpr size_t kPadding = 16;
 
-template <typename T, size_t kLanes>
-struct Lanes {
-  // The alignment lets a vector be read from any float.
-  using Vector [[gnu::vector_size(kLanes * sizeof(T)), gnu::aligned(4), gnu::may_alias]] = T;
+constexpr size_t kCacheLine = 16;
+
+struct Panels {
+  const float* weights;
+  size_t inputs;
+  size_t stride;
 };
 
-/// Asks for the live weights of the next panel, which would else come from memory while all wait.
-[[gnu::always_inline]] inline void prefetch(const float* weights) {
-  for (size_t offset = 0; offset < kPanel; offset += 16) __builtin_prefetch(weights + offset, 0, 2);
+[[gnu::always_inline]] inline void prefetch(const float* weights, size_t lines) {
+  for (size_t line = 0; line < lines; ++line) __builtin_prefetch(weights + line * kCacheLine, 0, 2);
 }
 
-/// `kRows` generators by `kVectors` vectors of outputs, summed over all live inputs in registers.
-template <size_t kLanes, size_t kRows, size_t kVectors>
-[[gnu::always_inline]] inline void generator_tile(const float* panel, const LiveInputs& live,
-                                                  size_t first, float* out, size_t stride) {
+/// `kRows` vectors by `kWidth` registers of outputs, summed over all their inputs in registers.
+/// Meanwhile it asks for `kAhead` cache lines of each input's weights, from `ahead` on.
+template <size_t kLanes, size_t kRows, size_t kWidth, size_t kAhead = 0>
+[[gnu::always_inline]] inline void vector_tile(const float* panel, const float* ahead,
+                                               const Vectors& vectors, size_t first, float* out,
+                                               size_t stride) {
   using Vector = typename Lanes<float, kLanes>::Vector;
-  Vector sums[kRows][kVectors] = {};
-  const float* coefficients = live.coefficients.data() + first;
-  for (const size_t input : live.rows) {
-    const auto* weights = reinterpret_cast<const Vector*>(panel + input * kPanel);
+  Vector sums[kRows][kWidth] = {};
+  const float* entries = vectors.entries + first * vectors.step;
+  for (size_t index = 0; index < vectors.inputs.size(); ++index) {
+    const auto* weights = reinterpret_cast<const Vector*>(panel + vectors.inputs[index] * kPanel);
+    prefetch(ahead + vectors.inputs[index] * kPanel, kAhead);
+    const float* column = entries + vectors.places[index];
 #pragma GCC unroll 8
     for (size_t row = 0; row < kRows; ++row) {
 #pragma GCC unroll 8
-      for (size_t k = 0; k < kVectors; ++k) sums[row][k] += coefficients[row] * weights[k];
+      for (size_t k = 0; k < kWidth; ++k) sums[row][k] += column[row * vectors.step] * weights[k];
     }
-    coefficients += live.generators;
   }
 #pragma GCC unroll 8
   for (size_t row = 0; row < kRows; ++row) {
 #pragma GCC unroll 8
-    for (size_t k = 0; k < kVectors; ++k) {
+    for (size_t k = 0; k < kWidth; ++k) {
       reinterpret_cast<Vector*>(out + (first + row) * stride)[k] = sums[row][k];
     }
   }
 }
 
-template <size_t kLanes, size_t kRows, size_t kVectors>
-[[gnu::always_inline]] inline void generator_tiles(const float* panel, const LiveInputs& live,
-                                                   size_t first, float* out, size_t stride) {
-  for (; first + kRows <= live.generators; first += kRows) {
-    generator_tile<kLanes, kRows, kVectors>(panel, live, first, out, stride);
+template <size_t kLanes, size_t kRows, size_t kWidth>
+[[gnu::always_inline]] inline void vector_tiles(const float* panel, const Vectors& vectors,
+                                                size_t first, float* out, size_t stride) {
+  for (; first + kRows <= vectors.count; first += kRows) {
+    vector_tile<kLanes, kRows, kWidth>(panel, panel, vectors, first, out, stride);
   }
   if constexpr (kRows > 1) {
-    generator_tiles<kLanes, kRows - 1, kVectors>(panel, live, first, out, stride);
+    vector_tiles<kLanes, kRows - 1, kWidth>(panel, vectors, first, out, stride);
   }
 }
 
 template <size_t kLanes, size_t kVectors>
 [[gnu::always_inline]] inline void centre_tile(const float* panel, const LiveInputs& live,
-                                               const float* next, double* centre, float* size) {
+                                               const float* next, size_t lines, double* centre,
+                                               float* size) {
   using Floats = typename Lanes<float, kLanes>::Vector;
   using Bits = typename Lanes<int32_t, kLanes>::Vector;
   using Doubles = typename Lanes<double, kLanes / 2>::Vector;
@@ -72,7 +78,7 @@ template <size_t kLanes, size_t kVectors>
   Floats sizes[kVectors] = {};
   for (size_t index = 0; index < live.rows.size(); ++index) {
     const float* weights = panel + live.rows[index] * kPanel;
-    if (next != nullptr) prefetch(next + live.rows[index] * kPanel);
+    prefetch(next + live.rows[index] * kPanel, lines);
 #pragma GCC unroll 8
     for (size_t k = 0; k < kVectors; ++k) {
       const Bits magnitudes = reinterpret_cast<const Bits*>(weights)[k] & INT32_MAX;
@@ -91,94 +97,102 @@ template <size_t kLanes, size_t kVectors>
   std::memcpy(size, sizes, sizeof(sizes));
 }
 
-template <size_t kLanes, size_t kRows, size_t kVectors>
-[[gnu::always_inline]] inline void multiply_with(const float* weights, size_t inputs, size_t stride,
-                                                 const LiveInputs& live, const DenseOutputs& out) {
-  for (size_t column = 0; column + kPadding < stride; column += kLanes * kVectors) {
-    const float* panel = weights + column / kPanel * inputs * kPanel + column % kPanel;
-    const bool has_next = column % kPanel == 0 && column + kPanel + kPadding < stride;
-    centre_tile<kLanes, kVectors>(panel, live, has_next ? panel + inputs * kPanel : nullptr,
-                                  out.centre + column, out.size + column);
-    generator_tiles<kLanes, kRows, kVectors>(panel, live, 0, out.generators + column, stride);
+struct Multiply {
+  /// Without `live`, only the vectors.
+  template <size_t kLanes>
+  [[gnu::always_inline]] static void run(const Panels& panels, const LiveInputs* live,
+                                         const Vectors& vectors, const DenseOutputs& out) {
+    constexpr size_t kRows = kLanes == 4 ? 4 : 6, kWidth = kLanes == 16 ? 4 : 2;
+    const auto [weights, inputs, stride] = panels;
+    for (size_t column = 0; column + kPadding < stride; column += kLanes * kWidth) {
+      const float* panel = weights + column / kPanel * inputs * kPanel + column % kPanel;
+      // The next panel would come from memory while all wait. Whole tiles have the time to ask for
+      // a cache line of each input's weights, and the centres ask for the rest.
+      const bool has_next =
+          live != nullptr && column % kPanel == 0 && column + kPanel + kPadding < stride;
+      const float* next = has_next ? panel + inputs * kPanel : panel;
+      const size_t lines = has_next ? kPanel / kCacheLine : 0;
+      const size_t tiles = std::min(lines, vectors.count / kRows);
+      if (live != nullptr) {
+        centre_tile<kLanes, kWidth>(panel, *live, next + tiles * kCacheLine, lines - tiles,
+                                    out.centre + column, out.size + column);
+      }
+      for (size_t tile = 0; tile < tiles; ++tile) {
+        vector_tile<kLanes, kRows, kWidth, 1>(panel, next + tile * kCacheLine, vectors,
+                                              tile * kRows, out.vectors + column, stride);
+      }
+      vector_tiles<kLanes, kRows, kWidth>(panel, vectors, tiles * kRows, out.vectors + column,
+                                          stride);
+    }
   }
-}
+};
 
-#ifdef __x86_64__
-[[gnu::target("avx512f")]] void multiply_avx512(const float* weights, size_t inputs, size_t stride,
-                                                const LiveInputs& live, const DenseOutputs& out) {
-  multiply_with<16, 6, 4>(weights, inputs, stride, live, out);
-}
+struct AddRow {
+  template <size_t kLanes>
+  [[gnu::always_inline]] static void run(const Panels& panels, size_t input, float factor,
+                                         float* row) {
+    using Vector = typename Lanes<float, kLanes>::Vector;
+    const auto [weights, inputs, stride] = panels;
+    auto* sums = reinterpret_cast<Vector*>(row);
+    for (size_t panel = 0; panel < stride / kPanel; ++panel) {
+      const auto* line =
+          reinterpret_cast<const Vector*>(weights + (panel * inputs + input) * kPanel);
+#pragma GCC unroll 16
+      for (size_t k = 0; k < kPanel / kLanes; ++k) *sums++ += factor * line[k];
+    }
+  }
+};
 
-[[gnu::target("avx2,fma")]] void multiply_avx2(const float* weights, size_t inputs, size_t stride,
-                                               const LiveInputs& live, const DenseOutputs& out) {
-  multiply_with<8, 6, 2>(weights, inputs, stride, live, out);
+/// They start on a line of the cache.
+std::shared_ptr<float> zeros(size_t count) {
+  const auto store = std::make_shared<std::vector<float>>();
+  return {store, aligned_room(*store, count)};
 }
-#endif
 
 }  // namespace
 
-Instructions best_instructions() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return Instructions::kAvx512;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return Instructions::kAvx2;
-#endif
-  return Instructions::kPortable;
+size_t DenseWeights::stride_for(size_t outputs) {
+  return (outputs + kPanel - 1) / kPanel * kPanel + kPadding;
 }
 
-DenseWeights::DenseWeights(std::span<const float> matrix, size_t inputs, size_t outputs)
-    : inputs_(inputs),
-      stride_((outputs + kPanel - 1) / kPanel * kPanel + kPadding),
-      lines_(stride_ / kPanel * inputs),
-      has_lost_weights_(outputs) {
+DenseWeights::DenseWeights(std::span<const float> matrix, size_t inputs, size_t outputs,
+                           bool is_transposed)
+    : inputs_(inputs), stride_(stride_for(outputs)), has_lost_weights_(outputs) {
   require(inputs > 0 && matrix.size() == inputs * outputs, "one weight an input and output");
-  for (size_t input = 0; input < inputs; ++input) {
-    for (size_t output = 0; output < outputs; ++output) {
-      const float weight = matrix[input * outputs + output];
-      if (std::abs(weight) < kLeast) {
-        if (weight != 0) has_lost_weights_[output] = 1;
-      } else {
-        lines_[output / kPanel * inputs + input].weights[output % kPanel] = weight;
+  const std::shared_ptr<float> weights = zeros(stride_ / kPanel * inputs * kPanel);
+  const size_t along_inputs = is_transposed ? 1 : outputs;
+  const size_t along_outputs = is_transposed ? inputs : 1;
+  // Blocks of 16 × 16 read and write whole lines of the cache, in either order.
+  for (size_t first = 0; first < outputs; first += 16) {
+    const size_t count = std::min<size_t>(16, outputs - first);
+    for (size_t input = 0; input < inputs; ++input) {
+      const float* from = &matrix[input * along_inputs + first * along_outputs];
+      float* to = weights.get() + (first / kPanel * inputs + input) * kPanel + first % kPanel;
+      for (size_t k = 0; k < count; ++k) {
+        const float weight = from[k * along_outputs];
+        if (std::abs(weight) < kLeast) {
+          if (weight != 0) has_lost_weights_[first + k] = 1;
+        } else {
+          to[k] = weight;
+        }
       }
     }
   }
+  weights_ = weights;
 }
 
-void DenseWeights::multiply(const LiveInputs& live, const DenseOutputs& outputs,
-                            [[maybe_unused]] Instructions with) const {
-  const auto* weights = reinterpret_cast<const float*>(lines_.data());
-#ifdef __x86_64__
-  if (with == Instructions::kAvx512) {
-    return multiply_avx512(weights, inputs_, stride_, live, outputs);
-  }
-  if (with == Instructions::kAvx2) return multiply_avx2(weights, inputs_, stride_, live, outputs);
-#endif
-  multiply_with<4, 4, 2>(weights, inputs_, stride_, live, outputs);
+void DenseWeights::multiply(const LiveInputs& live, const Vectors& vectors,
+                            const DenseOutputs& outputs, Instructions with) const {
+  run_kernel<Multiply>(with, Panels{weights_.get(), inputs_, stride_}, &live, vectors, outputs);
 }
 
-void DenseWeights::add_row(size_t input, float factor, float* row) const {
-  using Vector = Lanes<float, 4>::Vector;
-  auto* sums = reinterpret_cast<Vector*>(row);
-  for (size_t panel = 0; panel < stride_ / kPanel; ++panel) {
-    const auto* weights = reinterpret_cast<const Vector*>(&lines_[panel * inputs_ + input]);
-#pragma GCC unroll 16
-    for (size_t k = 0; k < kPanel / 4; ++k) *sums++ += factor * weights[k];
-  }
+void DenseWeights::multiply(const Vectors& vectors, float* rows, Instructions with) const {
+  run_kernel<Multiply>(with, Panels{weights_.get(), inputs_, stride_}, nullptr, vectors,
+                       DenseOutputs{nullptr, nullptr, rows});
 }
 
-void sum_magnitudes(const float* matrix, size_t rows, size_t stride, float* sums) {
-  using Floats = Lanes<float, 4>::Vector;
-  using Bits = Lanes<int32_t, 4>::Vector;
-  constexpr size_t kVectors = 8;
-  for (size_t column = 0; column + kPadding < stride; column += 4 * kVectors) {
-    Floats totals[kVectors] = {};
-    for (size_t row = 0; row < rows; ++row) {
-      const auto* entries = reinterpret_cast<const Bits*>(matrix + row * stride + column);
-#pragma GCC unroll 8
-      for (size_t k = 0; k < kVectors; ++k)
-        totals[k] += reinterpret_cast<Floats>(entries[k] & INT32_MAX);
-    }
-    std::memcpy(sums + column, totals, sizeof(totals));
-  }
+void DenseWeights::add_row(size_t input, float factor, float* row, Instructions with) const {
+  run_kernel<AddRow>(with, Panels{weights_.get(), inputs_, stride_}, input, factor, row);
 }
 
 }  // namespace feint

@@ -22,29 +22,9 @@ void normalise(std::vector<double>& entries, double total) {
 
 }  // namespace
 
-std::shared_ptr<const Enclosure> EnclosureCache::find(const std::string& key) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = known_.find(key);
-  return found == known_.end() ? nullptr : found->second;
-}
-
-void EnclosureCache::store(std::string key, std::shared_ptr<const Enclosure> enclosure) {
-  const size_t bytes = 512 + 2 * key.size() + sizeof(double) * enclosure->generators.size();
-  const std::scoped_lock lock(mutex_);
-  bytes_ += bytes;
-  if (bytes_ > max_bytes_) {
-    known_.clear();
-    bytes_ = bytes;
-  }
-  known_.emplace(std::move(key), std::move(enclosure));
-}
-
 NetworkBounds::NetworkBounds(const Circuit& circuit, const Ball& ball, Margin margin,
                              EnclosureCache* cache, Instructions instructions)
-    : circuit_(circuit),
-      ball_(ball),
-      margin_(margin),
-      cache_(cache),
+    : EnclosedBounds(circuit, ball, margin, cache),
       zonotope_(circuit, ball.attacked(), instructions) {}
 
 Enclosure NetworkBounds::read_scores() const {
@@ -62,20 +42,7 @@ Enclosure NetworkBounds::read_scores() const {
   return scores;
 }
 
-std::string NetworkBounds::key_of(const double* truth, const Cell& cell) const {
-  std::vector<double> numbers(truth, truth + ball_.features());
-  for (size_t axis = 0; axis < cell.size(); ++axis)
-    numbers[ball_.attacked()[axis]] = cell.low[axis];
-  numbers.insert(numbers.end(), cell.high.begin(), cell.high.end());
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double)};
-}
-
-void NetworkBounds::enclose(const double* truth, const Cell& cell) {
-  cell_ = &cell;
-  const bool is_shared = cache_ != nullptr && cell.anchor.empty();
-  std::string key = is_shared ? key_of(truth, cell) : "";
-  on_cell_ = is_shared ? cache_->find(key) : nullptr;
-  if (on_cell_) return;
+Enclosure NetworkBounds::on_cell(const double* truth, const Cell& cell) {
   zonotope_.enclose(truth, cell);
   Enclosure scores = read_scores();
   // Halving pays by less slack and, where rivals take turns to win, by less spread.
@@ -90,34 +57,7 @@ void NetworkBounds::enclose(const double* truth, const Cell& cell) {
   normalise(scores.influence, 1);
   normalise(spread, 0.25);
   std::ranges::transform(scores.influence, spread, scores.influence.begin(), std::plus());
-  on_cell_ = std::make_shared<const Enclosure>(std::move(scores));
-  if (is_shared) cache_->store(std::move(key), on_cell_);
-}
-
-/// Whether the two scores are the very same number, so that the earlier wins.
-bool NetworkBounds::always_loses(const Enclosure& scores, size_t action, size_t rival) const {
-  if (rival > action || margin_.tolerance > 0) return false;
-  const auto is_exact = [&](size_t one) { return scores.radius[one] + scores.error[one] == 0; };
-  return circuit_.outputs()[action] == circuit_.outputs()[rival] ||
-         (is_exact(action) && is_exact(rival) && scores.centre[action] == scores.centre[rival]);
-}
-
-bool NetworkBounds::can_be_seen_to_win(size_t action, size_t rival) const {
-  if (!circuit_.has_softmax() || rival < action) return true;
-  const Enclosure& scores = *on_cell_;
-  const double least = scores.centre[rival] - scores.radius[rival] - scores.error[rival];
-  for (size_t other = 0; other < scores.centre.size(); ++other) {
-    const double most = scores.centre[other] + scores.radius[other] + scores.error[other];
-    if (other != rival && !(most - least < kSoftmaxRange)) return false;
-  }
-  return true;
-}
-
-double NetworkBounds::resolution(const Enclosure& scores, size_t action, size_t rival) const {
-  // The last term covers the rounding of the sums in this file.
-  const double size = std::abs(scores.centre[rival]) + scores.radius[rival];
-  return margin_.near_tie(size) + scores.error[action] + scores.error[rival] +
-         0x1p-36 * (size + std::abs(scores.centre[action]) + scores.radius[action]);
+  return scores;
 }
 
 double NetworkBounds::greatest_lead(size_t action, std::span<const size_t> rivals,
@@ -229,23 +169,9 @@ void NetworkBounds::mix_rivals(size_t action, std::span<const size_t> rivals, Pr
   }
 }
 
-std::span<const double> NetworkBounds::evaluate(const double* view) {
+Enclosure NetworkBounds::on_view(const double* view) {
   zonotope_.evaluate(view);
-  on_view_ = read_scores();
-  return on_view_.centre;
-}
-
-Lead NetworkBounds::lead(const Contest& contest) const {
-  const size_t action = contest.action;
-  Lead least{HUGE_VAL, 0};
-  for (size_t rival = 0; rival < on_view_.centre.size(); ++rival) {
-    if (rival == action || contest.competes[rival] == 0) continue;
-    if (always_loses(on_view_, action, rival)) return {-HUGE_VAL, 0};
-    const Lead lead{on_view_.centre[action] - on_view_.centre[rival] + margin_.tolerance,
-                    resolution(on_view_, action, rival)};
-    if (lead.value + lead.resolution < least.value + least.resolution) least = lead;
-  }
-  return least;
+  return read_scores();
 }
 
 }  // namespace feint

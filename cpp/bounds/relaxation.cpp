@@ -48,26 +48,6 @@ std::array<double, 2> turning_points(const Function& function, double slope) {
 
 }  // namespace
 
-double Function::operator()(double x) const {
-  switch (curve) {
-    case Curve::kClip:
-      return std::min(std::max(x, low), high);
-    case Curve::kLeakyRelu:
-      return x < 0 ? low * x : x;
-    case Curve::kTanh:
-      return std::tanh(x);
-    case Curve::kSigmoid:
-      return 1 / (1 + std::exp(-x));
-    case Curve::kSquare:
-      return x * x;
-    case Curve::kSqrt:
-      return std::sqrt(x);
-    case Curve::kReciprocal:
-      return 1 / x;
-  }
-  return kNan;
-}
-
 Relaxation relax(const Function& function, double low, double high) {
   const Curve curve = function.curve;
   if (!std::isfinite(high - low) || (curve == Curve::kSqrt && low < 0) ||

@@ -1,6 +1,8 @@
 // The functions of one number that a network applies, each enclosed between two parallel lines.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 namespace feint {
@@ -16,6 +18,26 @@ struct Function {
 
   double operator()(double x) const;
 };
+
+inline double Function::operator()(double x) const {
+  switch (curve) {
+    case Curve::kClip:
+      return std::min(std::max(x, low), high);
+    case Curve::kLeakyRelu:
+      return x < 0 ? low * x : x;
+    case Curve::kTanh:
+      return std::tanh(x);
+    case Curve::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Curve::kSquare:
+      return x * x;
+    case Curve::kSqrt:
+      return std::sqrt(x);
+    case Curve::kReciprocal:
+      return 1 / x;
+  }
+  return NAN;
+}
 
 /// On some interval, f(x) lies within `slack` + `rounding` of `slope` · x + `intercept`.
 struct Relaxation {

@@ -1,35 +1,23 @@
 // Zonotopes as in Singh et al., "Fast and effective robustness certification" (DeepZ).
 //
-// Centres are doubles and generators floats. What that loses goes into each unit's error, by the
-// bound γₙ = n·u / (1 − n·u) on a sum of n products (Higham, "Accuracy and stability of numerical
-// algorithms", §3.1). It is proportional to the cell, so splitting removes it. NaN spreads through
-// all of this, and never passes a test that would exclude something.
+// Centres are doubles and generators floats. What that loses goes into each unit's error. It is
+// proportional to the cell, so splitting removes it. NaN spreads through all of this, and never
+// passes a test that would exclude something.
 #include "bounds/zonotope.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "bounds/rounding.hpp"
+
 namespace feint {
 namespace {
 
-constexpr double kFloatUnit = 0x1p-24;
-/// Outweighs the rounding of a handful of double operations.
-constexpr double kDoubleRounding = 0x1p-48;
-/// Allowed to a float32 runtime at each unit, relative to the magnitudes of its terms. Half of it
-/// also covers a weight that was a double, and the sum of a centre in doubles.
-constexpr double kRuntimeRounding = 2 * kFloatUnit;
 /// Slack that is smaller than this share of a unit's radius is not worth a symbol.
 constexpr double kLeastSlack = 1e-3;
 constexpr size_t kMaxSymbols = 4096;
 
-double gamma(size_t terms) {
-  const double product = static_cast<double>(terms + 4) * kFloatUnit;
-  return product < 0.5 ? product / (1 - product) : HUGE_VAL;
-}
-
 }  // namespace
-
-double Zonotope::Form::magnitude() const { return std::abs(centre) + radius + error; }
 
 Zonotope::Form Zonotope::Form::times(double factor) const {
   Form result = *this;
@@ -81,6 +69,7 @@ void Zonotope::enclose(const double* truth, const Cell& cell) {
 }
 
 void Zonotope::run() {
+  last_block_ = {};
   for (const Step& step : circuit_.steps()) {
     std::visit([&](const auto& each) { apply(each); }, step);
   }
@@ -118,67 +107,6 @@ std::pair<double, double> Zonotope::range(size_t unit) const {
   }
   reach += steepest * cell_->spare + margin + 0x1p-40 * form.magnitude();
   return {std::max(low, at_anchor - reach), std::min(high, at_anchor + reach)};
-}
-
-void Zonotope::gather(const DenseStep& step) {
-  live_.rows.clear();
-  live_.centre.clear();
-  live_.size.clear();
-  live_.generators = 0;
-  for (uint32_t row = 0; row < step.inputs.size(); ++row) {
-    const Form& form = forms_[step.inputs[row]];
-    if (form.magnitude() == 0) continue;
-    live_.rows.push_back(row);
-    live_.centre.push_back(form.centre);
-    live_.generators = std::max<size_t>(live_.generators, form.rows);
-  }
-  live_.coefficients.resize(live_.rows.size() * live_.generators);
-  const double lost = gamma(live_.rows.size());
-  float* out = live_.coefficients.data();
-  for (const uint32_t row : live_.rows) {
-    const Form& form = forms_[step.inputs[row]];
-    // The least size keeps a product from underflowing, and covers generators that do.
-    const double size = form.error + lost * form.radius + kRuntimeRounding * form.magnitude();
-    live_.size.push_back(static_cast<float>(size + DenseWeights::kLeast));
-    for (size_t symbol = 0; symbol < form.rows; ++symbol) {
-      *out++ = static_cast<float>(form.scale * arena_[form.column + symbol * form.stride]);
-    }
-    out = std::fill_n(out, live_.generators - form.rows, 0.0F);
-  }
-}
-
-void Zonotope::apply(const DenseStep& step) {
-  gather(step);
-  const size_t stride = step.weights.stride();
-  const size_t block = allocate(symbols_ * stride);
-  float* generators = arena_.data() + block;
-  sums_.resize(stride);
-  sizes_.resize(stride);
-  radii_.resize(stride);
-  step.weights.multiply(live_, {sums_.data(), sizes_.data(), generators}, instructions_);
-  std::fill(generators + live_.generators * stride, generators + symbols_ * stride, 0.0F);
-  double total = 0;
-  for (const uint32_t row : live_.rows) {
-    const Form& form = forms_[step.inputs[row]];
-    total += form.magnitude();
-    if (form.own == 0) continue;
-    step.weights.add_row(row, static_cast<float>(form.own), generators + form.own_symbol * stride);
-  }
-  sum_magnitudes(generators, symbols_, stride, radii_.data());
-  const double size_growth = 1 + 2 * gamma(live_.rows.size());
-  const double radius_growth = 1 + 2 * gamma(symbols_);
-  for (size_t output = 0; output < step.bias.size(); ++output) {
-    Form form{sums_[output] + step.bias[output], radii_[output] * radius_growth};
-    form.error = sizes_[output] * size_growth;
-    if (step.weights.has_lost_weights(output)) form.error += DenseWeights::kLeast * total;
-    // With no term the unit is exactly its bias, and may tie exactly with another.
-    if (form.error != 0) form.error += kRuntimeRounding * std::abs(step.bias[output]);
-    form.scale = 1;
-    form.column = block + output;
-    form.stride = static_cast<uint32_t>(stride);
-    form.rows = static_cast<uint32_t>(symbols_);
-    forms_.push_back(form);
-  }
 }
 
 /// The terms' generators and errors, summed. The centre is left to the caller.
@@ -239,6 +167,17 @@ void Zonotope::apply(const SumStep& step) {
 void Zonotope::apply(const FunctionStep& step) {
   for (const uint32_t unit : step.inputs) {
     const auto [low, high] = range(unit);
+    // Nearly all units of a wide ReLU layer are off, or on, in the whole cell.
+    if (step.function.curve == Curve::kClip && std::isfinite(high - low)) {
+      if (high <= step.function.low) {
+        forms_.emplace_back().centre = step.function.low;
+        continue;
+      }
+      if (low > step.function.low && high < step.function.high) {
+        forms_.push_back(forms_[unit]);
+        continue;
+      }
+    }
     const Relaxation strip = relax(step.function, low, high);
     if (strip.slope == 0) {
       forms_.push_back({strip.intercept, 0, strip.slack + strip.rounding});

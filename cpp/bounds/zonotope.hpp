@@ -1,6 +1,7 @@
 // Encloses every unit of a circuit, over a cell of views, in an affine form.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <utility>
@@ -46,7 +47,7 @@ class Zonotope {
     uint32_t rows = 0;
     uint32_t own_symbol = 0;
 
-    double magnitude() const;
+    double magnitude() const { return std::abs(centre) + radius + error; }
     Form times(double factor) const;
   };
   using Term = std::pair<const Form*, double>;
@@ -56,7 +57,8 @@ class Zonotope {
   void apply(const SumStep& step);
   void apply(const FunctionStep& step);
   void apply(const ProductStep& step);
-  void gather(const DenseStep& step);
+  /// Fills `live_`, and returns the generators of those inputs.
+  Vectors gather(const DenseStep& step);
   Form combine(std::span<const Term> terms);
   void add_slack(Form& form, double slack, const Form& cause);
   size_t allocate(size_t floats);
@@ -70,8 +72,14 @@ class Zonotope {
   std::vector<float> arena_;
   size_t used_ = 0;
   std::vector<double> blame_;
+  /// Where in the arena the latest dense step has put its generators.
+  struct {
+    size_t first, rows, stride;
+  } last_block_{};
   // Scratch space.
   LiveInputs live_;
+  std::vector<float> factors_;
+  std::vector<float> entries_;
   std::vector<double> sums_;
   std::vector<float> sizes_;
   std::vector<float> radii_;

@@ -3,53 +3,12 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
-#include <numeric>
 #include <vector>
 
-#include "support/random.hpp"
+#include "bounds/chain.test.hpp"
 
 namespace feint {
 namespace {
-
-constexpr size_t kInputs = 5;
-
-/// Dense layers of awkward widths, with a plain evaluation in long doubles beside the circuit.
-struct Chain {
-  Circuit circuit{kInputs};
-  Function function;
-  std::vector<std::vector<float>> weights;
-  std::vector<std::vector<double>> biases;
-
-  Chain(Function activation, Random& random) : function(activation) {
-    Units units(kInputs);
-    std::iota(units.begin(), units.end(), 0);
-    for (const size_t width : {70, 130, 3}) {
-      if (!weights.empty()) {
-        std::iota(units.begin(), units.end(), circuit.add(FunctionStep{units, function}));
-      }
-      for (float& x : weights.emplace_back(units.size() * width)) x = random.unit() - 0.5;
-      for (double& x : biases.emplace_back(width)) x = random.unit() - 0.5;
-      const size_t first =
-          circuit.add(DenseStep{units, {weights.back(), units.size(), width}, biases.back()});
-      units.resize(width);
-      std::iota(units.begin(), units.end(), first);
-    }
-    circuit.set_scores(units);
-  }
-
-  std::vector<long double> scores(const std::vector<double>& view) const {
-    std::vector<long double> values(view.begin(), view.end());
-    for (size_t layer = 0; layer < weights.size(); ++layer) {
-      std::vector<long double> next(biases[layer].begin(), biases[layer].end());
-      for (size_t k = 0; k < weights[layer].size(); ++k) {
-        const long double input = values[k / next.size()];
-        next[k % next.size()] += weights[layer][k] * (layer == 0 ? input : function(input));
-      }
-      values = next;
-    }
-    return values;
-  }
-};
 
 /// The scores of sampled views that lie further from the affine form than its other symbols allow.
 size_t count_escapes(const Chain& chain, const Ball& ball, Instructions with, Random& random) {

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "bounds/forest_bounds.hpp"
+#include "bounds/network_bounds.hpp"
+#include "bounds/segment_bounds.hpp"
 #include "support/errors.hpp"
 #include "support/thread_pool.hpp"
 
@@ -20,7 +22,8 @@ constexpr size_t kCellsAtOnce = 32;
 }  // namespace
 
 RealSearch::RealSearch(Ball ball, ActionRule rule, std::shared_ptr<const Circuit> circuit,
-                       size_t threads, size_t cache_bytes, Instructions instructions)
+                       size_t threads, size_t cache_bytes, bool follows_pieces,
+                       Instructions instructions)
     : ball_(std::move(ball)),
       rule_(std::move(rule)),
       circuit_(std::move(circuit)),
@@ -31,12 +34,17 @@ RealSearch::RealSearch(Ball ball, ActionRule rule, std::shared_ptr<const Circuit
   require(circuit_->inputs() == ball_.features() && circuit_->scores() == actions(),
           "the circuit needs one input a feature, and one score an action");
   const Margin margin{ActionRule::kNearTie, rule_.tie_tolerance()};
+  EnclosureCache* cache = cache_bytes > 0 ? &cache_ : nullptr;
+  follows_pieces &= ball_.attacked().size() == 1 && Segment::fits(*circuit_);
   for (size_t thread = 0; thread < threads; ++thread) {
     if (circuit_->forest() != nullptr) {
       bounds_.push_back(std::make_unique<ForestBounds>(*circuit_, ball_, margin));
+    } else if (follows_pieces) {
+      bounds_.push_back(
+          std::make_unique<SegmentBounds>(*circuit_, ball_, margin, cache, instructions));
     } else {
-      bounds_.push_back(std::make_unique<NetworkBounds>(
-          *circuit_, ball_, margin, cache_bytes > 0 ? &cache_ : nullptr, instructions));
+      bounds_.push_back(
+          std::make_unique<NetworkBounds>(*circuit_, ball_, margin, cache, instructions));
     }
   }
 }

@@ -8,7 +8,7 @@
 
 #include "bounds/branch_and_bound.hpp"
 #include "bounds/circuit.hpp"
-#include "bounds/network_bounds.hpp"
+#include "bounds/enclosed_bounds.hpp"
 #include "support/key_store.hpp"
 #include "support/monitor.hpp"
 #include "threat/action_rule.hpp"
@@ -22,8 +22,10 @@ namespace feint {
 class RealSearch {
  public:
   /// Without a circuit nothing is ever excluded. With `cache_bytes`, states share their cells.
+  /// If it `follows_pieces`, one attacked feature is bounded by the linear pieces along it.
   RealSearch(Ball ball, ActionRule rule, std::shared_ptr<const Circuit> circuit, size_t threads,
-             size_t cache_bytes, Instructions instructions = best_instructions());
+             size_t cache_bytes, bool follows_pieces = true,
+             Instructions instructions = best_instructions());
 
   const Ball& ball() const { return ball_; }
   size_t actions() const { return rule_.actions(); }

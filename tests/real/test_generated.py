@@ -56,6 +56,23 @@ def test_no_sampled_offset_gives_an_excluded_action(load, network, threat, rule)
     assert left_open <= decided.search.controller(is_optimistic=True).near_ties
 
 
+@settings(max_examples=20)
+@given(
+    st.builds(
+        random_layers, st.integers(0, 999), st.lists(st.sampled_from([3, 16, 70]), max_size=3)
+    ),
+    st.sampled_from(["Relu", "LeakyRelu"]),
+    st.builds(feint.Threat, st.just("x"), st.sampled_from([0.3, 1, 2.5]), offsets=st.just("real")),
+    rules,
+)
+def test_linear_pieces_decide_as_boxes_do(load, layers, activation, threat, rule):
+    policy = load((layers, activation), rule)
+    by_pieces = Decided(policy, threat)
+    by_boxes = Decided(policy, threat, without=["bracketing", "linear-pieces"])
+    by_pieces.assert_sound()
+    assert (by_pieces.access == by_boxes.access).all()
+
+
 def span(result):
     """From the least to the greatest value that the result allows."""
     values = result.attacked
@@ -97,7 +114,11 @@ def test_the_range_grows_and_holds_whole_offsets_and_fgsm(load, network, names, 
 def test_no_shortcut_or_thread_changes_a_value(load, network, threat):
     subjects = GRID, load(network), ENDS, threat
     usual = feint.verify(*subjects, threads=1)
-    for options in ({"exhaustive": True}, {"without": ["cell-sharing"]}, {"threads": 3}):
+    for options in (
+        {"exhaustive": True},
+        {"without": ["cell-sharing", "linear-pieces"]},
+        {"threads": 3},
+    ):
         assert span(feint.verify(*subjects, **options)) == near(span(usual))
 
 
@@ -109,6 +130,15 @@ def test_a_thin_slab_is_found_exactly_where_it_is_in_reach(load, width, norm):
     reach = 0.3 if norm == "l1" else 0.375
     is_near = np.abs(STATES[:, 0] + STATES[:, 1] / 4 - 1.5937) < reach
     assert ((decided.access[:, 1] == Access.FORCED) == is_near).all()
+
+
+@pytest.mark.parametrize("width", [1e-2, 1e-4])
+def test_linear_pieces_find_a_thin_slab_in_one_pass(load, width):
+    decided = Decided(load([slab(1.5937, width)]), feint.Threat("x", 0.3))
+    decided.assert_decided()
+    is_near = np.abs(STATES[:, 0] + STATES[:, 1] / 4 - 1.5937) < 0.3
+    assert ((decided.access[:, 1] == Access.FORCED) == is_near).all()
+    assert decided.search._search.cells <= len(STATES)
 
 
 @pytest.mark.parametrize(("excess", "verdict"), [(-1e-3, "not robust"), (1e-3, "robust")])

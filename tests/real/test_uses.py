@@ -9,6 +9,7 @@ import pytest
 import feint
 from feint import sweep
 from feint.cli.main import run
+from feint.sweep.backlog import Backlog
 from feint.sweep.calls import analyse
 from tests.analysis.support import FALLS, LEDGE, model, near
 from tests.analysis.test_reference_cases import entries, load
@@ -182,8 +183,15 @@ def test_the_jobs_of_a_sweep_take_real_offsets(subjects, tmp_path):
         features = "x"
         epsilon = [0.25, "20%"]
     """)
-    results = [analyse(job, *subjects, FALLS) for job in sweep.Study(tmp_path / "s.toml")._jobs]
+    jobs = sweep.Study(tmp_path / "s.toml")._jobs
+    assert Backlog(jobs).take(None).arguments["features"] == {"x": 0.25}
+    results = [analyse(job, *subjects, FALLS) for job in jobs]
     assert [(r.threat.offsets, r.attacked.max) for r in results] == [("real", 0), ("real", 0.5)] * 2
+
+
+def test_a_share_is_shown_without_the_noise_of_its_rounding(cli):
+    assert "x at ε = 0.3 (" in cli("verify", "--features x --epsilon 0.30000000000000004")[1]
+    assert "x at ε = 0.1234567 (" in cli("verify", "--features x --epsilon 0.1234567")[1]
 
 
 def test_measurements_from_a_table_can_be_bent_by_name(subjects, tmp_path, monkeypatch):
@@ -197,3 +205,24 @@ def test_measurements_from_a_table_can_be_bent_by_name(subjects, tmp_path, monke
     assert radius.radius_bounds[0] == 0.399 and radius.complete
     share = feint.verify(subjects[0], policy, FALLS, feint.Threat("0", "10%", perturb="inputs"))
     assert (share.threat.epsilons, share.attacked.max) == ({"pulse": near(0.2)}, 0.5)
+
+
+def test_a_policy_that_an_attack_moves_is_not_called_constant(subjects):
+    result = feint.radius(*subjects, FALLS, "x", 0.1, offsets="real")
+    assert result.radius == 0.318 and not any("every view" in note for note in result.notes)
+
+
+def test_impact_has_one_row_for_each_attack_and_explains_a_missing_column(subjects):
+    result = feint.impact(*subjects, FALLS, "x", [1.5, "50%", 3])
+    assert [row.epsilon for row in result.features] == [1.5, 3] and len(result.fgsm_all) == 2
+    assert "Noise is left out, as it takes whole offsets on variables." in result.notes
+    assert list(feint.impact(*subjects, FALLS, "x:1", [1, 2]).fgsm_all) == [1]
+    function = feint.Policy(JUMPER, JUMPER.observe, JUMPER.actions)
+    notes = feint.impact(subjects[0], function, FALLS, sri=5).notes
+    assert any(note.startswith("SRI is left out") for note in notes)
+
+
+def test_no_bound_on_an_impact_exceeds_one(subjects):
+    policy = feint.Policy(subjects[1].path, stochastic=True, temperature=0.002)
+    (row,) = feint.impact(subjects[0], policy, FALLS, "x", [0.01]).features
+    assert row.verified.impact_bounds[1] == 1

@@ -81,7 +81,9 @@ class Builder:
             weights, biases = weights[:, kept], biases[kept]
         rows = tensor.numbers.reshape(-1, len(weights))
         self.weights += len(rows) * weights.size
-        firsts = [self.circuit.add_dense(row, weights, biases) for row in rows]
+        is_transposed = weights.flags.f_contiguous  # as torch stores them, and read with no copy
+        stored = weights.T if is_transposed else weights
+        firsts = [self.circuit.add_dense(row, stored, biases, is_transposed) for row in rows]
         return Units(np.add.outer(firsts, places).reshape(*tensor.numbers.shape[:-1], -1))
 
     def apply(self, curve: Curve, tensor: Units, low: float = 0, high: float = 0) -> Units:

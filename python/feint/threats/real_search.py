@@ -66,8 +66,9 @@ class RealSearch:
         # The balls of two states overlap only if ε exceeds half a step.
         shares = settings.uses("cell-sharing") and radii.max() > 0.5
         circuit = self._bounds.circuit if self._bounds else None
+        cache_bytes, follows_pieces = _CACHE_BYTES * bool(shares), settings.uses("linear-pieces")
         self._search = _core.RealSearch(
-            policy.agent, ball, circuit, settings.threads, _CACHE_BYTES * bool(shares)
+            policy.agent, ball, circuit, settings.threads, cache_bytes, follows_pieces
         )
         self._sampler = Sampler(allowed, self._search, ball)
         self._is_eager = not settings.uses("bracketing") or policy.matched.on_disabled == "error"
