@@ -15,6 +15,26 @@ std::vector<uint32_t> members(Mask states) {
   return result;
 }
 
+// Calls `expand` once with each state that is `reached`, or that it reaches by calling its second
+// argument. States are numbered breadth first, so one scan along the edges meets most in time, and
+// reads every array in order. A queue would jump about in them.
+template <bool kForwards, typename Expand>
+void scan(Flags& reached, const Expand& expand) {
+  const auto states = static_cast<uint32_t>(reached.size());
+  std::vector<uint32_t> passed;
+  for (uint32_t count = 0; count < states; ++count) {
+    const uint32_t cursor = kForwards ? count : states - 1 - count;
+    if (!reached[cursor]) continue;
+    const auto reach = [&](uint32_t state) {
+      if (!std::exchange(reached[state], 1) && (state < cursor) == kForwards)
+        passed.push_back(state);
+    };
+    expand(cursor, reach);
+    for (size_t next = 0; next < passed.size(); ++next) expand(passed[next], reach);
+    passed.clear();
+  }
+}
+
 }  // namespace
 
 Predecessors::Predecessors(const MdpView& mdp, Monitor& monitor)
@@ -44,19 +64,17 @@ Flags stays_in(const MdpView& mdp, Mask states, Monitor& monitor) {
   return result;
 }
 
-Flags reachable(const MdpView& mdp, States roots, Mask allowed, Monitor& monitor) {
+Flags reachable(const MdpView& mdp, States roots, Mask allowed, Monitor& monitor, Mask through) {
   Flags seen(mdp.states());
-  std::vector<uint32_t> queue;
-  const auto visit = [&](uint32_t state) {
-    if (!std::exchange(seen[state], 1)) queue.push_back(state);
-  };
-  std::ranges::for_each(roots, visit);
-  for (size_t next = 0; next < queue.size(); ++next) {
-    for (int64_t choice : mdp.choices_of(queue[next])) {
-      if (allowed[choice]) std::ranges::for_each(mdp.targets_of(choice), visit);
+  for (uint32_t root : roots) seen[root] = 1;
+  if (roots.size() == seen.size() && std::ranges::count(seen, 0) == 0) return seen;
+  scan<true>(seen, [&](uint32_t state, const auto& reach) {
+    if (!through.empty() && !through[state]) return;
+    for (int64_t choice : mdp.choices_of(state)) {
+      if (allowed.empty() || allowed[choice]) std::ranges::for_each(mdp.targets_of(choice), reach);
       monitor.add(std::ssize(mdp.targets_of(choice)));
     }
-  }
+  });
   return seen;
 }
 
@@ -68,18 +86,15 @@ Flags may_reach(const MdpView& mdp, const Predecessors& back, Mask goal, Mask al
   if (unavoidably)
     for (int64_t choice = 0; choice < mdp.choices(); ++choice)
       escapes[back.owner(choice)] += allowed[choice] != 0;
-  std::vector<uint32_t> queue = members(goal);
-  for (size_t next = 0; next < queue.size(); ++next) {
-    const auto incoming = back.choices_into(queue[next]);
+  scan<false>(reached, [&](uint32_t target, const auto& reach) {
+    const auto incoming = back.choices_into(target);
     for (uint32_t choice : incoming) {
       if (!std::exchange(pending[choice], 0)) continue;
       const uint32_t state = back.owner(choice);
-      if (reached[state] || (unavoidably && --escapes[state] > 0)) continue;
-      reached[state] = 1;
-      queue.push_back(state);
+      if (!unavoidably || --escapes[state] == 0) reach(state);
     }
     monitor.add(std::ssize(incoming));
-  }
+  });
   return reached;
 }
 

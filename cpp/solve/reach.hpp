@@ -24,8 +24,10 @@ class Predecessors {
 // By choice: all its targets are among `states`.
 Flags stays_in(const MdpView& mdp, Mask states, Monitor& monitor);
 
-// The states that `allowed` choices may lead to from `roots`.
-Flags reachable(const MdpView& mdp, States roots, Mask allowed, Monitor& monitor);
+// The states that `allowed` choices may lead to from `roots`, passing only `through` some states.
+// An empty mask allows all.
+Flags reachable(const MdpView& mdp, States roots, Mask allowed, Monitor& monitor,
+                Mask through = {});
 
 // The states from which some strategy over `allowed` choices may reach `goal`, or, if
 // `unavoidably`, every strategy may. A state with no allowed choice goes nowhere.

@@ -16,8 +16,8 @@ inline constexpr uint32_t kFinished = UINT32_MAX;
 /// `mark(state)` refers to a number that starts as kUnvisited, or as kFinished for a state to leave
 /// out. `found` may change those of its states, which then become kFinished. The search has its
 /// own stack, since paths can have millions of states.
-template <typename Mark, typename Found>
-void for_each_component(const MdpView& mdp, States roots, Mask live, const Mark& mark,
+template <typename Roots, typename Mark, typename Found>
+void for_each_component(const MdpView& mdp, const Roots& roots, Mask live, const Mark& mark,
                         const Found& found, Monitor& monitor) {
   struct Frame {
     uint32_t state;

@@ -9,7 +9,10 @@ from feint.solver import solve
 
 
 def random_model(generator):
-    """Choices that earn nothing lead upwards or stay put; the others lead anywhere."""
+    """Choices that earn nothing lead upwards or stay put; the others lead anywhere.
+
+    A run may end in a cycle that earns nothing.
+    """
     commands, rewards = [], []
     for state in range(6):
         for choice in range(generator.randint(1, 2)):
@@ -21,7 +24,8 @@ def random_model(generator):
             )
             commands.append(f"[a{state}_{choice}] s={state} -> {effect};")
             rewards.append(f"[a{state}_{choice}] true : {gain};")
-    module = f"module m s : [0..7]; {' '.join(commands)} endmodule"
+    commands.append("[] s=6 -> (s'=8); [] s=8 -> (s'=6);" * generator.randint(0, 1))
+    module = f"module m s : [0..8]; {' '.join(commands)} endmodule"
     return feint.Model.from_text(f'mdp {module} rewards "r" {" ".join(rewards)} endrewards')
 
 

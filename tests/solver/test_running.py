@@ -51,6 +51,35 @@ def test_large_models_give_the_same_on_any_threads_and_in_storm(objective):
         np.testing.assert_allclose(solve(model, objective, direction, in_core=False).value, alone)
 
 
+def rings(count, size):
+    """Each ring is a large component. Runs leave it for one of two later rings or, at the end, for
+    one of two sinks, and always by way of a state on no cycle."""
+    rng, step = np.random.default_rng(0), size + 1
+    end, states = count * step, []
+    for ring in range(count):
+        first = ring * step
+        for place in range(size):
+            ahead = first + (place + 1) % size, first + rng.integers(size)
+            stays = rng.uniform(0.9, 0.99, 2)
+            states.append(
+                [
+                    choice({to: p, first + size: (1 - p) / 2, end + side: (1 - p) / 2}, reward=p)
+                    for side, (to, p) in enumerate(zip(ahead, stays, strict=True))
+                ]
+            )
+        later = [min((2 * ring + way) * step, end + way - 1) for way in (1, 2)]
+        states.append([choice(dict.fromkeys(later, 0.5))])
+    return make([*states, [choice(end)], [choice(end + 1)]], b=[end], initial=[0, step, 5 * step])
+
+
+def test_components_solved_side_by_side_give_the_same_values():
+    model = rings(7, 600)
+    for direction in DIRECTIONS:
+        alone, shared = (solve(model, REACH_B, direction, threads=threads) for threads in (1, 2))
+        assert (alone.lower == shared.lower).all() and (alone.upper == shared.upper).all()
+        assert alone.complete and 0 < alone.value.min() < alone.value.max() < 1
+
+
 def test_several_threads_solve_at_once_in_silence(capfd):
     models = [make(slow_chain(n), b=[0], initial=[n]) for n in range(3, 23)]
     with ThreadPoolExecutor(4) as pool:

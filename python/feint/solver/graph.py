@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.solver.numbers import Bools, Floats, Numbers, States, simplest_fractions
+from feint.solver.numbers import (
+    ROUNDOFF,
+    WEIGHT_ERROR,
+    Bools,
+    Floats,
+    Numbers,
+    States,
+    simplest_fractions,
+)
 from feint.support.limits import Watch
 
 
@@ -20,6 +28,9 @@ class Method:
     in_core: bool = True
     """Otherwise Storm proposes the values."""
     threads: int = 1
+    may_guess: bool = False
+    """The one exception, for choosing a strategy: where doubles can't tell whether a cycle's mean
+    reward is 0, they count as the simplest fractions near them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +91,12 @@ class Graph:
         difference: Numbers = height[self.target] - np.repeat(height, branches)
         return difference
 
+    def rounding_of(self, reward: Floats, rise: Floats) -> Floats:
+        """By choice: a bound on the error in `reward + mean(rise)`."""
+        relative = (4 * np.diff(self.first_branch) + 16) * ROUNDOFF + 2 * WEIGHT_ERROR
+        error: Floats = relative * (abs(reward) + self.mean(abs(rise)))
+        return error
+
     def rationalised(self) -> Graph:
-        """With its doubles taken as fractions."""
+        """With each double taken for the simplest fraction near it, which is only a guess."""
         return replace(self, fractions=simplest_fractions(self.probability))

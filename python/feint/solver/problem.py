@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feint.support.errors import UndecidedError
+
+_Indices: TypeAlias = NDArray[np.integer[Any]]
 
 UNCONTROLLED = -1
 """The decision of a choice that no policy controls."""
@@ -66,10 +69,46 @@ class SparseModel:
     """No reward of the objective's structure is negative, beyond the frontier either."""
     cost: NDArray[np.uint32] | None = None
     """By choice, under a budget on size: what it spends in place of one, and 0 unless costly."""
+    reward_error: NDArray[np.float64] | None = None
+    """By choice: how far off `reward` may be, as the mean of a softmax over both signs."""
 
     @property
     def states(self) -> int:
         return len(self.first_choice) - 1
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether it can be solved exactly."""
+        return self.exact_probability is not None and not self.frontier.any()
+
+    def reindexed(
+        self, state: _Indices, choice: _Indices, branch: _Indices, **rows: Any
+    ) -> SparseModel:
+        """A model whose states, choices and branches are copies of those with these numbers.
+
+        The choice and the branch -1 are an uncontrolled loop. `rows` replaces fields, and must
+        give `first_choice`, `first_branch` and `target`.
+        """
+        by_choice = "costly", "cost", "reward", "reward_error", "other_rewards", "exact_reward"
+        fields = {
+            "frontier": self.frontier[state],
+            "atoms": {node: holds[state] for node, holds in self.atoms.items()},
+            "decision": pick(self.decision, choice, UNCONTROLLED),
+            **{n: pick(getattr(self, n), choice, 0) for n in (*by_choice, "other_exact_rewards")},
+            **{n: pick(getattr(self, n), branch, 1) for n in ("probability", "exact_probability")},
+        }
+        return replace(self, **fields | rows)
+
+
+def pick(values: Any, indices: _Indices, last: int) -> Any:
+    """These entries of an array, or of each in a mapping, with `last` for the index -1."""
+    if isinstance(values, Mapping):
+        return {key: pick(each, indices, last) for key, each in values.items()}
+    if isinstance(values, Fractions):
+        return Fractions(
+            pick(values.numerator, indices, last), pick(values.denominator, indices, 1)
+        )
+    return None if values is None else np.append(values, np.array(last, values.dtype))[indices]
 
 
 @dataclass(frozen=True, eq=False)

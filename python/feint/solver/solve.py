@@ -43,8 +43,8 @@ def solve(
     """The value from each initial state, and for each budget up to `budget` if one is given.
 
     `exact` needs the model's weights as fractions. Without `in_core`, Storm proposes the values.
-    Raises NeedsExactError if only fractions can settle an inner threshold, LimitError past a
-    limit, and UndecidedError if no sound value can be given.
+    Raises NeedsExactError if only fractions can settle an inner threshold or a cycle, LimitError
+    past a limit, and UndecidedError if no sound value can be given.
     """
     useful = None if budget is None else useful_budget(budget, objective, model)
     rows = 1 if budget is None else budget + 1
@@ -55,14 +55,36 @@ def solve(
         model, objective = without_nested(model, objective, evaluate, watch)
     except HiddenByFrontierError:
         return _nothing_known(objective, direction, (rows, len(model.initial)))
-    mdp = LabelledMdp.of(model, watch, exact and not model.frontier.any(), Method(in_core, threads))
-    if useful is not None and model.costly.any():
-        mdp = mdp.with_budget(useful, all_lower=True)
-    values = evaluate(mdp, objective, direction)
+    method = Method(in_core, threads)
+    try:
+        ends = []
+        for each in _with_reward_errors(model):
+            mdp = LabelledMdp.of(each, watch, exact and not model.frontier.any(), method)
+            if useful is not None and model.costly.any():
+                mdp = mdp.with_budget(useful, all_lower=True)
+            ends.append(evaluate(mdp, objective, direction))
+    except NeedsExactError:
+        if exact or not model.has_fractions:
+            raise
+        return solve(model, objective, direction, budget=budget, exact=True, watch=watch)
+    values = ends[0] if len(ends) == 1 else _spanning(*ends)
     # A finite maximum shows that no run misses the target.
     may_miss = direction == "min" or (values[UPPER] == np.inf).any()
     miss = miss_of(mdp, objective) if may_miss else None
     return solution(values, miss, (rows, len(model.initial)))
+
+
+def _with_reward_errors(model: SparseModel) -> list[SparseModel]:
+    """The model or, as no value falls when a reward rises, one below it and one above."""
+    if model.reward is None or model.reward_error is None or not model.reward_error.any():
+        return [model]
+    return [replace(model, reward=model.reward + way * model.reward_error) for way in (-1, 1)]
+
+
+def _spanning(low: Values, high: Values) -> Values:
+    with np.errstate(invalid="ignore"):
+        middle = low[VALUE] / 2 + high[VALUE] / 2
+    return np.stack([low[LOWER], np.where(np.isnan(middle), 0, middle), high[UPPER]])
 
 
 def evaluate(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Values:

@@ -24,8 +24,8 @@ from feint.solver.numbers import (
 )
 from feint.solver.unbounded.reachability import reach
 
-_LEAST_VALUE = 1e-200
-"""An upper bound is raised to this, so that no product underflows to 0."""
+LEAST_VALUE = 1e-200
+"""An upper bound is raised to this, so that nothing underflows to 0, as in cpp/solve/epochs.hpp."""
 
 
 def solve_epochs(
@@ -61,7 +61,7 @@ def _epoch(graph: Graph, gain: Indices, window: Floats, *, is_high: bool) -> Gra
     is_earning, counts = np.repeat(earns, lengths), lengths[earns]
     after = window[np.repeat(gain[earns] - 1, counts), graph.target[is_earning]]
     if is_high:
-        after = np.where(after > 0, np.maximum(after, _LEAST_VALUE), 0)
+        after = np.where(after > 0, np.maximum(after, LEAST_VALUE), 0)
     # Both sums have only positive terms. Their errors are moved to the side of this bound.
     error = (2 * WEIGHT_ERROR + (int(lengths.max()) + 8) * ROUNDOFF) * (1 if is_high else -1)
     choice, weights = np.repeat(np.arange(len(counts)), counts), graph.probability[is_earning]

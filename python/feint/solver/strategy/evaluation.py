@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from feint.model.query import BOTH, Direction, Objective
 from feint.solver.bounded.induction import Horizon
+from feint.solver.graph import Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.nested import without_nested
 from feint.solver.problem import Rules, Solution, SparseModel
@@ -50,13 +50,15 @@ def evaluate_rules(
     *,
     budget: int | None = None,
     watch: Watch | None = None,
+    exact: bool = False,
 ) -> dict[Direction, Solution]:
     """The least and the greatest value that the environment can bring about under `rules`.
 
-    Raises UsageError if the rules don't fit the model, the objective or the budget.
+    Raises UsageError if the rules don't fit the model, the objective or the budget. Only an
+    objective without a step bound can be `exact`.
     """
     model, objective = without_inner_operators(model, objective, watch)
-    induced = induced_by(LabelledMdp.of(model, watch), rules, budget)
+    induced = induced_by(LabelledMdp.of(model, watch, exact), rules, budget)
     miss = miss_of(induced.mdp, objective)
     solutions = {}
     for direction in BOTH:
@@ -107,33 +109,20 @@ def likeliest_run(
 
 def _remembering_attacks(model: SparseModel, rules: Rules) -> tuple[SparseModel, Rules]:
     """Two copies of the model and of the rules. A costly choice leads into the second."""
-
-    def twice(values: Any) -> Any:
-        if isinstance(values, Mapping):
-            return {key: twice(each) for key, each in values.items()}
-        return None if values is None else np.tile(values, 2)
-
     is_attack = np.repeat(model.costly, np.diff(model.first_branch))
     shift = np.append(is_attack, np.ones_like(is_attack)) * np.uint32(model.states)
-    copied = (
-        "probability",
-        "frontier",
-        "atoms",
-        "decision",
-        "costly",
-        "reward",
-        "other_rewards",
-        "cost",
-    )
-    doubled = replace(
-        model,
+    counts = model.states, len(model.costly), len(model.target)
+    state, choice, branch = (np.tile(np.arange(count), 2) for count in counts)
+    doubled = model.reindexed(
+        state,
+        choice,
+        branch,
         first_choice=np.append(model.first_choice, model.first_choice[1:] + len(model.costly)),
         first_branch=np.append(model.first_branch, model.first_branch[1:] + len(model.target)),
-        target=twice(model.target) + shift,
-        **{name: twice(getattr(model, name)) for name in copied},
+        target=model.target[branch] + shift,
     )
-    states = np.append(rules.state, rules.state + model.states)
-    return doubled, Rules(**twice(vars(rules)) | {"state": states})
+    twice = {name: np.tile(column, 2) for name, column in vars(rules).items()}
+    return doubled, Rules(**twice | {"state": np.append(rules.state, rules.state + model.states)})
 
 
 def _likeliest(
@@ -147,7 +136,7 @@ def _likeliest(
     least_end: int,
 ) -> Run | None:
     """Of the runs that end in a state from `least_end` on."""
-    induced = induced_by(LabelledMdp.of(model, watch), rules, budget)
+    induced = induced_by(LabelledMdp.of(model, watch, method=Method(may_guess=True)), rules, budget)
     counts = induced.mdp.state_of(np.arange(induced.mdp.graph.states)) >= least_end
     if horizon := _horizon(induced, objective, direction):
         path = timed_path(horizon, induced.schedule or induced.mdp.schedule(), limit, counts)

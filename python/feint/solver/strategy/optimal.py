@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from feint.model.query import Direction, Objective
 from feint.solver.bounded.induction import Horizon
-from feint.solver.graph import Graph
+from feint.solver.graph import Graph, Method
 from feint.solver.labelled_mdp import LabelledMdp, useful_budget
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values
 from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
@@ -58,7 +58,7 @@ def optimal_strategy(
     Of equally good choices it takes the one of least `tie_rank`, by default a clean one.
     """
     model, objective = without_inner_operators(model, objective, watch)
-    whole = LabelledMdp.of(model, watch)
+    whole = LabelledMdp.of(model, watch, method=Method(may_guess=True))
     mdp = whole if budget is None else whole.with_budget(useful_budget(budget, objective, model))
     tie_rank = model.costly.astype(np.uint8) if tie_rank is None else tie_rank
     if horizon := bounded(mdp, objective, direction):

@@ -16,6 +16,7 @@ from scipy.sparse import csgraph, csr_array, diags_array, eye_array
 from scipy.sparse.linalg import splu
 
 from feint.model.query import Direction, Objective, TotalReward
+from feint.solver.graph import Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import VALUE, Bools, Floats, Indices, ranges
 from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
@@ -49,7 +50,7 @@ def shares_of(
     watch: Watch,
 ) -> Shares:
     """Under the optimal `strategy`, for runs that begin in each initial state with `start`."""
-    whole = LabelledMdp.of(model, watch)
+    whole = LabelledMdp.of(model, watch, method=Method(may_guess=True))
     with np.errstate(invalid="ignore"):
         if strategy.task is None:
             gain, visits = _bounded(whole, objective, direction, strategy.rules, start, budget)

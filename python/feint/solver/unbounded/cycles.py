@@ -1,35 +1,17 @@
-"""Finds the end components in which a minimiser can lower the total reward without end.
-
-The sign of a least mean reward comes from relative value iteration (Puterman, "Markov decision
-processes", 1994).
-"""
+"""Finds the end components in which a minimiser can lower the total reward without end."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
 from feint.solver.graph import Graph
-from feint.solver.numbers import (
-    ROUNDOFF,
-    WEIGHT_ERROR,
-    Bools,
-    Floats,
-    Indices,
-    Numbers,
-    ranges,
-    simplest_fractions,
-)
-from feint.support.errors import UndecidedError
+from feint.solver.numbers import LOWER, ROUNDOFF, UPPER, Bools, Floats, Numbers, simplest_fractions
+from feint.solver.problem import NeedsExactError
 
-_MAX_ROUNDS = 100_000
-_MAX_WORK = 2 * 10**9
-_UNDECIDED = (
-    "The model has a cycle with rewards of both signs, and it could not be settled whether "
-    "repeating it lowers the total without end. Bound the steps with C<=k."
-)
+_CLEAR = 1e7
+"""Times the rounding of its steps: a positive mean above this leaves the totals precise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +22,6 @@ class Bias:
     height: Numbers
     noise: Floats
     """By choice: a bound on the rounding in `reward`."""
-
-
-def rounding_of(graph: Graph, reward: Floats, rise: Floats) -> Floats:
-    """A bound on the error in `reward + graph.mean(rise)`."""
-    steps = 2 * np.diff(graph.first_branch) + 8
-    error: Floats = (steps * ROUNDOFF + 2 * WEIGHT_ERROR) * (abs(reward) + graph.mean(abs(rise)))
-    return error
 
 
 def classify_cycles(graph: Graph, allowed: Bools, reward: Numbers) -> tuple[Bools, Bias | None]:
@@ -60,72 +35,36 @@ def classify_cycles(graph: Graph, allowed: Bools, reward: Numbers) -> tuple[Bool
     if not doubtful.any():
         return negative_cycles, None
 
-    members = np.flatnonzero(np.isin(leader, leader[doubtful]))
-    members = members[np.argsort(leader[members], kind="stable")]
-    height, sign = _mean_rewards(graph, members, leader[members], inside, reward.astype(np.float64))
-    negative_cycles |= sign < 0
-    alive = ~kernel.may_reach(negative_cycles, allowed)
-    height[~alive] = 0
-    level = np.zeros(graph.states, np.bool_)
-    level[members] = (sign[members] == 0) & alive[members]
-    height[level] -= height[leader[level]]
+    from feint.solver.unbounded.mean_costs import Components  # SciPy is slow to import.
+
+    is_member = np.isin(leader, leader[doubtful])
+    members, choices = np.flatnonzero(is_member), np.flatnonzero(inside & graph.spread(is_member))
+    means, height = graph.zeros(3, graph.states), graph.zeros(graph.states)
+    components = Components.of(graph, members, choices, leader, reward)
+    means[:, members], _, height[members] = components.solve(only_signs=True)
+    negative_cycles |= means[UPPER] < 0
+    is_member &= ~kernel.may_reach(negative_cycles, allowed)
+    height[~is_member] = 0
+    rise = graph.rise(height)
+    biased = reward + graph.mean(rise)
+    if graph.exact:
+        return negative_cycles, Bias(biased, height, np.zeros(graph.choices))
+    noise = (graph.mean(abs(rise)) > 0) * graph.rounding_of(reward, rise)
+    is_clear = (graph.spread(means[LOWER]) > 0) & (biased >= _CLEAR * noise)
+    if is_clear[inside & graph.spread(is_member)].all():
+        return negative_cycles, Bias(biased, height, noise)
 
     # A mean of exactly 0, as on a cycle of +1 and -1, leaves no room for rounding.
-    fractions = np.zeros(graph.states, object)
-    fractions[level] = [Fraction(h).limit_denominator(10**4) for h in height[level].tolist()]
-    height[level] = fractions[level]
-    if graph.exact:
-        fractions[sign > 0] = simplest_fractions(height[sign > 0])
-        biased = reward + graph.mean(graph.rise(fractions))
-        bias = Bias(biased, fractions, np.zeros(graph.choices))
-    else:
-        rise = graph.rise(height)
-        moved = graph.mean(abs(rise)) > 0
-        bias = Bias(reward + graph.mean(rise), height, moved * rounding_of(graph, reward, rise))
-        if level.any():
-            tight = inside & graph.spread(level)
-            rational = graph.rationalised()
-            drift = rational.mean(rational.rise(fractions))[tight]
-            bias.reward[tight] = simplest_fractions(reward[tight]) + drift
-            bias.noise[tight] = ROUNDOFF * abs(bias.reward[tight])
-    if (bias.reward < 0)[inside & graph.spread(alive)].any():
-        raise UndecidedError(_UNDECIDED)
+    if not graph.method.may_guess:
+        raise NeedsExactError(
+            "The model has a cycle with rewards of both signs, whose mean is too close to 0 for "
+            "floating point to tell whether repeating it lowers the total without end. Bound the "
+            "steps with C<=k, or use --exact if all weights are fractions."
+        )
+    negative_cycles, bias = classify_cycles(
+        graph.rationalised(), allowed, simplest_fractions(reward)
+    )
+    if bias is not None:
+        biased = bias.reward.astype(np.float64)
+        bias = Bias(biased, bias.height.astype(np.float64), ROUNDOFF * abs(biased))
     return negative_cycles, bias
-
-
-def _mean_rewards(
-    graph: Graph, members: Indices, component: Indices, inside: Bools, reward: Floats
-) -> tuple[Floats, Indices]:
-    """Relative value iteration: by state, a height, and the sign of its component's least mean.
-
-    For any heights, let gain(s) be the least reward plus expected rise of a choice in s. The
-    component's least mean reward lies between its least and its greatest gain, and moving the
-    heights by half their gains draws those together. On s -(+3)-> t -(-1)-> s the gains are 3 and
-    -1; at heights 2 and 0 both are 1, so the mean is 1.
-    """
-    first_choice, choices = ranges(graph.first_choice, members)
-    first_choice = np.concatenate([[0], np.cumsum(inside[choices])])[first_choice[:-1]]
-    choices = choices[inside[choices]]
-    first_branch, branches = ranges(graph.first_branch, choices)
-    source = np.repeat(graph.spread(np.arange(graph.states))[choices], np.diff(first_branch))
-    target, reward = graph.target[branches], reward[choices]
-    weight = graph.weights()[branches].astype(np.float64)
-    _, first_member, index = np.unique(component, return_index=True, return_inverse=True)
-    scale = np.maximum.reduceat(abs(reward), first_choice[first_member])
-
-    height = np.zeros(graph.states)
-    for _round in range(min(_MAX_ROUNDS, max(1000, _MAX_WORK // len(branches)))):
-        graph.watch.check()
-        drift = np.add.reduceat(weight * (height[target] - height[source]), first_branch[:-1])
-        gain = np.minimum.reduceat(reward + drift, first_choice)
-        least = np.minimum.reduceat(gain, first_member)
-        most = np.maximum.reduceat(gain, first_member)
-        margin = 1e-11 * (scale + np.maximum.reduceat(abs(height[members]), first_member))
-        negative, positive = most < -margin, least > np.maximum(margin, most / 2)
-        settled = negative | positive | (most - least < margin / 10)
-        if settled.all():
-            sign = np.zeros(graph.states, np.int64)
-            sign[members] = (positive.astype(np.int64) - negative)[index]
-            return height, sign
-        height[members] += np.where(settled[index], 0, (gain - least[index]) / 2)
-    raise UndecidedError(_UNDECIDED)

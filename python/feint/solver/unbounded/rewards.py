@@ -26,7 +26,7 @@ from feint.solver.numbers import (
     opposite,
     widened,
 )
-from feint.solver.unbounded.cycles import classify_cycles, rounding_of
+from feint.solver.unbounded.cycles import classify_cycles
 from feint.solver.unbounded.equations import PRECISION, solve_equations
 from feint.solver.unbounded.reachability import OptimalChoices, Outcome, only
 from feint.support.errors import UndecidedError
@@ -143,7 +143,7 @@ class _Totals:
         rise = graph.rise(potential)
         shaped = reward - graph.mean(rise)
         if not graph.exact:
-            noise = noise + leaving * rounding_of(graph, reward, rise)
+            noise = noise + leaving * graph.rounding_of(reward, rise)
         if (shaped < 2 * noise)[self.allowed].any():
             raise UndecidedError(
                 "Runs are too long for rewards of both signs to be summed soundly in floating "
