@@ -3,6 +3,7 @@
 
 #include "dynamics.hpp"
 #include "program/initial_states.hpp"
+#include "program/uniform_starts.hpp"
 
 namespace feint::bindings {
 namespace {
@@ -28,6 +29,20 @@ Rational read_fraction(const py::object& fraction) {
   return {read_int128(numerator), read_int128(denominator)};
 }
 
+std::shared_ptr<const LongReal> read_digits(const py::object& digits) {
+  if (digits.is_none()) return nullptr;
+  const auto mantissa = item<py::int_>(digits, 0);
+  const auto power = whole_power(2, item<int64_t>(digits, 1));
+  require(power && mantissa.attr("bit_length")().cast<size_t>() <= 512, "too many digits");
+  const py::object size = mantissa.attr("__abs__")();
+  LongReal value;
+  for (int shift = 480; shift >= 0; shift -= 32) {
+    value = value * 0x1p32 + ((size >> py::int_(shift)) & py::int_(UINT32_MAX)).cast<double>();
+  }
+  return std::make_shared<const LongReal>((mantissa < py::int_(0) ? -value : value) *
+                                          power.value_or(1));
+}
+
 Node read_node(const py::handle& record) {
   Node node{.op = static_cast<Op>(item<uint8_t>(record, 0)),
             .type = static_cast<Type>(item<uint8_t>(record, 1)),
@@ -35,6 +50,7 @@ Node read_node(const py::handle& record) {
   if (node.op == Op::kLiteral && node.type == Type::kReal) {
     node.real = item<double>(record, 3);
     node.exact = read_fraction(item<py::object>(record, 4));
+    node.digits = read_digits(item<py::object>(record, 5));
   } else if (node.operands.empty()) {
     node.integer = item<int64_t>(record, 3);
   }
@@ -140,6 +156,19 @@ py::array_t<int64_t> initial_states(const Dynamics& dynamics) {
   return copy_matrix<int64_t>(values.data(), rows, variables);
 }
 
+py::array_t<int64_t> draw_starts(const Dynamics& dynamics, uint32_t count, uint64_t seed,
+                                 const py::object& poll) {
+  Monitor monitor = monitor_of(poll);
+  monitor.ignore_stops();
+  Random random{seed};
+  std::vector<int64_t> values;
+  {
+    const py::gil_scoped_release released;
+    values = draw_uniform_starts(dynamics.program, count, random, monitor);
+  }
+  return copy_matrix<int64_t>(values.data(), count, dynamics.packing.size());
+}
+
 }  // namespace
 
 std::vector<Variable> read_variables(const py::handle& variables) {
@@ -162,7 +191,8 @@ void bind_dynamics(py::module_& module) {
       .def("pack", &pack, "states"_a)
       .def("is_initial", &is_initial, "state"_a)
       .def("unpack", &unpack, "keys"_a)
-      .def("initial_states", &initial_states);
+      .def("initial_states", &initial_states)
+      .def("draw_starts", &draw_starts, "count"_a, "seed"_a, "poll"_a);
 }
 
 }  // namespace feint::bindings

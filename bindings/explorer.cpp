@@ -1,10 +1,12 @@
-// Binds the explorer and the safety search.
+// Binds the explorer and the safety searches.
 #include "explore/explorer.hpp"
 
 #include "batch.hpp"
 #include "common.hpp"
+#include "explore/box_search.hpp"
 #include "explore/mixture.hpp"
 #include "explore/safety_search.hpp"
+#include "program/initial_states.hpp"
 
 namespace feint::bindings {
 namespace {
@@ -40,13 +42,17 @@ struct BuiltModel {
         scaled_sum(to_python(model.scaled_sum)) {}
 };
 
-/// Runs `work` with a monitor and without the GIL, while nothing else may use the controller.
+/// Runs `work` with a monitor and without the GIL, while nothing else may use the agent.
 template <typename Work>
-auto released(const Controller* controller, const py::object& poll, Work work) {
-  const InUse use(controller == nullptr ? nullptr : controller->agent());
+auto released(const Agent* agent, const py::object& poll, Work work) {
+  const InUse use(agent);
   Monitor monitor = monitor_of(poll);
   const py::gil_scoped_release without_gil;
   return work(monitor);
+}
+
+const Agent* agent_of(const Controller* controller) {
+  return controller == nullptr ? nullptr : controller->agent();
 }
 
 /// Packed states from Python, each checked, since the guard tables trust their ranges.
@@ -67,7 +73,7 @@ BuiltModel run_explorer(const Dynamics& dynamics, Controller* controller,
                         std::optional<uint64_t> horizon, std::optional<uint64_t> max_states,
                         size_t threads, bool with_fractions, bool tolerates_faults,
                         const py::object& poll, const Keys& starts, const Keys& only,
-                        double least_probability) {
+                        double least_probability, const py::object& lacks_memory) {
   Request request{.controlled = std::move(controlled),
                   .atoms = std::move(atoms),
                   .rewards = std::move(rewards),
@@ -78,6 +84,10 @@ BuiltModel run_explorer(const Dynamics& dynamics, Controller* controller,
                   .with_fractions = with_fractions,
                   .tolerates_faults = tolerates_faults,
                   .least_probability = least_probability};
+  request.lacks_memory = [&] {
+    const py::gil_scoped_acquire gil;
+    return !lacks_memory.is_none() && lacks_memory().cast<bool>();
+  };
   if (starts) {
     const auto keys = checked_keys(dynamics, *starts);
     request.starts.assign(keys.begin(), keys.end());
@@ -88,7 +98,7 @@ BuiltModel run_explorer(const Dynamics& dynamics, Controller* controller,
     for (size_t at = 0; at < keys.size(); at += store->words()) store->insert(&keys[at]);
     request.only = std::move(store);
   }
-  return BuiltModel(released(controller, poll, [&](Monitor& monitor) {
+  return BuiltModel(released(agent_of(controller), poll, [&](Monitor& monitor) {
     return explore(dynamics, request, controller, monitor);
   }));
 }
@@ -104,7 +114,7 @@ py::tuple run_search(const Dynamics& dynamics, Controller* controller,
                         .max_states = max_states.value_or(Request::kUnlimited),
                         .threads = threads};
   const SafetyTask task{std::move(violated_by), least_states, counts_starts};
-  const SafetyResult found = released(controller, poll, [&](Monitor& monitor) {
+  const SafetyResult found = released(agent_of(controller), poll, [&](Monitor& monitor) {
     return search_violation(dynamics, request, task, controller, monitor);
   });
   const size_t words = dynamics.packing.words();
@@ -112,6 +122,42 @@ py::tuple run_search(const Dynamics& dynamics, Controller* controller,
                         found.violating_starts,
                         copy_matrix<uint64_t>(found.run.data(), found.run.size() / words, words),
                         to_python(found.scaled_sum));
+}
+
+using Ends = std::vector<std::pair<int64_t, int64_t>>;
+
+std::unique_ptr<BoxActions> make_box_actions(Agent& agent, const Circuit& circuit,
+                                             std::vector<int64_t> radii, const Ends& limits) {
+  std::vector<Range> ranges;
+  for (const auto& [low, high] : limits) ranges.push_back({low, high});
+  return std::make_unique<BoxActions>(agent, std::make_shared<const Circuit>(circuit),
+                                      std::move(radii), std::move(ranges));
+}
+
+py::tuple run_box_search(const Dynamics& dynamics, BoxActions* actions,
+                         std::vector<int32_t> controlled, std::vector<NodeId> atoms,
+                         Rows decided_by, Rows violated_by, double most_work, double work_of_cell,
+                         std::vector<uint32_t> widened, std::optional<uint64_t> max_states,
+                         const py::object& poll) {
+  const Request request{.controlled = std::move(controlled),
+                        .atoms = std::move(atoms),
+                        .rewards = {},
+                        .decided_by = std::move(decided_by),
+                        .max_states = max_states.value_or(Request::kUnlimited)};
+  const BoxTask task{std::move(violated_by), most_work, work_of_cell, std::move(widened)};
+  const BoxResult found = released(
+      actions == nullptr ? nullptr : &actions->agent(), poll,
+      [&](Monitor& monitor) { return search_boxes(dynamics, request, task, actions, monitor); });
+  const auto ends = [](const std::vector<Range>& box) {
+    return copy_matrix<int64_t>(box.data(), box.size(), 2);
+  };
+  return py::make_tuple(found.is_safe, found.boxes, found.start_boxes, ends(found.first_start),
+                        ends(found.suspect_starts), to_python(found.scaled_sum));
+}
+
+double least_starts(const Dynamics& dynamics) {
+  Monitor monitor;
+  return InitialStates(dynamics.program, monitor).least_count();
 }
 
 BuiltModel mix(const Array<int64_t>& first_choice, const Array<int64_t>& first_branch,
@@ -156,10 +202,17 @@ void bind_explorer(py::module_& module) {
   module.def("explore", &run_explorer, "dynamics"_a, "controller"_a, "controlled"_a, "atoms"_a,
              "rewards"_a, "decided_by"_a, "horizon"_a, "max_states"_a, "threads"_a,
              "with_fractions"_a, "tolerates_faults"_a, "poll"_a, "starts"_a = py::none(),
-             "only"_a = py::none(), "least_probability"_a = 0.0);
+             "only"_a = py::none(), "least_probability"_a = 0.0, "lacks_memory"_a = py::none());
   module.def("search_violation", &run_search, "dynamics"_a, "controller"_a, "controlled"_a,
              "atoms"_a, "decided_by"_a, "violated_by"_a, "least_states"_a, "counts_starts"_a,
              "max_states"_a, "threads"_a, "poll"_a);
+  py::class_<BoxActions>(module, "BoxActions")
+      .def(py::init(&make_box_actions), py::keep_alive<1, 2>(), "agent"_a, "circuit"_a, "radii"_a,
+           "limits"_a);
+  module.def("search_boxes", &run_box_search, "dynamics"_a, "actions"_a, "controlled"_a, "atoms"_a,
+             "decided_by"_a, "violated_by"_a, "most_work"_a, "work_of_cell"_a, "widened"_a,
+             "max_states"_a, "poll"_a);
+  module.def("least_starts", &least_starts, "dynamics"_a);
   module.def("mix_actions", &mix, "first_choice"_a, "first_branch"_a, "target"_a, "probability"_a,
              "action"_a, "rewards"_a, "first_view"_a, "weights"_a, "poll"_a);
 }

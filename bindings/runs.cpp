@@ -1,5 +1,6 @@
 // Binds backward induction and likeliest paths.
 #include "mdp.hpp"
+#include "solve/epochs.hpp"
 #include "solve/induction.hpp"
 #include "solve/paths.hpp"
 
@@ -36,6 +37,27 @@ py::tuple bound_induct(const Mdp& self, const Array<uint32_t>& roots, int64_t be
   auto result = self.run([&](Monitor& monitor) { return induct(self.mdp, task, monitor); });
   return py::make_tuple(adopt(result.value), result.sweeps, result.widest_choice, result.magnitude,
                         adopt_as<int64_t>(result.plan).reshape({-1, 4}));
+}
+
+py::object bound_epochs(const Mdp& self, const Array<int64_t>& gain, const Array<bool>& is_open,
+                        const Array<bool>& won, const Array<double>& ends, int64_t cap,
+                        bool maximise) {
+  const size_t states = self.mdp.states(), count = rows_of(ends, states);
+  const auto gains = view(gain, self.mdp.choices());
+  const Mask open = self.by_state(is_open), wins = self.by_state(won);
+  std::vector<double> values;
+  const std::optional<uint32_t> depth = self.run([&](Monitor& monitor) -> std::optional<uint32_t> {
+    const std::optional<Epochs> epochs = Epochs::of(self.mdp, gains, open, monitor);
+    if (!epochs) return {};
+    for (size_t row = 0; row < count; ++row) {
+      const auto end = span_of(ends).subspan(row * states, states);
+      std::ranges::copy(epochs->solve(end, wins, cap, maximise, monitor),
+                        std::back_inserter(values));
+    }
+    return epochs->depth();
+  });
+  if (!depth) return py::none();
+  return py::make_tuple(adopt(values), *depth);
 }
 
 py::tuple bound_visit(const Mdp& self, const BoundSchedule& bound, const Array<uint32_t>& roots,
@@ -82,6 +104,7 @@ py::object bound_timed_path(const Mdp& self, const Array<uint32_t>& roots,
 void bind_runs(py::class_<Mdp>& mdp) {
   mdp.def("induct", bound_induct, "roots"_a, "begin"_a, "end"_a, "maximise"_a, "final_value"_a,
           "fixed"_a, "fixed_value"_a, "reward"_a, "schedule"_a, "tie_rank"_a, "threads"_a)
+      .def("epochs", bound_epochs, "gain"_a, "is_open"_a, "won"_a, "ends"_a, "cap"_a, "maximise"_a)
       .def("visit", bound_visit, "schedule"_a, "roots"_a, "stop"_a, "begin"_a, "end"_a)
       .def("likeliest_path", bound_path, "roots"_a, "goal"_a, "allowed"_a, "must_move"_a = false)
       .def("likeliest_timed_path", bound_timed_path, "roots"_a, "schedule"_a, "early"_a, "turn"_a,

@@ -32,13 +32,19 @@ py::tuple step(Simulator& simulator, const Array<int64_t>& states, const Array<i
   int64_t* values = next.mutable_data();
   Buffer<double> rewards;
   Buffer<uint64_t> next_seeds;
+  Buffer<bool> had_choice;
+  Buffer<bool> was_overruled;
   for (size_t row = 0; row < rows; ++row) {
     Random random{seeds.data()[row]};
-    rewards.push_back(
-        simulator.step(values + row * simulator.variables(), actions.data()[row], random));
+    const auto taken =
+        simulator.step(values + row * simulator.variables(), actions.data()[row], random);
+    rewards.push_back(taken.reward);
+    had_choice.push_back(taken.had_choice);
+    was_overruled.push_back(taken.was_overruled);
     next_seeds.push_back(random.state);
   }
-  return py::make_tuple(next, adopt(rewards), adopt(next_seeds));
+  return py::make_tuple(next, adopt(rewards), adopt(next_seeds), adopt(had_choice),
+                        adopt(was_overruled));
 }
 
 }  // namespace

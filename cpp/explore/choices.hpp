@@ -54,7 +54,10 @@ struct Choices {
   }
 
   /// Makes one choice of those from `first` on, which are equally likely in a dtmc.
-  void mix_uniformly(size_t first, size_t structures) {
+  template <typename IsOpen>
+  void mix_uniformly(size_t first, Successors& state, std::span<const uint32_t> listed,
+                     IsOpen is_open) {
+    const size_t structures = listed.size();
     const size_t count = size() - first;
     if (count == 1) return;
     using Count = std::conditional_t<std::is_same_v<Number, double>, double, int64_t>;
@@ -65,8 +68,14 @@ struct Choices {
     }
     for (size_t structure = 0; structure < structures; ++structure) {
       Number sum{};
+      bool has_sign[2] = {};
       for (size_t choice = first; choice < size(); ++choice) {
-        sum = sum + rewards[choice * structures + structure];
+        const Number& reward = rewards[choice * structures + structure];
+        sum = sum + reward;
+        if constexpr (std::is_same_v<Number, double>) has_sign[reward < 0 ? 1 : 0] |= reward != 0;
+      }
+      if constexpr (std::is_same_v<Number, double>) {
+        if (has_sign[0] && has_sign[1]) sum = sum_of_open(state, listed[structure], is_open);
       }
       rewards[first * structures + structure] = sum / divisor;
     }
@@ -77,6 +86,19 @@ struct Choices {
   }
 
  private:
+  /// Of rewards that might cancel the digits of doubles.
+  template <typename IsOpen>
+  static double sum_of_open(Successors& state, uint32_t structure, IsOpen is_open) {
+    LongReal sum;
+    for (const Successors::Group& group : state.groups()) {
+      if (!is_open(group.action)) continue;
+      state.for_each_choice(group, [&](std::span<const uint32_t> commands) {
+        sum = plus(sum, state.reward<LongReal>(structure, group.action, commands));
+      });
+    }
+    return narrowed(sum);
+  }
+
   void end_choice(int32_t label) {
     branch_end.push_back(outcomes.size());
     action.push_back(label);

@@ -26,7 +26,7 @@ bool fold_distribution(const Program& program, std::vector<Dynamics::Edit>& edit
   for (Dynamics::Edit& edit : edits) {
     const Node& node = program.nodes[edit.probability_node];
     if (node.op != Op::kLiteral || (program.is_exact && !node.exact.known())) return false;
-    edit.probability = node.exact.known() ? node.exact.to_double() : node.real;
+    edit.probability = node.nearest();
     if (edit.probability < 0) return false;
     sum += edit.probability;
   }
@@ -69,7 +69,10 @@ void Dynamics::find_teams() {
          ++end) {
       if (commands[end].module != commands[end - 1].module) ++modules;
     }
-    teams.resize(end, {begin, first.moves_alone() ? 1 : modules});
+    for (uint32_t id = begin; id < end; ++id) {
+      teams.push_back(
+          {begin, first.moves_alone() ? 1 : modules, first.action, commands[id].module});
+    }
   }
 }
 

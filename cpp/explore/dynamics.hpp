@@ -40,6 +40,8 @@ class Dynamics {
   struct Team {
     uint32_t first_command;
     uint32_t modules;  // that must agree
+    int32_t action;
+    uint32_t own_module;  // of the command whose team this is
   };
 
   /// Validates `source`. Without `use_index`, guards, updates and distributions are all evaluated

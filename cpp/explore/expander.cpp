@@ -1,5 +1,8 @@
 #include "explore/expander.hpp"
 
+#include <algorithm>
+#include <cstring>
+
 #include "support/errors.hpp"
 #include "support/key_store.hpp"
 
@@ -27,37 +30,74 @@ bool Expander::is_decided(uint8_t* atoms) {
   return false;
 }
 
-void Expander::consult(Chunk& chunk, Controller& controller, Monitor& monitor) {
+void Expander::inspect(Chunk& chunk, Chunk::Block& block) {
   const size_t actions = request_.controlled.size();
-  const size_t words = dynamics_.packing.words();
-  std::vector<uint8_t> atoms(request_.atoms.size());
-  size_t rows = 0;
-  values_.clear();
-  enabled_.assign(chunk.size * actions, 0);
-  chunk.row.assign(chunk.size, 0);
-  for (size_t index = 0; index < chunk.within_horizon; ++index) {
-    if (chunk.is_frontier[index] != 0) continue;
+  const size_t variables = dynamics_.packing.size();
+  const size_t atoms = request_.atoms.size();
+  block.commands.clear();
+  block.groups.clear();
+  block.atoms.resize((block.end - block.begin) * atoms);
+  block.rows = 0;
+  for (size_t index = block.begin; index < block.end; ++index) {
+    Chunk::Inspected& found = *block.inspected.extend(1);
+    found = {};
+    found.row = static_cast<uint32_t>(block.rows);
     try {
-      state_.visit(&chunk.keys[index * words]);
-      if (!request_.decided_by.empty() && is_decided(atoms.data())) continue;
+      state_.visit(&chunk.keys[index * dynamics_.packing.words()]);
+      found.is_decided = is_decided(block.atoms.data() + (index - block.begin) * atoms);
+      found.is_known = true;
+      block.commands.append(state_.enabled());
+      block.groups.append(state_.groups());
     } catch (const ModelError&) {
-      continue;  // expand() meets it again, in its turn.
+      found.is_known = false;  // expand() meets the fault again, in its turn.
     }
+    found.commands_end = static_cast<uint32_t>(block.commands.size());
+    found.groups_end = static_cast<uint32_t>(block.groups.size());
+    if (!found.is_known || found.is_decided) continue;
+    if (index >= chunk.within_horizon || chunk.is_frontier[index] != 0) continue;
+
+    uint8_t* enabled = chunk.enabled.data() + (block.begin + block.rows) * actions;
     bool is_decision = false;
     for (const Successors::Group& group : state_.groups()) {
       const int32_t action = policy_action_[group.action + 1];
-      if (action < 0) continue;
-      enabled_[rows * actions + static_cast<size_t>(action)] = 1;
-      is_decision = true;
+      if (action >= 0) enabled[action] = 1, is_decision = true;
     }
     if (!is_decision) continue;
-    values_.append({state_.values(), dynamics_.packing.size()});
-    chunk.row[index] = rows++;
+    std::copy_n(state_.values(), variables,
+                &chunk.values[(block.begin + block.rows++) * variables]);
+  }
+}
+
+void consult(Chunk& chunk, Controller& controller, Monitor& monitor) {
+  const size_t actions = controller.actions(), variables = controller.variables();
+  size_t rows = 0;
+  for (Chunk::Block& block : chunk.blocks) {
+    const auto close_gap = [&](auto& matrix, size_t width) {
+      std::memmove(matrix.data() + rows * width, matrix.data() + block.begin * width,
+                   block.rows * width * sizeof(matrix[0]));
+    };
+    if (rows < block.begin) close_gap(chunk.values, variables), close_gap(chunk.enabled, actions);
+    block.first_row = rows;
+    rows += block.rows;
   }
   chunk.access.assign(rows * actions, kClosed);
-  if (rows > 0) {
-    controller.decide({rows, values_.data(), enabled_.data(), chunk.access.data()}, monitor);
+  if (rows == 0) return;
+  controller.decide({rows, chunk.values.data(), chunk.enabled.data(), chunk.access.data()},
+                    monitor);
+}
+
+bool Expander::enter(const uint64_t* key, size_t place, Chunk::Block& block) {
+  if (block.inspected.empty() || !block.inspected[place].is_known) {
+    state_.visit(key);
+    return is_decided(block.atoms.data() + place * request_.atoms.size());
   }
+  const Chunk::Inspected& found = block.inspected[place];
+  const Chunk::Inspected before = place == 0 ? Chunk::Inspected{} : block.inspected[place - 1];
+  state_.revisit(
+      key,
+      {block.commands.data() + before.commands_end, block.commands.data() + found.commands_end},
+      {block.groups.data() + before.groups_end, block.groups.data() + found.groups_end});
+  return found.is_decided;
 }
 
 template <typename Number>
@@ -72,12 +112,13 @@ void Expander::add_choices(std::span<const uint64_t> key, StateKind kind, const 
     });
   } else {
     const size_t first = choices.size();
-    choices.add_open(state_, structures, [&](int32_t label) {
+    const auto is_open = [&](int32_t label) {
       const int32_t action = policy_action_[label + 1];
       return action < 0 || access[action] != kClosed;
-    });
+    };
+    choices.add_open(state_, structures, is_open);
     require(choices.size() > first, "a controller must leave an enabled action open");
-    if (dynamics_.program.is_dtmc) choices.mix_uniformly(first, structures.size());
+    if (dynamics_.program.is_dtmc) choices.mix_uniformly(first, state_, structures, is_open);
   }
 }
 
@@ -87,15 +128,14 @@ void Expander::expand_state(const Chunk& chunk, size_t index, Chunk::Block& bloc
   const size_t first = block.choices.size();
   const size_t actions = request_.controlled.size();
   const bool is_frontier = chunk.is_frontier[index] != 0;
-  const bool is_controlled = actions > 0 && !is_frontier;
-  const uint8_t* access =
-      is_controlled ? chunk.access.data() + chunk.row[index] * actions : nullptr;
-
-  state_.visit(key.data());
-  StateKind kind = is_frontier ? StateKind::kFrontier : StateKind::kExpanded;
-  if (is_decided(block.atoms.extend(request_.atoms.size())) || index >= chunk.within_horizon) {
-    kind = StateKind::kSettled;
+  const size_t place = index - block.begin;
+  const uint8_t* access = nullptr;
+  if (!block.inspected.empty() && !is_frontier) {
+    access = chunk.access.data() + (block.first_row + block.inspected[place].row) * actions;
   }
+
+  StateKind kind = is_frontier ? StateKind::kFrontier : StateKind::kExpanded;
+  if (enter(key.data(), place, block) || index >= chunk.within_horizon) kind = StateKind::kSettled;
   try {
     add_choices(key, kind, access, block.choices);
   } catch (const ModelError&) {
@@ -121,7 +161,7 @@ void Expander::expand(const Chunk& chunk, Chunk::Block& block) {
   const size_t words = dynamics_.packing.words();
   block.choice_end.clear();
   block.kind.clear();
-  block.atoms.clear();
+  block.atoms.resize((block.end - block.begin) * request_.atoms.size());
   block.access.clear();
   block.choices.truncate(0, words, 0);
   block.fractions.truncate(0, words, 0);

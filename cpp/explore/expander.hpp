@@ -15,10 +15,26 @@ namespace feint {
 
 /// Consecutive states on their way through the explorer.
 struct Chunk {
-  /// A thread's share of the states, expanded.
+  /// What the guards and the atoms of one state came to, kept from before the controller was asked.
+  struct Inspected {
+    bool is_known;  // if not, the state has yet to be visited
+    bool is_decided;
+    uint32_t row;  // among the block's decisions
+    uint32_t commands_end;
+    uint32_t groups_end;
+  };
+
+  /// A thread's share of the states, inspected and then expanded.
   struct alignas(64) Block {
     size_t begin = 0;
     size_t end = 0;
+
+    Buffer<Inspected> inspected;  // empty without a controller
+    Buffer<uint32_t> commands;
+    Buffer<Successors::Group> groups;
+    size_t first_row = 0;  // of its decisions, among those of the chunk
+    size_t rows = 0;
+
     Buffer<size_t> choice_end;
     Buffer<StateKind> kind;
     Buffer<uint8_t> atoms;
@@ -32,8 +48,10 @@ struct Chunk {
   size_t within_horizon = 0;  // the states from here on are not expanded
   Buffer<uint64_t> keys;
   Buffer<uint8_t> is_frontier;  // by state: its successors are left unknown
-  Buffer<size_t> row;           // by state: its row of `access`, if the policy had to choose
-  Buffer<uint8_t> access;       // as in StateBatch
+  // As in StateBatch, for the states in which the policy has to choose.
+  Buffer<int64_t> values;
+  Buffer<uint8_t> enabled;
+  Buffer<uint8_t> access;
   std::span<Block> blocks;
 
   /// Deals the states out to `count` blocks, which keep their memory from earlier uses.
@@ -43,6 +61,7 @@ struct Chunk {
     for (size_t index = 0; index < count; ++index) {
       blocks[index].begin = size * index / count;
       blocks[index].end = size * (index + 1) / count;
+      blocks[index].inspected.clear();
     }
   }
 
@@ -55,14 +74,17 @@ class alignas(64) Expander {
  public:
   Expander(const Dynamics& dynamics, const Request& request);
 
-  /// Asks the controller about those states of the chunk in which the policy has a choice.
-  void consult(Chunk& chunk, Controller& controller, Monitor& monitor);
+  /// Finds the states of the block in which the policy has a choice, and writes their rows from
+  /// that of the block's first state on.
+  void inspect(Chunk& chunk, Chunk::Block& block);
   void expand(const Chunk& chunk, Chunk::Block& block);
   ScaledSum scaled_sum() const { return state_.scaled_sum(); }
 
  private:
   /// Evaluates the atoms of the visited state, and tells whether they decide the property.
   bool is_decided(uint8_t* atoms);
+  /// Visits a state, or takes it up where it was inspected. Tells whether the property is decided.
+  bool enter(const uint64_t* key, size_t place, Chunk::Block& block);
   void expand_state(const Chunk& chunk, size_t index, Chunk::Block& block);
   template <typename Number>
   void add_choices(std::span<const uint64_t> key, StateKind kind, const uint8_t* access,
@@ -72,8 +94,9 @@ class alignas(64) Expander {
   const Request& request_;
   Successors state_;
   std::vector<int32_t> policy_action_;  // by the program's action plus one; -1 if uncontrolled
-  Buffer<int64_t> values_;
-  Buffer<uint8_t> enabled_;
 };
+
+/// Asks the controller about the decisions in a chunk whose blocks have all been inspected.
+void consult(Chunk& chunk, Controller& controller, Monitor& monitor);
 
 }  // namespace feint

@@ -42,6 +42,7 @@ SparseModel explore(const Dynamics& dynamics, const Request& request, Controller
     pipeline.drain(builder);
   } catch (const StopRequest&) {
     builder.cut_short();
+    if (request.lacks_memory && request.lacks_memory()) builder.roll_back(builder.committed() / 2);
     monitor.ignore_stops();
     pipeline.drain(builder, true);
   }

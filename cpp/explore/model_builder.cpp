@@ -114,6 +114,26 @@ void ModelBuilder::append_fractions(const Chunk::Block& block, size_t choices) {
   model_.exact_rewards.append({fractions.rewards.data(), choices * request_.rewards.size()});
 }
 
+void ModelBuilder::roll_back(size_t states) {
+  const auto choices = static_cast<size_t>(model_.first_choice[states]);
+  const auto branches = static_cast<size_t>(model_.first_branch[choices]);
+  model_.first_choice.truncate(states + 1);
+  model_.kind.truncate(states);
+  model_.atoms.truncate(states * request_.atoms.size());
+  model_.first_branch.truncate(choices + 1);
+  model_.action.truncate(choices);
+  model_.access.truncate(choices);
+  model_.rewards.truncate(choices * request_.rewards.size());
+  model_.exact_rewards.truncate(choices * request_.rewards.size());
+  model_.target.truncate(branches);
+  model_.probability.truncate(branches);
+  model_.exact_probability.truncate(branches);
+  size_t reached = model_.initial_states;
+  for (const uint32_t target : model_.target) reached = std::max<size_t>(reached, target + 1);
+  store_.truncate(reached);
+  likeliest_run_.truncate(reached);
+}
+
 SparseModel ModelBuilder::finish() {
   model_.keys = store_.release();
   return std::move(model_);

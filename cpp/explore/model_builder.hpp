@@ -24,6 +24,8 @@ class ModelBuilder : public StateQueue {
   /// Throws StopRequest, between two states, once the store has more than the request allows.
   void commit(const Chunk& chunk) override;
   void cut_short() { model_.was_cut_short = true; }
+  /// Undoes the expansion of all but the first `states`.
+  void roll_back(size_t states);
   SparseModel finish();
 
  private:

@@ -18,25 +18,9 @@ constexpr std::chrono::microseconds kPatienceBesideNetwork{50};
 
 const Request* validated(const Dynamics& dynamics, const Request& request,
                          const Controller* controller) {
-  const Program& program = dynamics.program;
-  require(1 <= request.threads && request.threads <= 1024, "threads must lie in 1..1024");
-  require(request.controlled.size() == (controller ? controller->actions() : 0),
-          "the controller must have one action for each controlled one");
-  require(!controller || (controller->variables() == program.variables.size() && !program.is_dtmc),
-          "the controller must be for this mdp");
-  for (const int32_t action : request.controlled) {
-    require(static_cast<size_t>(action) < program.actions, "no such action");
-  }
-  for (const NodeId atom : request.atoms) program.expect(atom, Type::kBool);
-  for (const uint32_t structure : request.rewards) {
-    require(structure < program.rewards.size(), "no such reward structure");
-  }
-  for (const auto& row : request.decided_by) {
-    require(row.size() == request.atoms.size(), "a deciding row needs a value for each atom");
-  }
-  const size_t words = dynamics.packing.words();
-  require(request.starts.size() % words == 0 && (!request.only || request.only->words() == words),
-          "given states must be packed for this program");
+  require(!controller || controller->actions() > 0, "a controller needs an action");
+  request.validate(dynamics, controller ? controller->actions() : 0,
+                   controller ? controller->variables() : 0);
   return &request;
 }
 
@@ -74,9 +58,10 @@ void Pipeline::drain(StateQueue& queue, bool as_frontier) {
     const bool split = !controller && committed->size == 0 && waiting > 4 * kMinBlockStates;
     take(controller ? *consulted : *expanded, queue, split ? waiting / 2 : waiting, as_frontier);
 
-    std::function<void()> consult;
+    std::function<void()> own_work;
     if (consulted->size > 0) {
-      consult = [&] { expander(0).consult(*consulted, *controller, monitor_); };
+      inspect(*consulted);
+      own_work = [&] { consult(*consulted, *controller, monitor_); };
     }
     const size_t commits = committed->size > 0 ? 1 : 0;
     const size_t blocks = expanded->size > 0 ? expanded->blocks.size() : 0;
@@ -87,11 +72,19 @@ void Pipeline::drain(StateQueue& queue, bool as_frontier) {
         expander(thread).expand(*expanded, expanded->blocks[index - commits]);
       }
     };
-    pool_.run(commits + blocks, task, consult);
+    pool_.run(commits + blocks, task, own_work);
     if (commits > 0) branches_a_state_ = branches_a_state(*committed);
     committed->size = 0;
     committed = std::exchange(expanded, std::exchange(consulted, committed));
   }
+}
+
+void Pipeline::inspect(Chunk& chunk) {
+  chunk.values.resize(chunk.size * dynamics_.packing.size());
+  chunk.enabled.assign(chunk.size * request_.controlled.size(), 0);
+  pool_.run(chunk.blocks.size(), [&](size_t index, size_t thread) {
+    expander(thread).inspect(chunk, chunk.blocks[index]);
+  });
 }
 
 ScaledSum Pipeline::scaled_sum() const {

@@ -34,6 +34,7 @@ class StateQueue {
 ///     round 7:   consult chunk 5   |   expand chunk 4   |   commit chunk 3
 ///                calling thread        all threads          one thread
 ///
+/// A round opens with all threads evaluating the guards of the chunk that is to be consulted.
 /// Only the commit touches the queue, in order, and the chunks do not depend on the number of
 /// threads. So neither does the result.
 class Pipeline {
@@ -48,6 +49,7 @@ class Pipeline {
 
  private:
   void take(Chunk& chunk, const StateQueue& queue, size_t wanted, bool as_frontier);
+  void inspect(Chunk& chunk);
   Expander& expander(size_t thread);
 
   const Dynamics& dynamics_;

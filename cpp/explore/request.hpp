@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "support/key_store.hpp"
 
 namespace feint {
+
+class Dynamics;
 
 /// What to explore, and what to record.
 struct Request {
@@ -35,6 +38,12 @@ struct Request {
   std::shared_ptr<const KeyStore> only{};
   /// So does a state if no run found to it so far is at least this likely.
   double least_probability = 0;
+  /// Asked after a stop. If it agrees, only the first half of the expanded states is kept.
+  std::function<bool()> lacks_memory{};
+
+  /// Throws std::invalid_argument unless it fits the program, and a controller of so many actions
+  /// (0 for none) and variables.
+  void validate(const Dynamics& dynamics, size_t actions, size_t variables) const;
 };
 
 }  // namespace feint

@@ -112,7 +112,9 @@ class BreadthFirst : public Search {
     const SafetyTask& task = problem_.task;
     const bool is_settled = is_violated() && !task.counts_starts && next >= task.least_states;
     if (is_settled || next >= pause_at_) return 0;
-    while (has_more_starts_ && visited_.size() < next + kStartsAtOnce) add_starts();
+    // Under a low limit on states, the starts must leave room for their successors.
+    const size_t ahead = std::clamp<uint64_t>(problem_.request.max_states / 8, 1, kStartsAtOnce);
+    while (has_more_starts_ && visited_.size() < next + ahead) add_starts(ahead);
     if (next < visited_.size() && visited_.size() > problem_.request.max_states)
       throw StopRequest();
     return visited_.size() - next;
@@ -132,8 +134,8 @@ class BreadthFirst : public Search {
   }
 
  private:
-  void add_starts() {
-    for (int count = 0; count < 64 && has_more_starts_; ++count) {
+  void add_starts(size_t most) {
+    for (size_t count = 0; count < std::min<size_t>(most, 64) && has_more_starts_; ++count) {
       const int64_t* values = starts_.next();
       has_more_starts_ = values != nullptr;
       if (has_more_starts_) queue_start(values);

@@ -59,14 +59,15 @@ Simulator::Status Simulator::inspect(const int64_t* state, uint8_t* enabled) {
   return {terminal_ && state_.holds(*terminal_), is_absorbing()};
 }
 
-double Simulator::step(int64_t* state, int32_t action, Random& random) {
+Simulator::Step Simulator::step(int64_t* state, int32_t action, Random& random) {
   require(action == -1 || static_cast<size_t>(action) < actions(), "no such action");
   visit(state);
   // Every step draws twice, so that runs with one seed stay in step whatever they choose.
   const uint64_t choice_draw = random.next();
   double branch_draw = random.unit();
   if (state_.is_deadlock()) {
-    return structures_.empty() ? 0 : state_.reward<double>(structures_[0], kStateReward);
+    return {structures_.empty() ? 0 : state_.reward<double>(structures_[0], kStateReward), false,
+            false};
   }
   choices_.truncate(0, key_.size(), 0);
   choices_.add_open(state_, structures_, [&](int32_t label) {
@@ -81,7 +82,9 @@ double Simulator::step(int64_t* state, int32_t action, Random& random) {
     if (branch_draw < 0) break;
   }
   dynamics_.packing.unpack(&choices_.outcomes.keys[branch * key_.size()], state);
-  return structures_.empty() ? 0 : choices_.rewards[choice];
+  return {.reward = structures_.empty() ? 0 : choices_.rewards[choice],
+          .had_choice = choices_.size() > 1 && !dynamics_.program.is_dtmc,
+          .was_overruled = action >= 0 && choices_.action[choice] != controlled_[action]};
 }
 
 }  // namespace feint

@@ -31,9 +31,16 @@ class Simulator {
   /// Also marks which of the policy's actions are enabled.
   Status inspect(const int64_t* state, uint8_t* enabled);
 
+  struct Step {
+    double reward;
+    /// Several choices were open, and the model gives them no probabilities.
+    bool had_choice;
+    /// An uncontrolled choice was taken in place of the action.
+    bool was_overruled;
+  };
   /// Takes one of the choices of `action` (-1: none) or an uncontrolled one, all equally likely.
-  /// Moves `state` on, and returns the reward.
-  double step(int64_t* state, int32_t action, Random& random);
+  /// Moves `state` on.
+  Step step(int64_t* state, int32_t action, Random& random);
 
  private:
   void visit(const int64_t* state);

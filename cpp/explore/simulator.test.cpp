@@ -14,7 +14,7 @@ TEST_CASE("steps follow the model's probabilities and rewards") {
   double reward = 0;
   for (int episode = 0; episode < 4000; ++episode) {
     int64_t x = 0;
-    reward += simulator.step(&x, 1, random);
+    reward += simulator.step(&x, 1, random).reward;
     falls += x == 5 ? 1 : 0;
   }
   CHECK(falls == doctest::Approx(2000).epsilon(0.05));

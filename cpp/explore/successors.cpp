@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <type_traits>
+#include <utility>
 
 #include "program/arithmetic.hpp"
 #include "support/errors.hpp"
@@ -26,25 +27,39 @@ Successors::Successors(const Dynamics& dynamics)
       evaluator_(dynamics.program),
       values_(dynamics.program.variables.size(), 0) {}
 
-void Successors::visit(const uint64_t* key) {
+void Successors::move_to(const uint64_t* key) {
   key_ = key;
   branches_made_ = 0;
   dynamics_.packing.unpack(key, values_.data());
+}
+
+void Successors::visit(const uint64_t* key) {
+  move_to(key);
   evaluator_.set_state(values());
-  dynamics_.guards.find_enabled(evaluator_, enabled_);
-  groups_.clear();
-  const std::vector<Command>& commands = dynamics_.program.commands;
+  dynamics_.guards.find_enabled(evaluator_, found_commands_);
+  enabled_ = found_commands_;
+  found_groups_.clear();
+  const Dynamics::Team* teams = dynamics_.teams.data();
   for (uint32_t begin = 0, end = 0; begin < enabled_.size(); begin = end) {
-    const Dynamics::Team team = dynamics_.teams[enabled_[begin]];
-    uint32_t modules = 1;
-    for (++end; end < enabled_.size() &&
-                dynamics_.teams[enabled_[end]].first_command == team.first_command;
-         ++end) {
-      if (commands[enabled_[end]].module != commands[enabled_[end - 1]].module) ++modules;
+    const Dynamics::Team& team = teams[enabled_[begin]];
+    uint32_t modules = 1, latest = team.own_module;
+    for (++end; end < enabled_.size(); ++end) {
+      const Dynamics::Team& next = teams[enabled_[end]];
+      if (next.first_command != team.first_command) break;
+      modules += std::exchange(latest, next.own_module) != next.own_module ? 1 : 0;
     }
-    if (modules >= team.modules) groups_.push_back({commands[enabled_[begin]].action, begin, end});
+    if (modules >= team.modules) found_groups_.push_back({team.action, begin, end});
   }
+  groups_ = found_groups_;
   if (is_deadlock()) evaluator_.set_state(values(), true);
+}
+
+void Successors::revisit(const uint64_t* key, std::span<const uint32_t> enabled,
+                         std::span<const Group> groups) {
+  move_to(key);
+  enabled_ = enabled;
+  groups_ = groups;
+  evaluator_.set_state(values(), is_deadlock());
 }
 
 bool Successors::holds(NodeId node) {
@@ -96,21 +111,22 @@ double Successors::checked_probability(NodeId node) {
   return probability;
 }
 
-int64_t Successors::whole_value(const Dynamics::Update& update) {
-  const double value = evaluator_.real(update.value);
-  if (std::abs(value) >= 0x1p63) out_of_range(update, describe(value));
-  if (value == std::floor(value) && !dynamics_.program.is_exact) return checked_integer(value);
-  if (const Rational exact = evaluator_.exact(update.value); exact.denominator == 1) {
+int64_t Successors::whole_value(uint32_t variable, NodeId value) {
+  const double real = evaluator_.real(value);
+  if (std::abs(real) >= 0x1p63) out_of_range(variable, describe(real));
+  if (real == std::floor(real) && !dynamics_.program.is_exact) return checked_integer(real);
+  if (const Rational exact = evaluator_.exact(value); exact.denominator == 1) {
     return checked_integer(exact.numerator);
   }
-  throw Fault("the integer " + dynamics_.program.variables[update.variable].name +
-              " would become " + describe(value) + "; use floor, ceil or round");
+  throw Fault("the integer " + dynamics_.program.variables[variable].name + " would become " +
+              describe(real) + "; use floor, ceil or round");
 }
 
-void Successors::out_of_range(const Dynamics::Update& update, const std::string& value) const {
-  throw Fault(dynamics_.program.variables[update.variable].name + " would become " + value +
-              ", outside its range [" + std::to_string(update.range.low) + ".." +
-              std::to_string(update.range.high) + "]; widen the range or tighten the guard");
+void Successors::out_of_range(uint32_t variable, const std::string& value) const {
+  const Variable& declared = dynamics_.program.variables[variable];
+  throw Fault(declared.name + " would become " + value + ", outside its range [" +
+              std::to_string(declared.range.low) + ".." + std::to_string(declared.range.high) +
+              "]; widen the range or tighten the guard");
 }
 
 void Successors::evaluate_command(uint32_t command) {
@@ -129,9 +145,9 @@ void Successors::evaluate_command(uint32_t command) {
       uint64_t* bits = bits_.extend(words_);
       for (size_t word = 0; word < words_; ++word) bits[word] = edit.constants[word];
       for (const Dynamics::Update& update : edit.updates) {
-        const int64_t value =
-            update.is_real ? whole_value(update) : evaluator_.integer(update.value);
-        if (!update.range.contains(value)) out_of_range(update, std::to_string(value));
+        const int64_t value = update.is_real ? whole_value(update.variable, update.value)
+                                             : evaluator_.integer(update.value);
+        if (!update.range.contains(value)) out_of_range(update.variable, std::to_string(value));
         bits[update.field.word] |= update.field.bits(value);
       }
     }
@@ -234,6 +250,9 @@ Number Successors::earned() {
           sum += term;
           error += kRoundingsOfTerm * std::abs(term) + std::abs(sum);
           if (!std::isfinite(sum)) throw Fault("the reward is " + describe(sum) + ", not a number");
+        } else if constexpr (std::is_same_v<Number, LongReal>) {
+          const std::optional<LongReal> term = evaluator_.long_real(item.value);
+          sum = plus(sum, term ? *term : evaluator_.weight(item.value));
         } else {
           sum = sum + evaluator_.exact(item.value);
         }
@@ -245,6 +264,7 @@ Number Successors::earned() {
   if constexpr (std::is_same_v<Number, double>) {
     if (error > kRoundingsOfSum * std::abs(sum)) {
       if (const auto fraction = earned<Rational>(); fraction.known()) return fraction.to_double();
+      return narrowed(earned<LongReal>());
     }
   }
   return sum;
@@ -254,5 +274,6 @@ template void Successors::add_branches(std::span<const uint32_t>, Outcomes<doubl
 template void Successors::add_branches(std::span<const uint32_t>, Outcomes<Rational>&);
 template double Successors::earned();
 template Rational Successors::earned();
+template LongReal Successors::earned();
 
 }  // namespace feint

@@ -44,8 +44,12 @@ class Successors {
 
   /// Moves to the state `key`, which must outlive the visit, and finds its enabled actions.
   void visit(const uint64_t* key);
+  /// The same, given what an earlier visit found. That too must outlive this one.
+  void revisit(const uint64_t* key, std::span<const uint32_t> enabled,
+               std::span<const Group> groups);
   const int64_t* values() const { return values_.data(); }
-  std::span<const Group> groups() const { return {groups_.data(), groups_.size()}; }
+  std::span<const uint32_t> enabled() const { return enabled_; }
+  std::span<const Group> groups() const { return groups_; }
   bool is_deadlock() const { return groups_.empty(); }
   /// The value of a label or of an atom of a property.
   bool holds(NodeId node);
@@ -67,6 +71,9 @@ class Successors {
       } while (next_combination());
     }
   }
+
+  /// The real node `value`, as it is assigned to an integer variable.
+  int64_t whole_value(uint32_t variable, NodeId value);
 
   /// Appends the branches of one choice.
   template <typename Number>
@@ -111,14 +118,14 @@ class Successors {
   /// The sum over `reward_lists_`. Where its terms cancel, it is rounded from the fraction.
   template <typename Number>
   Number earned();
+  void move_to(const uint64_t* key);
   void first_combination(const Group& group);
   bool next_combination();
   void evaluate_command(uint32_t command);
   void scale_to_one(uint32_t command, double sum);
   Rational exact_sum(uint32_t command);
   double checked_probability(NodeId node);
-  int64_t whole_value(const Dynamics::Update& update);
-  [[noreturn]] void out_of_range(const Dynamics::Update& update, const std::string& value) const;
+  [[noreturn]] void out_of_range(uint32_t variable, const std::string& value) const;
   void check_clashes(std::span<const uint32_t> commands) const;
 
   const Dynamics& dynamics_;
@@ -126,8 +133,10 @@ class Successors {
   Evaluator evaluator_;
   const uint64_t* key_ = nullptr;
   Buffer<int64_t> values_;
-  Buffer<uint32_t> enabled_;
-  Buffer<Group> groups_;
+  std::span<const uint32_t> enabled_;
+  std::span<const Group> groups_;
+  Buffer<uint32_t> found_commands_;
+  Buffer<Group> found_groups_;
   Buffer<Digit> digits_;
   Buffer<uint32_t> combination_;
   Buffer<Step> steps_;

@@ -52,22 +52,6 @@ Range combine(Op op, Range a, Range b) {
   }
 }
 
-Range bound(const Node& node, std::span<const Range> box, std::span<const Range> bounds) {
-  if (node.type == Type::kReal) return kAny;
-  if (node.op == Op::kLiteral) return {node.integer, node.integer};
-  if (node.op == Op::kVariable) return box[node.integer];
-  if (node.operands.empty() || node.op == Op::kCases) {
-    return node.type == Type::kBool ? truth(false, true) : kAny;
-  }
-  Range result = bounds[node.operands[0]];
-  if (node.op == Op::kNot) return truth(result.high == 0, result.low == 0);
-  if (node.op == Op::kNeg) return hull({-Int128{result.low}, -Int128{result.high}});
-  for (size_t index = 1; index < node.operands.size(); ++index) {
-    result = combine(node.op, result, bounds[node.operands[index]]);
-  }
-  return result;
-}
-
 /// Carries what a node must come to down to one variable.
 struct Projection {
   const std::vector<Node>& nodes;
@@ -124,6 +108,22 @@ struct Projection {
 
 }  // namespace
 
+Range bound_of(const Node& node, std::span<const Range> box, std::span<const Range> bounds) {
+  if (node.type == Type::kReal) return kAny;
+  if (node.op == Op::kLiteral) return {node.integer, node.integer};
+  if (node.op == Op::kVariable) return box[node.integer];
+  if (node.operands.empty() || node.op == Op::kCases) {
+    return node.type == Type::kBool ? truth(false, true) : kAny;
+  }
+  Range result = bounds[node.operands[0]];
+  if (node.op == Op::kNot) return truth(result.high == 0, result.low == 0);
+  if (node.op == Op::kNeg) return hull({-Int128{result.low}, -Int128{result.high}});
+  for (size_t index = 1; index < node.operands.size(); ++index) {
+    result = combine(node.op, result, bounds[node.operands[index]]);
+  }
+  return result;
+}
+
 std::vector<NodeId> nodes_under(const Program& program, NodeId root) {
   std::set<NodeId> found{root};
   // Operands are earlier nodes, so a walk from the end meets each one that it adds.
@@ -138,7 +138,7 @@ BoxTest::BoxTest(const Program& program, NodeId root)
     : nodes_(program.nodes), order_(nodes_under(program, root)) {}
 
 bool BoxTest::may_hold(std::span<const Range> box, std::span<Range> bounds) const {
-  for (const NodeId id : order_) bounds[id] = bound(nodes_[id], box, bounds);
+  for (const NodeId id : order_) bounds[id] = bound_of(nodes_[id], box, bounds);
   return bounds[root()].high != 0;
 }
 

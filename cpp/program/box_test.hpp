@@ -8,6 +8,9 @@
 
 namespace feint {
 
+/// A range for a node's values in a box, given `bounds` for those of the earlier nodes.
+Range bound_of(const Node& node, std::span<const Range> box, std::span<const Range> bounds);
+
 /// The nodes that `root` is computed from, itself included, ascending.
 std::vector<NodeId> nodes_under(const Program& program, NodeId root);
 

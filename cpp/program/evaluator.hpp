@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -48,6 +51,8 @@ class Evaluator {
   /// A probability or a reward, within a few roundings of its true value, as the solver's proofs
   /// assume. Where doubles would lose more, as in 1-0.9999, it is rounded from the fraction.
   double weight(NodeId id);
+  /// A node of type real to 512 bits, unless it has no finite value.
+  std::optional<LongReal> long_real(NodeId id);
 
  private:
   /// The commonest nodes have a form that needs no recursion.
@@ -94,6 +99,9 @@ class Evaluator {
   double compute_real(const Step& step);
   Estimate estimate(NodeId id);
   Estimate compute_estimate(NodeId id);
+  std::optional<LongReal> compute_long_real(NodeId id);
+  std::optional<LongReal> extreme(std::span<const NodeId> ids, bool is_max);
+  std::optional<LongReal> combined(Op op, const LongReal& a, const LongReal& b);
   Rational compute_exact(const Node& node);
   NodeId chosen_case(std::span<const NodeId> cases);
 
@@ -103,6 +111,8 @@ class Evaluator {
   Buffer<Memo> memos_;
   Buffer<Estimate> estimates_;
   std::unordered_map<NodeId, std::pair<uint64_t, Rational>> exact_memos_;
+  std::unordered_map<NodeId, std::pair<uint64_t, std::optional<LongReal>>> long_memos_;
+  std::map<std::tuple<Op, LongReal, LongReal>, std::optional<LongReal>> transcendental_;
   const int64_t* values_ = nullptr;
   bool is_deadlock_ = false;
   uint64_t stamp_ = 1;

@@ -1,6 +1,7 @@
 #include "program/guard_index.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 
@@ -12,6 +13,7 @@ namespace {
 constexpr uint64_t kTableValues = 256;
 constexpr size_t kMaxTableWords = size_t{1} << 23;
 constexpr size_t kMaxSplits = 256;
+constexpr size_t kWordsAtOnce = 4;
 constexpr int64_t kNone = -1;
 constexpr int64_t kSeveral = -2;
 
@@ -56,7 +58,18 @@ GuardIndex::GuardIndex(const Program& program, bool use_tables) : program_(progr
     if (!use_tables || !file_by_value(id)) tabled_.push_back(id);
   }
   words_ = (tabled_.size() + 63) / 64;
+  if (words_ > 1) words_ = (words_ + kWordsAtOnce - 1) / kWordsAtOnce * kWordsAtOnce;
+  rows_.resize(words_);
+  for (size_t bit = 0; bit < tabled_.size(); ++bit) rows_[bit / 64] |= uint64_t{1} << bit % 64;
   if (use_tables) tabulate();
+  number_tests();
+}
+
+void GuardIndex::number_tests() {
+  std::map<std::vector<Conjunct>, uint32_t> numbers{{{}, 0}};
+  for (const std::vector<Conjunct>& test : untested_) {
+    test_of_.push_back(numbers.try_emplace(test, numbers.size()).first->second);
+  }
 }
 
 std::vector<GuardIndex::Conjunct> GuardIndex::split(NodeId guard) const {
@@ -129,8 +142,10 @@ void GuardIndex::tabulate() {
       return true;
     });
   }
-  for (auto& [variable, rows] : tables) {
-    tables_.push_back({variable, program_.variables[variable].range.low, std::move(rows)});
+  for (const auto& [variable, rows] : tables) {
+    const auto low = static_cast<size_t>(program_.variables[variable].range.low);
+    tables_.push_back({variable, rows_.size() - low * words_});
+    rows_.insert(rows_.end(), rows.begin(), rows.end());
   }
 }
 
@@ -156,28 +171,45 @@ inline bool GuardIndex::passes(uint32_t command, Evaluator& evaluator) const {
   }
 }
 
+template <size_t Words>
+void GuardIndex::look_up(const int64_t* state, Buffer<uint32_t>& candidates) const {
+  for (size_t first = 0; first < words_; first += Words) {
+    std::array<uint64_t, Words> bits{};
+    for (size_t word = 0; word < Words; ++word) bits[word] = rows_[first + word];
+    for (const auto [variable, origin] : tables_) {
+      const uint64_t* row = &rows_[origin + static_cast<size_t>(state[variable]) * words_ + first];
+      for (size_t word = 0; word < Words; ++word) bits[word] &= row[word];
+    }
+    for (size_t word = 0; word < Words; ++word) {
+      for (uint64_t left = bits[word]; left != 0; left &= left - 1) {
+        candidates.push_back(tabled_[64 * (first + word) + std::countr_zero(left)]);
+      }
+    }
+  }
+}
+
 void GuardIndex::find_enabled(Evaluator& evaluator, Buffer<uint32_t>& enabled) const {
   const int64_t* state = evaluator.state();
   enabled.clear();
-  for (size_t word = 0; word < words_; ++word) {
-    uint64_t bits = ~uint64_t{0} >> (word + 1 == words_ ? 64 * words_ - tabled_.size() : 0);
-    for (const Table& table : tables_) {
-      bits &= table.rows[static_cast<size_t>(state[table.variable] - table.low) * words_ + word];
-    }
-    for (; bits != 0; bits &= bits - 1) {
-      const uint32_t command = tabled_[64 * word + static_cast<size_t>(std::countr_zero(bits))];
-      if (passes(command, evaluator)) enabled.push_back(command);
-    }
-  }
+  words_ == 1 ? look_up<1>(state, enabled) : look_up<kWordsAtOnce>(state, enabled);
   const size_t sorted = enabled.size();
   for (const Directory& directory : directories_) {
     const auto entry = directory.commands.find(state[directory.variable]);
-    if (entry == directory.commands.end()) continue;
-    for (const uint32_t command : entry->second) {
-      if (passes(command, evaluator)) enabled.push_back(command);
-    }
+    if (entry != directory.commands.end()) enabled.append(entry->second);
   }
   if (enabled.size() > sorted) std::ranges::sort(enabled);
+
+  // The commands of one module often have the same guard.
+  uint32_t latest = 0;
+  bool has_passed = true;
+  size_t kept = 0;
+  for (const uint32_t command : enabled) {
+    const uint32_t test = test_of_[command];
+    if (test != 0 && test != latest) latest = test, has_passed = passes(command, evaluator);
+    enabled[kept] = command;
+    kept += test == 0 || has_passed ? 1 : 0;
+  }
+  enabled.resize(kept);
 }
 
 }  // namespace feint

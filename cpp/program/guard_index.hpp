@@ -1,6 +1,7 @@
 // An index from states to their enabled commands.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -33,11 +34,12 @@ class GuardIndex {
   struct Conjunct {
     NodeId node;
     bool wanted;
+
+    auto operator<=>(const Conjunct&) const = default;
   };
   struct Table {
     uint32_t variable;
-    int64_t low;
-    std::vector<uint64_t> rows;  // words_ for each value
+    size_t origin;  // where in `rows_` the value 0 would have its row, wrapping around
   };
   struct Directory {
     uint32_t variable;
@@ -50,11 +52,17 @@ class GuardIndex {
   /// The tables test conjuncts out of order, so a false one hides a fault wherever it stands.
   bool has_false_conjunct(uint32_t command, Evaluator& evaluator) const;
   bool passes(uint32_t command, Evaluator& evaluator) const;
+  void number_tests();
+  /// Appends the commands that the tables leave, from `Words` words of each row at a time.
+  template <size_t Words>
+  void look_up(const int64_t* state, Buffer<uint32_t>& candidates) const;
 
   const Program& program_;
   std::vector<std::vector<Conjunct>> untested_;  // by command
   std::vector<uint32_t> tabled_;                 // the command of each bit
-  size_t words_ = 0;
+  std::vector<uint32_t> test_of_;  // by command: equal for equal untested conjuncts, 0 for none
+  size_t words_ = 0;               // in a row
+  std::vector<uint64_t> rows_;     // the first has all commands
   std::vector<Table> tables_;
   std::vector<Directory> directories_;
 };

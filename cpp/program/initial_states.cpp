@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
 #include <string>
 #include <utility>
 
+#include "program/uniform_starts.hpp"
 #include "support/errors.hpp"
 #include "support/key_store.hpp"
 
@@ -15,6 +17,7 @@ constexpr uint64_t kMaxFruitlessWork = 1'000'000'000;
 constexpr int kMaxNarrowingRounds = 64;
 constexpr int kTriesAValue = 8;
 constexpr uint64_t kShortRange = 32;
+constexpr uint64_t kListedBeforeEstimate = uint64_t{1} << 18;
 
 // Each draw has a lean: its chance of taking the lower half of a range. Under a sum, even draws
 // heap it all on the first few variables, and a lean spreads it. Other draws go for the ends of
@@ -32,13 +35,24 @@ std::string place_of(const Program& program) {
                    "Bound each variable in it, as in 0<=x & x<=9.");
 }
 
+[[noreturn]] void fail_to_list(const Program& program, const char* qualifier, double starts) {
+  std::ostringstream text;
+  text.precision(2);
+  text << place_of(program) << ": the initial condition leaves " << qualifier << ' ' << starts
+       << " starts, too many states to list. Narrow it, or bound each variable in it, as in "
+       << "0<=x & x<=9. The verdict on a safety property such as P<=0 [ F crash ] needs no list, "
+          "and neither "
+       << "does check --sample.";
+  throw LimitError(text.str());
+}
+
 int64_t shifted(int64_t value, uint64_t steps) {
   return static_cast<int64_t>(static_cast<uint64_t>(value) + steps);
 }
 
 }  // namespace
 
-InitialStates::InitialStates(const Program& program, Monitor& monitor)
+InitialStates::InitialStates(const Program& program, Monitor& monitor, Listing listing)
     : program_(program),
       monitor_(monitor),
       evaluator_(program),
@@ -58,7 +72,8 @@ InitialStates::InitialStates(const Program& program, Monitor& monitor)
   whole_box_.assign(linear_.box().begin(), linear_.box().end());
   for (uint32_t variable = 0; variable < whole_box_.size(); ++variable) {
     state_[variable] = whole_box_[variable].low;
-    if (whole_box_[variable].width() > 0) open_.push_back(variable);
+    const bool stays_whole = listing == Listing::kBoxes && is_free(variable);
+    if (whole_box_[variable].width() > 0 && !stays_whole) open_.push_back(variable);
   }
   if (!is_empty_ && !open_.empty()) pending_.push_back({0, allowed(open_[0])});
 }
@@ -99,6 +114,10 @@ bool InitialStates::narrow_box() {
   }
   return std::ranges::all_of(
       tests_, [&](const BoxTest& test) { return test.may_hold(linear_.box(), bounds_); });
+}
+
+bool InitialStates::is_free(uint32_t variable) const {
+  return tests_of_[variable].empty() && linear_.is_free(variable);
 }
 
 void InitialStates::count_work(size_t steps) {
@@ -212,8 +231,7 @@ const int64_t* InitialStates::draw(Random& random) {
 double InitialStates::least_count() const {
   double count = 1;
   for (const uint32_t variable : open_) {
-    if (!tests_of_[variable].empty() || !linear_.is_free(variable)) continue;
-    count *= static_cast<double>(whole_box_[variable].width()) + 1;
+    if (is_free(variable)) count *= static_cast<double>(whole_box_[variable].width()) + 1;
   }
   return count;
 }
@@ -222,8 +240,16 @@ void for_each_initial_state(const Program& program, Monitor& monitor,
                             const std::function<void(const int64_t*)>& visit) {
   InitialStates states(program, monitor);
   const int64_t* state = states.next();
-  if (states.least_count() > KeyStore::kMaxKeys) fail_too_many(program);
-  for (; state != nullptr; state = states.next()) visit(state);
+  if (states.least_count() > KeyStore::kMaxKeys) {
+    fail_to_list(program, "at least", states.least_count());
+  }
+  for (uint64_t listed = 0; state != nullptr; state = states.next()) {
+    visit(state);
+    if (++listed != kListedBeforeEstimate) continue;
+    // Otherwise the listing would fill the memory first. The factor is for the estimate's error.
+    const double starts = estimate_starts(program, monitor);
+    if (starts > 4.0 * KeyStore::kMaxKeys) fail_to_list(program, "about", starts);
+  }
 }
 
 }  // namespace feint

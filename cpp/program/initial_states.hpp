@@ -21,10 +21,17 @@ namespace feint {
 /// One object either lists or draws. The states that it returns hold until the next call.
 class InitialStates {
  public:
-  InitialStates(const Program& program, Monitor& monitor);
+  /// A variable that no condition ties to another stays a range in a listing of boxes.
+  enum class Listing : uint8_t { kStates, kBoxes };
+
+  InitialStates(const Program& program, Monitor& monitor, Listing listing = Listing::kStates);
 
   /// In lexicographic order, and null after the last. Throws ModelError if there is none at all.
   const int64_t* next();
+  /// The box whose least corner next() has just given. All its states are initial.
+  std::vector<Range> box() const { return {linear_.box().begin(), linear_.box().end()}; }
+  /// The linear conjuncts, over that box. Before the first state it holds all the initial ones.
+  const LinearBounds& linear() const { return linear_; }
   /// Any initial state can come, though not equally often. Null if the draw met a dead end.
   const int64_t* draw(Random& random);
   /// If there is an initial state, there are at least so many.
@@ -39,6 +46,7 @@ class InitialStates {
 
   void add_conjuncts(NodeId condition);
   bool narrow_box();
+  bool is_free(uint32_t variable) const;
   /// The values that the conjuncts leave to a variable that is still free.
   Range allowed(uint32_t variable);
   /// Narrows a variable, and tells whether the conjuncts that are not linear may still hold.

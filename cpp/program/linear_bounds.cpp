@@ -98,4 +98,22 @@ bool LinearBounds::is_free(uint32_t variable) const {
                              [&](Term term) { return constraints_[term.constraint].terms == 1; });
 }
 
+bool LinearBounds::is_determined(uint32_t variable) const {
+  return std::ranges::any_of(terms_[variable], [&](Term term) {
+    const Constraint& constraint = constraints_[term.constraint];
+    const Int128 size = term.factor > 0 ? term.factor : -term.factor;
+    return constraint.least == constraint.most &&
+           constraint.high - constraint.low == size * box_[variable].width();
+  });
+}
+
+LinearBounds::OpenSums LinearBounds::open_sums() const {
+  OpenSums sums;
+  for (size_t index = 0; index < constraints_.size(); ++index) {
+    const Constraint& each = constraints_[index];
+    if (each.low < each.least || each.high > each.most) sums.emplace_back(index, each.low);
+  }
+  return sums;
+}
+
 }  // namespace feint

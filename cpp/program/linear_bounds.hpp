@@ -4,6 +4,7 @@
 
 #include <map>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "program/program.hpp"
@@ -33,6 +34,13 @@ class LinearBounds {
   Range allowed(uint32_t variable) const;
   /// Whether no sum ties the variable to another.
   bool is_free(uint32_t variable) const;
+  /// Whether it is the only variable of some equation that has several values in the box.
+  bool is_determined(uint32_t variable) const;
+
+  size_t constraints() const { return constraints_.size(); }
+  /// Each constraint that may fail in the box, with the least value of its sum there.
+  using OpenSums = std::vector<std::pair<size_t, Int128>>;
+  OpenSums open_sums() const;
 
  private:
   struct Constraint {

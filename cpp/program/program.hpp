@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "program/long_real.hpp"
 #include "program/rational.hpp"
 #include "support/errors.hpp"
 #include "support/packing.hpp"
@@ -35,6 +37,12 @@ struct Node {
   int64_t integer = 0;  // a literal's value or a variable's index
   double real = 0;
   Rational exact = Rational::unknown();
+  std::shared_ptr<const LongReal> digits{};
+
+  /// A real literal's true value, rounded once. `real` may have been rounded at every step.
+  double nearest() const {
+    return exact.known() ? exact.to_double() : digits ? narrowed(*digits) : real;
+  }
 };
 
 struct Variable {

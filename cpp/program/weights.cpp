@@ -1,13 +1,11 @@
 // Evaluates probabilities and rewards with a running error bound (Higham, "Accuracy and Stability
 // of Numerical Algorithms", 3.3). Where that is too wide it turns to fractions, and where those are
-// too long to numbers of 512 bits.
+// too long or there are none, to numbers of 512 bits.
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <optional>
 
-#include "bellman/wide.hpp"
 #include "program/evaluator.hpp"
 
 namespace feint {
@@ -17,59 +15,8 @@ constexpr double kRoundoff = 0x1p-53;
 constexpr double kAllowedError = 8 * kRoundoff;
 constexpr uint64_t kInEveryState = std::numeric_limits<uint64_t>::max();
 
-using Long = Wide<8>;
-
-// What is left of a sum below this share of its first term is rounding.
-constexpr double kCancelled = 0x1p-440;
-constexpr Int128 kMaxExponent = 0x1'0000'0000;
-
-Long widened(Int128 whole) {
-  // Each remainder has the sign of `whole`, so the digits add up without cancelling.
-  constexpr Int128 kBase = 0x1'0000'0000;
-  Long value;
-  for (Int128 place = kBase * kBase * kBase; place > 0; place /= kBase) {
-    const Int128 digit = whole / place % kBase;
-    value = value * 0x1p32 + static_cast<double>(digit);
-  }
-  return value;
-}
-
-bool is_zero(const Long& value) { return !(Long() < abs(value)); }
-
-std::optional<Long> raised(Long base, Rational exponent) {
-  const Int128 count = exponent.numerator < 0 ? -exponent.numerator : exponent.numerator;
-  if (exponent.denominator != 1 || count > kMaxExponent || is_zero(base)) return {};
-  if (exponent.numerator < 0) base = reciprocal(base);
-  Long result = 1;
-  for (Int128 rest = count; rest != 0; rest /= 2, base = base * base) {
-    if (rest % 2 == 1) result = result * base;
-  }
-  return result;
-}
-
-std::optional<Long> combined(Op op, const Long& a, const Long& b) {
-  switch (op) {
-    case Op::kAdd:
-      return abs(a + b) < abs(a) * kCancelled ? Long() : a + b;
-    case Op::kMul:
-      return a * b;
-    case Op::kDiv:
-      return is_zero(b) ? std::nullopt : std::optional(a * reciprocal(b));
-    case Op::kMin:
-      return std::min(a, b);
-    case Op::kMax:
-      return std::max(a, b);
-    default:
-      return {};
-  }
-}
-
-// A weight too small for a double is still not 0: its transition exists.
-double narrowed(const Long& value) {
-  const auto nearest = static_cast<double>(value);
-  if (nearest != 0 || is_zero(value)) return nearest;
-  return std::copysign(std::numeric_limits<double>::denorm_min(), nearest);
-}
+/// Of the logarithms and powers that one evaluator remembers.
+constexpr size_t kMostRemembered = 1 << 14;
 
 }  // namespace
 
@@ -78,34 +25,68 @@ double Evaluator::weight(NodeId id) {
   const Estimate quick = estimate(id);
   if (quick.error <= kAllowedError * std::abs(quick.value)) return quick.value;
   if (const Rational fraction = exact(id); fraction.known()) return fraction.to_double();
+  const std::optional<LongReal> value = long_real(id);
+  return value ? narrowed(*value) : quick.value;
+}
 
-  // A constant with no fraction counts as its double, unless a sum could cancel its digits.
-  bool has_doubles = false, has_sums = false;
-  std::unordered_map<NodeId, std::optional<Long>> found;
-  std::function<std::optional<Long>(NodeId)> wide;
-  const auto compute = [&](NodeId at) -> std::optional<Long> {
-    if (const Rational fraction = exact(at); fraction.known()) {
-      return widened(fraction.numerator) * reciprocal(widened(fraction.denominator));
-    }
-    const Node& node = program_.nodes[at];
-    const std::span<const NodeId> ids = node.operands;
-    has_doubles |= node.op == Op::kLiteral, has_sums |= node.op == Op::kAdd;
-    if (ids.empty()) return node.op == Op::kLiteral ? std::optional<Long>(node.real) : std::nullopt;
-    if (node.op == Op::kCases) return wide(chosen_case(ids));
-    std::optional<Long> result = wide(ids[0]);
-    if (ids.size() == 1)
-      return result && node.op == Op::kNeg ? std::optional(-*result) : std::nullopt;
-    for (const NodeId next : ids.subspan(1)) {
-      const std::optional<Long> operand = wide(next);
-      if (!result || !operand) return {};
-      result =
-          node.op == Op::kPow ? raised(*result, exact(next)) : combined(node.op, *result, *operand);
-    }
-    return result;
-  };
-  wide = [&](NodeId at) { return found.contains(at) ? found[at] : found[at] = compute(at); };
-  const std::optional<Long> value = wide(id);
-  return value && !(has_doubles && has_sums) ? narrowed(*value) : quick.value;
+std::optional<LongReal> Evaluator::long_real(NodeId id) {
+  auto& memo = long_memos_[id];
+  if (memo.first < stamp_) {
+    memo = {steps_[id].shape == Shape::kConstant ? kInEveryState : stamp_, compute_long_real(id)};
+  }
+  return memo.second;
+}
+
+std::optional<LongReal> Evaluator::compute_long_real(NodeId id) {
+  if (const Rational fraction = exact(id); fraction.known()) return widened(fraction);
+  const Node& node = program_.nodes[id];
+  const std::span<const NodeId> ids = node.operands;
+  if (node.op == Op::kLiteral) {
+    if (node.digits) return *node.digits;
+    return std::isfinite(node.real) ? std::optional<LongReal>(node.real) : std::nullopt;
+  }
+  if (node.op == Op::kCases) return long_real(chosen_case(ids));
+  if (node.op == Op::kMin || node.op == Op::kMax) return extreme(ids, node.op == Op::kMax);
+  std::optional<LongReal> result = long_real(ids[0]);
+  if (result && node.op == Op::kNeg) return -*result;
+  for (const NodeId next : ids.subspan(1)) {
+    const std::optional<LongReal> operand = long_real(next);
+    if (!result || !operand) return {};
+    const Rational exponent = node.op == Op::kPow ? exact(next) : Rational::unknown();
+    const auto raised =
+        exponent.denominator == 1 ? whole_power(*result, exponent.numerator) : std::nullopt;
+    result = raised ? raised : combined(node.op, *result, *operand);
+  }
+  return result;
+}
+
+std::optional<LongReal> Evaluator::extreme(std::span<const NodeId> ids, bool is_max) {
+  std::optional<LongReal> best;
+  for (const NodeId id : ids) {
+    const std::optional<LongReal> value = long_real(id);
+    // As in min(p, 1/x), an infinite operand may play no part.
+    if (!value && real(id) != (is_max ? -HUGE_VAL : HUGE_VAL)) return {};
+    if (value && (!best || (*best < *value) == is_max)) best = value;
+  }
+  return best;
+}
+
+std::optional<LongReal> Evaluator::combined(Op op, const LongReal& a, const LongReal& b) {
+  if (op == Op::kAdd) return plus(a, b);
+  if (op == Op::kMul) return a * b;
+  if (op == Op::kDiv) return quotient(a, b);
+  if (op == Op::kMod) return long_modulo(a, b);
+  // The rest take a thousand times as long, and their operands have few values.
+  const auto key = std::tuple(op, a, b);
+  if (const auto found = transcendental_.find(key); found != transcendental_.end())
+    return found->second;
+  if (transcendental_.size() >= kMostRemembered) transcendental_.clear();
+  std::optional<LongReal>& result = transcendental_[key];
+  if (op == Op::kPow && is_zero(a))
+    return result = b < 0 ? std::nullopt : std::optional<LongReal>(is_zero(b) ? 1 : 0);
+  const std::optional<LongReal> log = logarithm(a), of_base = op == Op::kLog ? logarithm(b) : b;
+  if (log && of_base) result = op == Op::kLog ? quotient(*log, *of_base) : exponential(*log * b);
+  return result;
 }
 
 Evaluator::Estimate Evaluator::estimate(NodeId id) {
@@ -127,9 +108,9 @@ Evaluator::Estimate Evaluator::compute_estimate(NodeId id) {
   };
   if (step.shape == Shape::kConstant) {
     const Node& node = program_.nodes[id];
-    const double value = node.exact.known() ? node.exact.to_double() : node.real;
-    return node.exact.denominator == 1 && std::abs(value) < 0x1p53 ? Estimate{value}
-                                                                   : rounded(value);
+    const double value = node.nearest();
+    if (node.exact.denominator == 1 && std::abs(value) < 0x1p53) return Estimate{value};
+    return scaled(value, node.digits ? kRoundoff * std::abs(value) : 0, value != 0);
   }
   const std::span<const NodeId> ids = operands(step);
   const auto fold = [&](auto combine) {

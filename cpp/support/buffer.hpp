@@ -49,6 +49,10 @@ class Buffer {
     if (size > capacity_) grow(size);
     size_ = size;
   }
+  /// Drops all but the first `size` entries, if there are more, and gives their memory back.
+  void truncate(size_t size) {
+    if (size < size_) reallocate(size_ = size);
+  }
   /// Adds `count` unset entries and returns the first.
   T* extend(size_t count) {
     resize(size_ + count);
@@ -74,7 +78,10 @@ class Buffer {
   }
 
   [[gnu::noinline]] void grow(size_t needed) {
-    const size_t capacity = std::max({needed, 2 * capacity_, size_t{64}});
+    reallocate(std::max({needed, 2 * capacity_, size_t{64}}));
+  }
+
+  void reallocate(size_t capacity) {
     const size_t bytes = capacity * sizeof(T) + 2 * kMargin;
     void* grown = std::realloc(block(), bytes);
     if (grown == nullptr) throw std::bad_alloc();

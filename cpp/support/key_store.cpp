@@ -1,6 +1,7 @@
 #include "support/key_store.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "support/errors.hpp"
@@ -9,10 +10,10 @@ namespace feint {
 
 KeyStore::KeyStore(size_t words) : words_(words) { clear(); }
 
-void KeyStore::clear() {
-  keys_.clear();
-  size_ = 0;
-  rebuild(1024);
+void KeyStore::truncate(size_t size) {
+  keys_.truncate(size * words_);
+  size_ = size;
+  rebuild(std::bit_ceil(std::max<size_t>(1024, 2 * size)));
 }
 
 Buffer<uint64_t> KeyStore::release() {

@@ -56,7 +56,9 @@ class KeyStore {
     return false;
   }
 
-  void clear();
+  void clear() { truncate(0); }
+  /// Forgets all but the first `size` keys.
+  void truncate(size_t size);
   /// Hands over all keys, in order, and leaves the store empty.
   Buffer<uint64_t> release();
 

@@ -1,6 +1,8 @@
 #include "support/thread_pool.hpp"
 
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
 #include <string>
 #include <system_error>
 
@@ -81,6 +83,38 @@ void ThreadPool::take_tasks(size_t thread) {
     }
     if (--unfinished_ == 0) unfinished_.notify_all();
   }
+}
+
+void run_with_monitors(size_t count, size_t threads, Monitor& monitor,
+                       const std::function<void(size_t, Monitor&)>& task) {
+  std::mutex mutex;
+  std::condition_variable has_ended;
+  size_t unfinished = count;
+  std::exception_ptr failure;
+  std::atomic<bool> has_failed = false;
+  const auto attempt = [&](const auto& work) {
+    try {
+      if (!has_failed) work();
+    } catch (...) {
+      if (!has_failed.exchange(true)) failure = std::current_exception();
+    }
+  };
+  const auto run_task = [&](size_t index, size_t /*thread*/) {
+    Monitor own([&](uint64_t /*states*/) { return has_failed.load(); });
+    attempt([&] { task(index, own); });
+    const std::scoped_lock lock(mutex);
+    if (--unfinished == 0) has_ended.notify_one();
+  };
+  const auto is_over = [&] {
+    std::unique_lock lock(mutex);
+    return has_ended.wait_for(lock, std::chrono::milliseconds(10), [&] { return unfinished == 0; });
+  };
+  ThreadPool(std::min(count, threads) + 1).run(count, run_task, [&] {
+    do {
+      attempt([&] { monitor.poll(); });
+    } while (!is_over());
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace feint

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/monitor.hpp"
+
 namespace feint {
 
 /// The threads to start for so many shares of work: at least one, and no more than the processors.
@@ -63,5 +65,10 @@ class ThreadPool {
   alignas(64) std::atomic<int> unclaimed_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
 };
+
+/// Runs long tasks on up to `threads` threads, while the calling one only polls `monitor`. If that
+/// throws, or a task does, the monitors of the other tasks stop them.
+void run_with_monitors(size_t count, size_t threads, Monitor& monitor,
+                       const std::function<void(size_t, Monitor&)>& task);
 
 }  // namespace feint

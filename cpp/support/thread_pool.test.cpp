@@ -33,4 +33,14 @@ TEST_CASE("the failure of the first task is the one thrown") {
   CHECK_THROWS_WITH(pool.run(30, task), "7");
 }
 
+TEST_CASE("a monitor that stops the caller stops all long tasks") {
+  std::atomic<int> begun = 0;
+  Monitor monitor([&](uint64_t /*states*/) { return begun == 2; });
+  const auto endless = [&](size_t /*index*/, Monitor& own) {
+    for (++begun;;) own.poll();
+  };
+  CHECK_THROWS_AS(run_with_monitors(5, 2, monitor, endless), StopRequest);
+  CHECK(begun == 2);
+}
+
 }  // namespace feint

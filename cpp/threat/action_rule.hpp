@@ -22,6 +22,9 @@ class ActionRule {
   OnDisabled on_disabled() const { return on_disabled_; }
   double tie_tolerance() const { return tie_tolerance_; }
 
+  bool competes(size_t action, const uint8_t* enabled) const {
+    return enabled[action] != 0 || on_disabled_ != OnDisabled::kMask;
+  }
   /// The action with the highest score: among the enabled ones under kMask, else among all.
   size_t top(const double* scores, const uint8_t* enabled) const;
   /// What is taken when `top` wins. Under kError that is `top`, even if it is disabled.
@@ -55,9 +58,6 @@ class ActionRule {
 
  private:
   static double noise(double score);
-  bool competes(size_t action, const uint8_t* enabled) const {
-    return enabled[action] != 0 || on_disabled_ != OnDisabled::kMask;
-  }
   size_t first_enabled(const uint8_t* enabled) const;
 
   std::vector<std::string> names_;

@@ -24,6 +24,7 @@ class Agent {
 
   size_t variables() const { return variables_.size(); }
   size_t features() const { return observed_.size(); }
+  std::span<const uint32_t> observed() const { return observed_; }
   size_t actions() const { return rule_.actions(); }
   size_t words() const { return cache_.packing().words(); }
   const ActionRule& rule() const { return rule_; }

@@ -29,6 +29,8 @@ class Dynamics(metaclass=_Pybind11Type):
     def is_initial(self, state: ArrayLike) -> bool: ...
     def unpack(self, keys: NDArray[np.uint64]) -> _Ints: ...
     def initial_states(self) -> _Ints: ...
+    def draw_starts(self, count: int, seed: int, poll: _Poll) -> _Ints:
+        """Initial states, each with the same chance. Only an error from `poll` stops it."""
 
 class Simulator(metaclass=_Pybind11Type):
     """Samples steps. `controlled` holds the program's action for each of the policy's."""
@@ -44,8 +46,8 @@ class Simulator(metaclass=_Pybind11Type):
         """The enabled actions, whether the node `terminal` holds, and whether all choices stay."""
     def step(
         self, states: ArrayLike, actions: ArrayLike, seeds: ArrayLike
-    ) -> tuple[_Ints, NDArray[np.float64], NDArray[np.uint64]]:
-        """The next states, the rewards, and the seeds for the next step.
+    ) -> tuple[_Ints, NDArray[np.float64], NDArray[np.uint64], _Flags, _Flags]:
+        """The next states, the rewards, the next seeds, and the flags of Simulator::Step.
 
         An action is enabled, or -1 where none is. Its choices and the uncontrolled ones are
         equally likely.
@@ -95,7 +97,9 @@ class Circuit(metaclass=_Pybind11Type):
     """A policy as arithmetic on numbered units. Each step returns the number of its first."""
 
     def __init__(self, inputs: int) -> None: ...
-    def add_dense(self, inputs: ArrayLike, weights: ArrayLike, bias: ArrayLike) -> int: ...
+    def add_dense(
+        self, inputs: ArrayLike, weights: ArrayLike, bias: ArrayLike, is_transposed: bool = False
+    ) -> int: ...
     def add_sum(
         self, inputs: ArrayLike, factors: ArrayLike, bias: ArrayLike, is_float32: bool
     ) -> int: ...
@@ -126,7 +130,13 @@ class RealSearch(metaclass=_Pybind11Type):
     """The access of each action under real offsets, by record: see cpp/threat/real_search.hpp."""
 
     def __init__(
-        self, agent: Agent, ball: Ball, circuit: Circuit | None, threads: int, cache_bytes: int
+        self,
+        agent: Agent,
+        ball: Ball,
+        circuit: Circuit | None,
+        threads: int,
+        cache_bytes: int,
+        follows_pieces: bool = True,
     ) -> None: ...
     @property
     def cells(self) -> int: ...
@@ -223,6 +233,7 @@ def explore(
     starts: NDArray[np.uint64] | None = None,
     only: NDArray[np.uint64] | None = None,
     least_probability: float = 0.0,
+    lacks_memory: Callable[[], bool] | None = None,
 ) -> BuiltModel:
     """The arguments are those of cpp/explore/request.hpp."""
 
@@ -240,6 +251,35 @@ def search_violation(
     poll: _Poll,
 ) -> tuple[bool, bool, int, int, int, NDArray[np.uint64], tuple[int, float] | None]:
     """The fields of SafetyResult in cpp/explore/safety_search.hpp, in their order."""
+
+class BoxActions(metaclass=_Pybind11Type):
+    """What a policy may do in a box of states: see cpp/threat/box_actions.hpp."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        circuit: Circuit,
+        radii: Sequence[int],
+        limits: Sequence[tuple[int, int]],
+    ) -> None: ...
+
+def search_boxes(
+    dynamics: Dynamics,
+    actions: BoxActions | None,
+    controlled: Sequence[int],
+    atoms: Sequence[int],
+    decided_by: Sequence[Sequence[int]],
+    violated_by: Sequence[Sequence[int]],
+    most_work: float,
+    work_of_cell: float,
+    widened: Sequence[int],
+    max_states: int | None,
+    poll: _Poll,
+) -> tuple[bool, int, int, _Ints, _Ints, tuple[int, float] | None]:
+    """The fields of BoxResult in cpp/explore/box_search.hpp, in their order."""
+
+def least_starts(dynamics: Dynamics) -> float:
+    """The product of the ranges of the variables that no start condition ties to others."""
 
 def mix_actions(
     first_choice: _Ints,
@@ -301,6 +341,10 @@ class Mdp(metaclass=_Pybind11Type):
         wants_regret: bool,
         threads: int,
     ) -> tuple[_Floats, NDArray[np.float32]]: ...
+    def epochs(
+        self, gain: ArrayLike, is_open: _Flags, won: _Flags, ends: _Floats, cap: int, maximise: bool
+    ) -> tuple[_Floats, int] | None:
+        """Epochs::solve of cpp/solve/epochs.hpp for each row of `ends`, flat, and the depth."""
     def forget_predecessors(self) -> None: ...
     def unfold_budget(
         self, roots: _States, spent: _Ints, cost: ArrayLike, budget: int, max_branches: int

@@ -1,10 +1,14 @@
 """Doubles as in PRISM, fractions under --exact, and probabilities that nearly sum to one."""
 
+import math
 from fractions import Fraction
 
+import gmpy2
+import numpy as np
 import pytest
 
 import feint
+from feint.policies.action_rule import softmax
 from tests.analysis.support import LEDGE, model, walker
 
 SHARE = "dtmc const double S = 0.29; "
@@ -175,3 +179,48 @@ def test_rewards_that_cancel_give_no_false_verdict(second, goal):
 def test_rewards_that_sum_to_0_earn_nothing_for_ever():
     text = counter("[] true -> true;", "rewards true : 0.1; true : 0.2; true : -0.3; endrewards")
     assert values(text, "R=? [ C ]").max == 0
+
+
+@pytest.mark.parametrize("without", [(), ["guard-index"]])
+@pytest.mark.parametrize("size", ["100", "k"])
+@pytest.mark.parametrize(
+    ("weight", "expected"),
+    [
+        ("1-pow(0.5, 1e-14/{})", -math.expm1(-1e-16 * math.log(2))),
+        ("log(1+1e-14*{}, 2)", math.log1p(1e-12) / math.log(2)),
+        ("pow(1-1e-14*{}, 1e12+0.5)", math.exp((1e12 + 0.5) * math.log1p(-1e-12))),
+        ("pow(2, 0.5)*{}/100-1.414213562373", 9.504880168872421e-14),
+        ("pow(0.3, 90)*{}/100+1e-3-1e-3", float(Fraction(3, 10) ** 90)),
+        ("min(1/(k-100), 1-log(9.9999999999*{}/100, 10))", -math.log1p(-1e-11) / math.log(10)),
+        ("log({}*10, 10)-3", 0),
+    ],
+)
+def test_a_weight_with_no_fraction_keeps_its_digits(weight, expected, size, without):
+    found = values(chance(weight.format(size)), "P=? [ F<=1 n=1 ]", without=without).max
+    assert found == pytest.approx(expected, rel=2e-15, abs=0)
+
+
+@pytest.mark.parametrize("items", ["n=0 : {}; n=0 : {};", "[go] true : 2*{}; [on] true : 2*{};"])
+def test_rewards_with_no_fraction_keep_their_digits_where_they_cancel(items):
+    rewards = items.format("pow(2, 0.5)", "-1.414213562373")
+    text = counter("[go] n=0 -> (n'=1); [on] n=0 -> (n'=1);", f"rewards {rewards} endrewards")
+    expected = 9.504880168872421e-14
+    assert values(text, "R=? [ C<=1 ]").max == pytest.approx(expected, rel=2e-15, abs=0)
+
+
+def test_a_softmax_keeps_the_digits_of_an_unlikely_action():
+    scores = np.array([[0.1, -60.3, -1e-3, -np.inf], [1e-9, -33.3, 3e-17, 0]])
+    with gmpy2.context(precision=200):
+        for row, found in zip(scores.tolist(), softmax(scores, 0.1), strict=True):
+            weights = [gmpy2.exp(10 * gmpy2.mpfr(score)) for score in row]
+            expected = [float(weight / sum(weights)) for weight in weights]
+            assert found.tolist() == pytest.approx(expected, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("goal", ["C<=1", "F n=1"])
+def test_rewards_that_cancel_under_a_softmax_give_no_false_verdict(goal):
+    text = """mdp module m n : [0..1]; [a] n=0 -> (n'=1); [b] n=0 -> (n'=1); [c] n=0 -> (n'=1);
+    endmodule rewards [a] true : 0.1; [b] true : 0.2; [c] true : -0.3; endrewards"""
+    uniform = feint.Policy(lambda x: np.zeros((len(x), 3)), "n", "a,b,c", stochastic=True)
+    result = feint.check(model(text), uniform, f"R>0 [ {goal} ]")
+    assert result.robust is None and result.clean.min == pytest.approx(0, abs=1e-15)

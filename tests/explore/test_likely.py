@@ -3,6 +3,7 @@
 import pytest
 
 import feint
+from feint import _core
 from tests.analysis.support import model, walker
 
 # Faults are rare, but make up most of the states near the start.
@@ -31,3 +32,18 @@ def test_a_model_in_which_all_is_equally_likely_keeps_its_first_bounds():
     text = "dtmc module m x : [0..999]; [] x<999 -> (x'=x+1); endmodule"
     result = feint.check(model(text), None, "P=? [ F x=999 ]", max_states=50)
     assert result.clean.bounds["max"] == (0, 1)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_an_exploration_that_lacks_memory_keeps_its_first_half(monkeypatch, exact):
+    def run(**options):
+        query, threat = "Pmax=? [ F<=45 a=1 ]", feint.Threat("x", 1)
+        return feint.verify(model(ROAD), walker(), query, threat, exact=exact, **options).attacked
+
+    whole, cut = run(), run(max_states=1200, without=["likely-first"])
+    explore = _core.explore
+    monkeypatch.setattr(_core, "explore", lambda *given: explore(*given[:-1], lambda: True))
+    halved = run(max_states=1200, without=["likely-first"])
+    assert 0.4 * cut.states < halved.states < 0.6 * cut.states
+    assert 0.1 < halved.bounds["max"][0] < cut.bounds["max"][0] <= whole.max
+    assert whole.max <= cut.bounds["max"][1] <= halved.bounds["max"][1]

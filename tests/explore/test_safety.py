@@ -8,8 +8,11 @@ from fractions import Fraction
 import pytest
 
 import feint
+from feint.analysis.engine import solving
 from feint.cli import main
 from feint.explore import safety
+from feint.support import log
+from feint.support.errors import LimitError, Reason
 from tests.analysis.support import model, table_policy
 
 # The policy walks unless it sees x >= 2. Only a jump from x=1 falls, and only under a heavy load.
@@ -102,6 +105,79 @@ def test_a_violation_is_drawn_among_too_many_starts_to_list(large):
 def test_a_limit_leaves_the_verdict_and_the_count_open():
     result = feint.check(loaded(12, 40), walker(), SAFE, max_states=20_000, count_starts=True)
     assert (result.verdict, result.starts, result.limit_reached) == ("undecided", None, True)
+
+
+def test_a_low_state_limit_holds_for_the_starts_too():
+    result = feint.check(loaded(12, 40), walker(), SAFE, max_states=5)
+    assert (result.verdict, result.clean.states) == ("undecided", 6)
+
+
+@pytest.mark.parametrize("query", [SAFE, "P>=1 [ G x!=3 ]"])
+@pytest.mark.parametrize("starts", ["init x=0 & a0=6 endinit", ""], ids=["condition", "one"])
+@pytest.mark.parametrize("heavy", ["true", "false"])
+def test_a_tie_tolerance_counts_both_actions(size, query, starts, heavy):
+    text = LOADED.format(loads="a0 : [6..6];", heavy=heavy, total="").partition("init")[0]
+    result = feint.verify(model(text + starts), walker(), query, THREAT, tie_tolerance=2)
+    assert result.robust == (heavy == "false")
+    if result.robust or size == "small":
+        assert result.impact == pytest.approx(0 if result.robust else 0.25)
+    else:
+        assert result.impact_bounds == (0, 1)
+
+
+def test_a_limit_on_counting_keeps_the_violation(large):
+    subject = loaded(places=26, total=40, heavy="a0>=20")
+    for result in (
+        feint.check(subject, None, SAFE, max_states=50_000, count_starts=True),
+        feint.verify(subject, walker(), SAFE, THREAT, max_states=50_000, count_starts=True),
+    ):
+        assert (result.robust, result.starts) == (False, None)
+        assert result.start["a0"] >= 20
+
+
+def test_a_violation_and_its_count_stand_if_solving_lacks_memory(monkeypatch):
+    def solve(sparse, *arguments, solve=solving.solve, **options):
+        if sparse.states > 20:
+            raise LimitError("No room.", reason=Reason.MEMORY_LIMIT)
+        return solve(sparse, *arguments, **options)
+
+    monkeypatch.setattr(solving, "solve", solve)
+    subject = loaded()
+    result = feint.verify(subject, walker(), SAFE, THREAT, count_starts=True)
+    assert (result.robust, result.starts, result.limit) == (False, feint.Starts(28, 3), "memory")
+    assert result.attacked.bounds["max"] == pytest.approx((0.25, 1))
+    assert feint.replay(subject, walker(), result.attack()).confirmed
+    assert feint.check(subject, None, SAFE).robust is False
+
+
+def test_a_violation_is_explained_if_the_model_can_be_solved(size):
+    result = feint.verify(loaded(), walker(), SAFE, THREAT, explain=1)
+    assert (result.robust, result.attacked.max) == (False, pytest.approx(0.25))
+    assert result.critical[0].state["x"] == 1
+    assert not any("only bounded" in note for note in result.notes)
+    assert feint.replay(loaded(), walker(), result.attack()).confirmed
+
+
+def test_a_state_limit_keeps_the_violating_run():
+    subject = model(
+        """mdp module m x : [0..3]; t : [0..99];
+        [a] x<3 -> 0.5:(x'=x+1) + 0.5:(t'=min(t+1, 99)); endmodule"""
+    )
+    result = feint.check(subject, None, SAFE, max_states=20)
+    assert result.verdict == "not robust"
+    assert [step.state["x"] for step in result.counterexample.steps] == [0, 1, 2, 3]
+
+
+def test_starts_under_a_sum_that_no_list_holds_are_refused_at_once():
+    with pytest.raises(LimitError, match=r"about 6.5e\+17 starts"):
+        feint.impact(loaded(places=26, total=40), walker(), SAFE, "x")
+
+
+def test_progress_names_the_run_of_a_search(monkeypatch):
+    monkeypatch.setattr(log, "_REPORT_EVERY", 0)
+    seen = []
+    feint.verify(loaded(heavy="false"), walker(), SAFE, THREAT, progress=seen.append)
+    assert list(dict.fromkeys(each.run for each in seen if each.run)) == ["clean", "attacked"]
 
 
 def test_replay_trusts_nothing_of_a_run(large):

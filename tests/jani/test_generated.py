@@ -87,4 +87,5 @@ def test_momba_finds_the_same_states(model, generator):
                 chances = transition.destinations
                 pending += (d.state for d in chances.support if chances.get_probability(d) > 0)
     assert feint.build(writing.load(document)).states == len(seen)
-    assert feint.build(feint.Model.from_text(momba.dump_model(theirs))).states == len(seen)
+    dumped = momba.dump_model(theirs, properties={})  # It fails on the operators F and G.
+    assert feint.build(feint.Model.from_text(dumped)).states == len(seen)

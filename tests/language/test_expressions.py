@@ -56,7 +56,7 @@ def test_precedence_and_folding(text, value):
 
 
 def test_reals_are_doubles_with_a_fraction_alongside():
-    assert node("0.1 + 0.2")[3:] == (0.1 + 0.2, Fraction(3, 10))
+    assert node("0.1 + 0.2")[3:5] == (0.1 + 0.2, Fraction(3, 10))
     assert node("pow(1/3, 2)").exact == Fraction(1, 9)
     assert node("pow(0.5, 1.5)").exact is None
 

@@ -53,7 +53,7 @@ def test_outline_with_open_constants():
 @pytest.mark.parametrize("slip", [0.1, "0.1", " 1 / 10", Fraction(1, 10), "1e-1"])
 def test_a_given_constant_is_exact(slip):
     program, (index,) = Model(COURIERS, {"N": 3, "slip": slip}).expressions(["slip"])
-    assert program.nodes[index][3:] == (0.1, Fraction(1, 10))
+    assert (program.nodes[index].value, program.nodes[index].exact) == (0.1, Fraction(1, 10))
 
 
 def test_constants_as_typed():

@@ -145,7 +145,7 @@ def test_a_slowly_mixing_component_gets_a_proved_share():
 
 
 def test_a_component_too_wide_to_factorise(monkeypatch):
-    monkeypatch.setattr("feint.solver.reductions.gain._MAX_BANDWIDTH", 0)
+    monkeypatch.setattr("feint.solver.unbounded.mean_costs._MAX_BANDWIDTH", 0)
     clean = feint.check(ring(100), None, "S=? [ x<10 ]").clean
     assert (clean.max, clean.bounds) == (near(0.1), {})
 

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint import _core
-from feint.explore.batch import Flags, Ints
+from feint.explore.batch import Flags, Floats, Ints
 from feint.explore.controllers import Access, Mixtures
 from feint.explore.scope import Scope
 from feint.model.program import Program
 from feint.model.signs import is_never_negative
+from feint.solver.numbers import WEIGHT_ERROR
 from feint.solver.problem import UNCONTROLLED, Fractions, SparseModel
 from feint.support.errors import UndecidedError
 from feint.support.limits import Watch
@@ -30,6 +31,7 @@ class Choices:
     decision: NDArray[np.int32]
     costly: Flags
     first_view: Ints | None = None
+    reward_error: Floats | None = None
 
     @classmethod
     def of(cls, built: _core.BuiltModel, program: Program, controlled: list[int]) -> Choices:
@@ -48,13 +50,15 @@ class Choices:
         # After a limit, the last of the states that were asked about have not been expanded.
         counts[is_decision] = mixtures.counts[: is_decision.sum()]
         first_view = np.concatenate([[0], counts.cumsum()])
+        rewards = old.rewards.reshape(len(self.decision), -1)
+        may_cancel = (rewards[:, :1] < 0).any() and (rewards[:, :1] > 0).any()
         rows = _core.mix_actions(
             old.first_choice,
             old.first_branch,
             old.target,
             old.probability,
             self.decision,
-            old.rewards.reshape(len(self.decision), -1),
+            np.column_stack([rewards, abs(rewards[:, 0])]) if may_cancel else rewards,
             first_view,
             mixtures.weights[: first_view[-1]],
             lambda _: watch.exceeded() is not None,
@@ -67,7 +71,11 @@ class Choices:
         label = np.full(len(view), -1, np.int32)
         label[~is_mixture] = self.label[self.decision < 0]
         access = np.where(costly, Access.FORCED, is_mixture * Access.CLEAN).astype(np.uint8)
-        return Choices(rows, label, access, view, costly, first_view)
+        error = None
+        if may_cancel:
+            mean, size = rows.rewards.reshape(len(view), -1)[:, [0, -1]].T
+            error = np.where(abs(mean) < size / 2, WEIGHT_ERROR * size, 0)
+        return Choices(rows, label, access, view, costly, first_view, error)
 
 
 def sparse_model(
@@ -76,7 +84,7 @@ def sparse_model(
     rows, count = choices.rows, len(choices.label)
     frontier = built.kind == _FRONTIER
     atoms = np.ascontiguousarray(built.atoms.reshape(len(frontier), len(scope.atoms)).T)
-    rewards = np.ascontiguousarray(rows.rewards.reshape(count, len(scope.rewards)).T)
+    rewards = np.ascontiguousarray(rows.rewards.reshape(count, -1)[:, : len(scope.rewards)].T)
     model = SparseModel(
         first_choice=rows.first_choice,
         first_branch=rows.first_branch,
@@ -88,6 +96,7 @@ def sparse_model(
         decision=choices.decision,
         costly=choices.costly,
         reward=rewards[0] if scope.rewards else None,
+        reward_error=choices.reward_error,
         other_rewards=dict(zip(scope.rewards, rewards, strict=True)),
         nonnegative_rewards=bool(scope.rewards and frontier.any())
         and is_never_negative(program, scope.rewards[0]),

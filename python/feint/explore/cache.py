@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from feint.explore.bound_policy import BoundPolicy
 from feint.languages.model import Model
+from feint.policies.network import Network
 from feint.policies.policy import Policy
 from feint.support.log import Log
 from feint.support.settings import Settings
@@ -35,7 +36,15 @@ class Cache:
         is_same = self._key == key and policy.digest is not None
         if self._bound is None or not is_same or self._bound.margin < margin:
             matched = policy.match(model, threads=settings.given_threads)
+            size = min(size, _worthwhile_bytes(matched.network))
             bound = BoundPolicy(matched, model.program, margin, settings.tie_tolerance, size, log)
             self._key, self._bound = key, bound
         self._bound.report_to(log)
         return self._bound
+
+
+def _worthwhile_bytes(network: Network) -> int:
+    """A small network answers about as quickly as a large cache does."""
+    if network.batched_bytes is not None:
+        return max(2**26, 2**10 * network.batched_bytes)
+    return 2**62

@@ -45,6 +45,11 @@ class Views:
     on_inputs: bool = False
     """Whether the offsets are added to the network's inputs, and not to variables."""
 
+    @property
+    def states_at_once(self) -> int:
+        """How many states to list the views of in one go."""
+        return max(1, _VIEWS_AT_ONCE // self.most)
+
 
 class Decider(NamedTuple):
     """A controller in Python that works out each action's access itself."""
@@ -96,7 +101,7 @@ class ViewController:
     def decide(self, batch: Batch) -> NDArray[np.uint8]:
         access = np.zeros(batch.enabled.shape, np.uint8)
         open_actions = self._mix if batch.policy.matched.stochastic else self._react
-        at_once = max(1, _VIEWS_AT_ONCE // self._views.most)
+        at_once = self._views.states_at_once
         for start in range(0, len(batch), at_once):
             part = batch[start : start + at_once]
             open_actions(part, *self._views.of(part), access[start : start + at_once])

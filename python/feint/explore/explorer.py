@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -31,6 +32,9 @@ Controller = Views | Decider | _core.Attacker | _core.WitnessSearch
 
 # The rest of the time and memory is kept for solving what has been explored.
 _TIME_SHARE, _MEMORY_SHARE = 0.75, 0.35
+# Solving often needs far less, so the explorer tries for the whole model with twice the share. If
+# that is not enough, it gives half back.
+_GREATEST_MEMORY_SHARE = 2 * _MEMORY_SHARE
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +67,15 @@ class Explored:
         return not (self.sparse.costly.any() or self.sparse.frontier.any())
 
     def without_transitions(self) -> Explored:
-        """Once it is solved: its size and its ties, in a fifth of the memory."""
+        """Once it is solved: only its size, its starts, its frontier and whether it has ties."""
         sparse = replace(
             self.sparse,
+            first_choice=np.broadcast_to(np.int64(0), self.sparse.states + 1),
             first_branch=np.zeros(1, np.int64),
             target=np.empty(0, np.uint32),
             probability=np.empty(0),
+            atoms={},
+            decision=np.broadcast_to(np.int32(0), len(self.label)),
             reward=None,
             other_rewards=None,
         )
@@ -133,7 +140,10 @@ class Explorer:
         exact = with_fractions or self.settings.exact
         if exact and self.bound_policy and self.policy.matched.stochastic:
             raise UndecidedError("There is no exact value: a softmax is not a fraction.")
-        poll, running = self.poll(), controller or self.unattacked()
+        limits = list[Reason]()
+        share = _MEMORY_SHARE if least_probability else _GREATEST_MEMORY_SHARE
+        poll = self.poll(memory_share=share, on_stop=limits.append)
+        running = controller or self.unattacked()
         views = None
         if isinstance(running, Views):
             views = ViewController(running)
@@ -155,6 +165,7 @@ class Explorer:
                 None if along is None else self.dynamics.pack(along[:1]),
                 None if along is None else self.dynamics.pack(along),
                 least_probability,
+                lambda: share > _MEMORY_SHARE and Reason.MEMORY_LIMIT in limits,
             )
             states = len(built.kind)
             self.log.count_near_ties(running.near_ties if running else 0)
@@ -199,7 +210,12 @@ class Explorer:
                 f"{total:.12g}. They, and any others that are as close, were scaled to one.",
             )
 
-    def poll(self, time_share: float = _TIME_SHARE, memory_share: float = _MEMORY_SHARE) -> Poll:
+    def poll(
+        self,
+        time_share: float = _TIME_SHARE,
+        memory_share: float = _MEMORY_SHARE,
+        on_stop: Callable[[Reason], None] = lambda limit: None,
+    ) -> Poll:
         """Ends one exploration while there is still time and memory to solve what it has built."""
         watch, log = self.watch.part(time_share, memory_share), self.log
 
@@ -207,6 +223,7 @@ class Explorer:
             log.count_states(states)
             if limit := watch.exceeded():
                 log.note(f"Exploring stopped early, to stay within {watch.describe(limit)}.")
+                on_stop(limit)
             return limit is not None
 
         return must_stop

@@ -16,6 +16,7 @@ from feint.support.settings import Settings
 
 # Below these, too little is gained to give up whole states in runs, and the check of all updates.
 MIN_STATES, MIN_GAIN = 1_000_000, 16
+MIN_COUNTED, _COUNTER_VALUES = 1000, 8
 
 
 def irrelevant_variables(query: Query, policy: BoundPolicy | None) -> frozenset[int]:
@@ -38,6 +39,15 @@ def relevant_program(
     names = ", ".join(program.variables[index].name for index in sorted(left_out))
     log.note(f"These variables cannot matter here, and were left out: {names}.")
     return slicing.sliced(program, left_out)
+
+
+def counters_in_guards(program: Program, query: Query, policy: BoundPolicy | None) -> list[int]:
+    """Variables of many values that reach the property and the policy through guards at most.
+    There are none unless they have very many values together."""
+    observed = policy.matched.variables if policy else ()
+    unseen = slicing.outside_cone(program, scope_of(query.objective).atoms, observed)
+    counters = [v for v in unseen - program.left_out if _values(program, [v]) >= _COUNTER_VALUES]
+    return sorted(counters) if _values(program, counters) >= MIN_COUNTED else []
 
 
 def _values(program: Program, indices: Iterable[int]) -> int:

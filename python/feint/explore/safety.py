@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from feint import _core
-from feint.explore.batch import Ints
+from feint.explore.batch import Ints, Poll
 from feint.explore.explorer import Explored, Explorer
 from feint.explore.scope import scope_of
 from feint.model import formulas
@@ -28,9 +28,11 @@ class Searched:
     states: int
     starts: int
     violating_starts: int
-    """Counted only if the settings ask for it."""
+    """Counted only if the search was asked to."""
     run: Ints
     """The valuations from a start to the violation. Without one, those of the first start."""
+    on_boxes: bool = False
+    """It is a proof on boxes, and `states` counts those."""
 
     @property
     def is_safe(self) -> bool:
@@ -68,14 +70,70 @@ def is_violated_in(explored: Explored, query: Query) -> bool:
     return bool(formulas.holds(until.right, explored.sparse.atoms.__getitem__).any())
 
 
-def search(
-    explorer: Explorer, query: Query, controller: _core.Attacker | None, time_share: float = 0.9
-) -> Searched:
-    """Look for a run that refutes a safety property. `controller` is None if there is no policy."""
+def violating_rows(query: Query) -> list[list[bool]]:
+    """Those rows of the scope's `decided_by` that refute a safety property."""
     scope, until = scope_of(query.objective), reached_on_violation(query)
     assert until is not None
     rows = np.array(scope.decided_by, bool)
     violates = formulas.holds(until.right, lambda node: rows[:, scope.atoms.index(node)])
+    return list(rows[violates].tolist())
+
+
+def search(
+    explorer: Explorer,
+    query: Query,
+    controller: _core.Attacker | None,
+    time_share: float = 0.9,
+    *,
+    counts_starts: bool = False,
+    known: Searched | None = None,
+) -> Searched:
+    """Look for a run that refutes a safety property, unless another method has made that `known`.
+
+    `controller` is None if there is no policy.
+    """
+    found = known or _search(explorer, query, controller, time_share, False)
+    if not (counts_starts and found.is_violated):
+        return found
+    # Counting takes no random walks, so it may reach a limit before it meets the violation.
+    counted = _search(explorer, query, controller, time_share, True)
+    if counted.is_complete:
+        return counted
+    return replace(found, is_complete=False, states=max(found.states, counted.states))
+
+
+def search_briefly(
+    explorer: Explorer, query: Query, controller: _core.Attacker | None, time_share: float
+) -> Searched:
+    """The same on the first states only. Another method follows, so it reports no limit."""
+    watch = explorer.watch.part(time_share, _MEMORY_SHARE)
+    most = min(SMALL, watch.max_states or SMALL)
+    return _run(explorer, query, controller, False, most, lambda _: watch.exceeded() is not None)
+
+
+def _search(
+    explorer: Explorer,
+    query: Query,
+    controller: _core.Attacker | None,
+    time_share: float,
+    counts_starts: bool,
+) -> Searched:
+    poll = explorer.poll(time_share, _MEMORY_SHARE)
+    found = _run(explorer, query, controller, counts_starts, explorer.watch.max_states, poll)
+    is_answered = found.is_complete or (found.is_violated and not counts_starts)
+    explorer.record(found.states, not is_answered, None)
+    return found
+
+
+def _run(
+    explorer: Explorer,
+    query: Query,
+    controller: _core.Attacker | None,
+    counts_starts: bool,
+    max_states: int | None,
+    poll: Poll,
+) -> Searched:
+    scope = scope_of(query.objective)
     with explorer.log.phase("explore"):
         is_complete, is_violated, states, starts, violating, keys, scaled = _core.search_violation(
             explorer.dynamics,
@@ -83,15 +141,14 @@ def search(
             explorer.controlled,
             scope.atoms,
             scope.decided_by,
-            rows[violates].tolist(),
+            violating_rows(query),
             SMALL,
-            explorer.settings.counts_starts,
-            explorer.watch.max_states,
+            counts_starts,
+            max_states,
             explorer.settings.threads,
-            explorer.poll(time_share, _MEMORY_SHARE),
+            poll,
         )
-    is_answered = is_complete or (is_violated and not explorer.settings.counts_starts)
-    explorer.record(states, not is_answered, scaled)
+    explorer.record(states, False, scaled)
     explorer.log.count_near_ties(controller.near_ties if controller else 0)
     run = explorer.dynamics.unpack(keys)
     return Searched(is_complete, is_violated, states, starts, violating, run)

@@ -18,13 +18,12 @@ from feint.explore.full_model import FullModel
 from feint.explore.scope import Scope
 from feint.policies.shield import NOTHING
 from feint.solver.numbers import ranges
-from feint.solver.problem import UNCONTROLLED, Fractions, Rules
+from feint.solver.problem import UNCONTROLLED, Rules, pick
 from feint.support.errors import LimitError, PolicyError, Reason, UsageError
 
 if TYPE_CHECKING:
     from feint.explore.explorer import Explored, Explorer
 
-_VIEWS_AT_ONCE = 2**18
 _ALARM = "The shield's alarm can be raised. From then on, the policy is taken to act alone."
 
 
@@ -69,7 +68,7 @@ class Product:
         """Breadth first. A limit leaves a frontier."""
         initial = self._full.sparse.initial.astype(np.int64)
         pending = self._number(initial, np.full(len(initial), self._shield.start))[1]
-        at_once = max(1, _VIEWS_AT_ONCE // self._views.most // 8)
+        at_once = max(1, self._views.states_at_once // 8)
         parts, depth, horizon = [], 0, self._scope.horizon
         while len(pending) and (horizon is None or depth < horizon):
             found = []
@@ -219,22 +218,17 @@ class Product:
         )
         frontier = base.frontier[state]
         frontier[len(state) - len(rest) :] |= is_cut_short
-        is_acting = _pick(base.decision, choice, UNCONTROLLED) >= 0
-        sparse = replace(
-            base,
+        is_acting = pick(base.decision, choice, UNCONTROLLED) >= 0
+        sparse = base.reindexed(
+            state,
+            choice,
+            branch,
             first_choice=_starts(joined["choices"]),
-            first_branch=_starts(_pick(np.diff(base.first_branch), choice, 1)),
+            first_branch=_starts(pick(np.diff(base.first_branch), choice, 1)),
             target=joined["target"],
-            probability=_pick(base.probability, branch, 1),
             frontier=frontier,
-            atoms={node: holds[state] for node, holds in base.atoms.items()},
             decision=joined["decision"].astype(np.int32),
             costly=joined["costly"],
-            reward=_pick(base.reward, choice, 0),
-            other_rewards=_pick(base.other_rewards, choice, 0),
-            exact_probability=_pick(base.exact_probability, branch, 1),
-            exact_reward=_pick(base.exact_reward, choice, 0),
-            other_exact_rewards=_pick(base.other_exact_rewards, choice, 0),
         )
         self._explorer.log.count_states(len(state))
         self._numbers.clear()
@@ -243,7 +237,7 @@ class Product:
             full.explored,
             sparse=sparse,
             keys=full.explored.keys[state],
-            label=_pick(full.explored.label, choice, -1),
+            label=pick(full.explored.label, choice, -1),
             access=access.astype(np.uint8),
             first_view=_starts(joined["views"]),
             mixtures=Mixtures(joined["views"], joined["offsets"], np.empty((0, 0))),
@@ -253,14 +247,3 @@ class Product:
 
 def _starts(counts: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(counts)])
-
-
-def _pick(values: Any, indices: Ints, last: int) -> Any:
-    """These entries of an array, or of each in a dict, with `last` for the index -1."""
-    if isinstance(values, dict):
-        return {key: _pick(each, indices, last) for key, each in values.items()}
-    if isinstance(values, Fractions):
-        return Fractions(
-            _pick(values.numerator, indices, last), _pick(values.denominator, indices, 1)
-        )
-    return None if values is None else np.append(values, np.array(last, values.dtype))[indices]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
+from feint.model.digits import digits_of, folded_digits
 from feint.model.limits import MAX_EXACT_BITS
 from feint.model.program import Node, Op, Type
 from feint.support.errors import UndecidedError
@@ -31,17 +32,20 @@ def number(text: str) -> Node:
     if text.isdigit():
         return Node(Op.LITERAL, Type.INT, (), _checked(int(text)))
     exponent = text.lower().partition("e")[2]
-    return real(float(text), Fraction(text) if abs(int(exponent or 0)) <= _MAX_DIGITS else None)
+    if abs(int(exponent or 0)) > _MAX_DIGITS:
+        return real(float(text), None)._replace(digits=digits_of(text))
+    return real(float(text), Fraction(text))
 
 
 def real(value: float, exact: Fraction | None) -> Node:
     if not math.isfinite(value):
         raise Undefined(_NOT_FINITE)
-    if (exact := _if_short(exact)) and _is_beyond_the_core(exact) and abs(exact) < _HUGE:
-        # The core gets only the double, so that has to be right, and not 0: it may be a weight.
+    digits = digits_of(exact) if exact and _is_beyond_the_core(exact) else None
+    if (exact := _if_short(exact)) and digits and abs(exact) < _HUGE:
+        # The core's comparisons get only the double, so that has to be right, and not 0.
         nearest = float(exact) or (math.ulp(0) if exact > 0 else -math.ulp(0))
         value = value if math.isclose(value, nearest, rel_tol=_LOST_DIGITS) else nearest
-    return Node(Op.LITERAL, Type.REAL, (), value, exact)
+    return Node(Op.LITERAL, Type.REAL, (), value, exact, digits)
 
 
 def fold(op: Op, type: Type, literals: Sequence[Node], is_exact: bool = False) -> Node:
@@ -63,7 +67,9 @@ def fold(op: Op, type: Type, literals: Sequence[Node], is_exact: bool = False) -
         exact = _reduce(_ON_FRACTIONS[op], [literal.exact for literal in literals], _if_short)
     except (TypeError, ZeroDivisionError):  # An operand has no fraction, or is 0 only as one.
         exact = None
-    return real(float(exact) if is_exact and exact is not None else value, exact)
+    if exact is None:
+        return real(value, None)._replace(digits=folded_digits(op, literals))
+    return real(float(exact) if is_exact else value, exact)
 
 
 def value_of(literal: Node, is_exact: bool) -> int | float | Fraction:

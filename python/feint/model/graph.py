@@ -72,7 +72,7 @@ class Graph:
         return index if is_real else self.apply(Op.TO_REAL, Type.REAL, index)
 
     def negation(self, index: int) -> int:
-        op, _, operands, _, _ = self.nodes[index]
+        op, _, operands, *_ = self.nodes[index]
         if op == Op.NOT:
             return operands[0]
         if op in (Op.EQ, Op.NE):

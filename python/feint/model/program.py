@@ -60,6 +60,10 @@ MAX_DEPTH = 1000
 """The core evaluates nodes recursively, and refuses deeper ones."""
 
 
+Digits = tuple[int, int]
+"""A mantissa, and the power of two by which it is multiplied."""
+
+
 class Node(NamedTuple):
     """An expression. Its operands are earlier entries of `Program.nodes`."""
 
@@ -70,6 +74,8 @@ class Node(NamedTuple):
     """A literal's value (a double for REAL, 0 or 1 for BOOL), or a variable's index."""
     exact: Fraction | None = None
     """A REAL literal as the fraction that the user wrote; None if it is not known to be one."""
+    digits: Digits | None = None
+    """A REAL literal that is no fraction of 128-bit integers, to 512 bits. Weights go by this."""
 
 
 class Variable(NamedTuple):
@@ -133,6 +139,8 @@ class Environment(NamedTuple):
     actions: int
     has_gaps: bool
     """Whether some combination of the variables' values is no state."""
+    first_action: int = 0
+    """The number that `step` takes for the program's first action."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,14 @@ def irrelevant(
     if program.initial_condition is not None:
         return frozenset()  # Every variable tells the starts apart.
     items = [item for structure in structures for item in program.rewards[structure].items]
-    pending = [*atoms, *(command.guard for command in program.commands)]
-    pending += [node for item in items for node in (item.guard, item.value)]
+    nodes = [*atoms, *(command.guard for command in program.commands)]
+    nodes += [node for item in items for node in (item.guard, item.value)]
+    return outside_cone(program, nodes, observed)
+
+
+def outside_cone(program: Program, nodes: Iterable[int], observed: Iterable[int]) -> frozenset[int]:
+    """The variables whose values reach none of these nodes and variables through updates."""
+    pending = list(nodes)
     writers = defaultdict(list)
     for command in program.commands:
         for variable in {v for branch in command.branches for v, _ in branch.assignments}:

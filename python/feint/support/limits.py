@@ -53,6 +53,12 @@ class Watch:
         other.timeout = None if seconds is None else self.elapsed() + seconds
         return other
 
+    def with_any_size(self) -> Watch:
+        """The same, but with no limit on states or memory."""
+        other = copy.copy(self)
+        other.max_states = other._allowed_memory = None
+        return other
+
     def exceeded(self) -> Reason | None:
         """The limit on time or memory that has been reached, if any."""
         reached = None

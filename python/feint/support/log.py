@@ -23,7 +23,8 @@ class Log:
         self._listener = listener
         self._by_topic: dict[str, str] = {}
         self._seconds = dict.fromkeys(("parse", "explore", "policy", "solve"), 0.0)
-        self._phase, self._run = "parse", ""
+        self._phase, self._run, self._activity = "parse", "", ""
+        self._done = self._total = 0
         self._start, self._next_report = time.perf_counter(), 0.0
 
     def note(self, sentence: str, limit: Reason | None = None) -> None:
@@ -47,6 +48,13 @@ class Log:
     def count_states(self, states: int) -> None:
         self.states = states or self.states
 
+    def count_runs(self, done: int, total: int) -> None:
+        """Of those that are being sampled."""
+        self._done, self._total = done, total
+
+    def end_runs(self, count: int) -> None:
+        self._done += count
+
     def count_near_ties(self, near_ties: int) -> None:
         self.near_ties = max(self.near_ties, near_ties)
 
@@ -64,6 +72,15 @@ class Log:
         finally:
             self._seconds[name] += time.perf_counter() - self._seconds["policy"] - start
 
+    @contextmanager
+    def activity(self, name: str) -> Iterator[None]:
+        """What progress reports call a block that neither explores nor solves."""
+        self._activity = name
+        try:
+            yield
+        finally:
+            self._activity, self._done, self._total = "", 0, 0
+
     def seconds(self) -> dict[str, float]:
         return self._seconds | {"total": time.perf_counter() - self._start}
 
@@ -73,7 +90,8 @@ class Log:
         if self._listener and (now := time.perf_counter() - self._start) >= self._next_report:
             self._next_report = now + _REPORT_EVERY
             phase = "solving" if self._phase == "solve" else "exploring"
-            self._listener(Progress(phase, self.states, self.queries, now, run=self._run))
+            counts = self.states, self.queries, now, self._done, self._total
+            self._listener(Progress(self._activity or phase, *counts, run=self._run))
 
     def stop_reporting(self) -> None:
         self._listener = None

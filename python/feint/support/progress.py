@@ -11,7 +11,7 @@ class Progress:
     """Where an analysis, a training run or a sweep is. What does not apply is 0."""
 
     phase: str
-    """What is under way, such as "exploring" or "solving"."""
+    """What is under way, such as "exploring", "solving" or "sampling"."""
     states: int = 0
     """In the model that is being built or solved."""
     queries: int = 0
@@ -19,7 +19,7 @@ class Progress:
     seconds: float = 0.0
     done: float = 0
     total: float = 0
-    """With `done`, for work of a known size: its steps, episodes or jobs."""
+    """With `done`, for work of a known size: its steps, runs, episodes or jobs."""
     run: str = ""
     """Which model an analysis is at: "clean" or "attacked"."""
 

@@ -10,6 +10,8 @@ SHORTCUTS = {
     "guard-index": "look guards up in tables, and precompute constant updates",
     "core-solver": "solve in the core, rather than have Storm propose the values",
     "safety-search": "decide P<=0 and P>=1 from the visited states, up to the first violation",
+    "box-search": "prove safety on boxes of states, where those are too many to list",
     "cell-sharing": "let neighbouring states share the bounds on boxes of real offsets",
+    "linear-pieces": "bound real offsets on one feature by the network's linear pieces along it",
 }
 OFF_WHEN_EXHAUSTIVE = ("early-stop", "view-skipping", "bracketing", "slicing")

@@ -12,13 +12,19 @@ import numpy as np
 from feint import _core
 from feint.analysis.engine import bracketing
 from feint.analysis.engine.faulty_sensors import FaultySensors
-from feint.analysis.engine.solving import Solved, narrowed, solve_explored, solve_under
+from feint.analysis.engine.solving import (
+    Solved,
+    narrowed,
+    solve_explored,
+    solve_under,
+    within_memory,
+)
 from feint.analysis.engine.verdict import Outcome, judge
 from feint.explore.batch import Batch, Ints, Offsets
 from feint.explore.controllers import Views
 from feint.explore.explorer import Explored, Explorer
 from feint.model.query import Direction, Query
-from feint.solver.problem import Solution
+from feint.solver.problem import NeedsExactError, Solution
 from feint.support.settings import Settings
 from feint.threats.perturbations import Perturbations, PerturbationSet
 from feint.threats.real_perturbations import RealPerturbations
@@ -93,6 +99,17 @@ class OptimalAttacker:
         explorer.log.begin_run(is_attacked=True)
         if self.obstacle:
             explorer.log.note(no_bounds(self.obstacle))
+        try:
+            return self._judge(explorer, query, clean, alpha)
+        except NeedsExactError:
+            if explorer.settings.exact or explorer.policy.matched.stochastic:
+                raise
+        exact = replace(explorer, settings=replace(explorer.settings, exact=True))
+        return self._judge(exact, query, solve_under(exact, query), alpha)
+
+    def _judge(
+        self, explorer: Explorer, query: Query, clean: Solved, alpha: Fraction | None
+    ) -> Outcome:
         for attacked in self._narrowing(explorer, query, clean):
             outcome = judge(query, clean, _no_better_than(clean, attacked), alpha)
             if self.obstacle and outcome.verdict == "robust":
@@ -140,17 +157,20 @@ class OptimalAttacker:
             yield self._enumerate(explorer, query, clean)
 
     def _enumerate(self, explorer: Explorer, query: Query, clean: Solved) -> Solved:
+        solved = within_memory(explorer, lambda limited: self._solve(limited, query, clean))
+        if solved.complete or solved.explored.sparse.cost is not None:
+            return solved  # A second model has no costs.
+        controller = self.allowed.controller(explorer.settings)
+        return narrowed(explorer, query.objective, solved, controller, self.budget)
+
+    def _solve(self, explorer: Explorer, query: Query, clean: Solved) -> Solved:
         explored = self._explore(explorer, query)
         is_powerless = self.budget == 0 or explored.is_unattacked
         if is_powerless and not clean.explored.has_ties and clean.complete:
             rows = (self.budget or 0) + 1
             solutions = {d: _repeated(clean.solutions[d], rows) for d in query.directions}
             return Solved(explored, solutions, is_unattacked=True)
-        solved = solve_explored(explorer, explored, query.objective, query.directions, self.budget)
-        if solved.complete or explored.sparse.cost is not None:  # A second model has no costs.
-            return solved
-        controller = self.allowed.controller(explorer.settings)
-        return narrowed(explorer, query.objective, solved, controller, self.budget)
+        return solve_explored(explorer, explored, query.objective, query.directions, self.budget)
 
     def _explore(self, explorer: Explorer, query: Query) -> Explored:
         controller = self.allowed.controller(explorer.settings)

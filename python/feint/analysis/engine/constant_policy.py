@@ -16,7 +16,7 @@ _PROBES = 256
 
 
 def constant_policy_note(matched: MatchedPolicy, program: Program, *met: Ints) -> str | None:
-    """A warning, if one action has the top score on `met` and on a sample of all views."""
+    """A warning, if one action has the top score on all views so far, `met` and a sample."""
     if len(matched.actions) < 2 or matched.stochastic or matched.sees_enabled:
         return None
     variables = [program.variables[index] for index in matched.variables]
@@ -26,7 +26,7 @@ def constant_policy_note(matched: MatchedPolicy, program: Program, *met: Ints) -
     # The policy need not have an answer for a view that no run shows it.
     with suppress(FeintError):
         top = matched.scores(np.unique(np.vstack([low, high, views, *met]), axis=0)).argmax(axis=1)
-        if top.min() == top.max():
+        if len(matched.preferred) == 1:
             return (
                 f"The policy prefers '{matched.actions[top[0]]}' on every view that was tried, "
                 "across the whole range of its inputs. A policy that ignores what it sees is "

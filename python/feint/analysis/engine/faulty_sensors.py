@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
+from feint.analysis.engine.initial_distribution import averaged
 from feint.analysis.engine.solving import Solved, solve_explored
 from feint.analysis.engine.verdict import Outcome, judge
 from feint.explore.batch import Ints
@@ -20,11 +20,10 @@ from feint.explore.explorer import Explored, Explorer
 from feint.model.formulas import has_nested_operator
 from feint.model.query import Query
 from feint.solver.numbers import ranges
-from feint.solver.problem import UNCONTROLLED, Fractions, Solution, SparseModel
+from feint.solver.problem import UNCONTROLLED, Fractions, SparseModel
 from feint.support.errors import UsageError
 from feint.threats.sensors import Sensors
 
-_VIEWS_AT_ONCE = 2**18
 _CACHE_BYTES = 2**28
 
 
@@ -59,7 +58,8 @@ class FaultySensors:
         in_parts = replace(explored, sparse=split, initial_weights=())
         solved = solve_explored(explorer, in_parts, query.objective, query.directions)
         first, parts = ranges(first_part, sparse.initial)
-        means = {d: _mean(each, first, count[parts], total) for d, each in solved.solutions.items()}
+        shares = [Fraction(each, total) for each in count[parts].tolist()]
+        means = {d: averaged(each, shares, first[:-1]) for d, each in solved.solutions.items()}
         return Solved(explored, means)
 
     def _counts(self, explorer: Explorer, explored: Explored) -> Ints:
@@ -68,7 +68,7 @@ class FaultySensors:
         counts = np.ones(len(sparse.decision), np.int64)
         if views.most == 1 or explorer.policy.matched.stochastic:  # Each view is a decision.
             return counts
-        deciding, at_once = explored.owners(sparse.decision >= 0), _VIEWS_AT_ONCE // views.most
+        deciding, at_once = explored.owners(sparse.decision >= 0), views.states_at_once
         for start in range(0, len(deciding), at_once):
             explorer.watch.check()
             states = deciding[start : start + at_once]
@@ -111,11 +111,6 @@ def _split(sparse: SparseModel, counts: Ints, total: int) -> tuple[SparseModel, 
     first, target = ranges(first_part, sparse.target[branch])
     branch = np.repeat(branch, np.diff(first))
 
-    def by_choice(values: Any) -> Any:
-        if isinstance(values, Fractions):
-            return Fractions(values.numerator[choice], values.denominator[choice])
-        return None if values is None else values[choice]
-
     exact = sparse.exact_probability
     if exact is not None:
         above, below = (
@@ -124,43 +119,16 @@ def _split(sparse: SparseModel, counts: Ints, total: int) -> tuple[SparseModel, 
         above, below = above * count[target].astype(object), below * total
         kind = np.int64 if below.max() < 2**63 else object
         exact = Fractions(above.astype(kind), below.astype(kind))
-    split = replace(
-        sparse,
+    split = sparse.reindexed(
+        state,
+        choice,
+        branch,
         first_choice=first_choice,
         first_branch=first[first_branch],
         target=target.astype(np.uint32),
         probability=sparse.probability[branch] * (count[target] / total),
-        initial=ranges(first_part, sparse.initial)[1].astype(np.uint32),
-        frontier=sparse.frontier[state],
-        atoms={atom: holds[state] for atom, holds in sparse.atoms.items()},
-        decision=sparse.decision[choice],
-        costly=np.zeros(len(choice), np.bool_),
-        reward=by_choice(sparse.reward),
-        other_rewards={k: by_choice(v) for k, v in (sparse.other_rewards or {}).items()},
         exact_probability=exact,
-        exact_reward=by_choice(sparse.exact_reward),
-        other_exact_rewards={
-            k: by_choice(v) for k, v in (sparse.other_exact_rewards or {}).items()
-        },
+        initial=ranges(first_part, sparse.initial)[1].astype(np.uint32),
+        costly=np.zeros(len(choice), np.bool_),
     )
     return split, first_part, count
-
-
-def _mean(solution: Solution, first: Ints, count: Ints, total: int) -> Solution:
-    """From the values of the initial parts to those of their states, rounded outward."""
-
-    def mean(values: Any, outward: int = 0) -> Any:
-        terms, starts = values * (count / total), first[:-1]
-        with np.errstate(invalid="ignore"):
-            sizes = np.add.reduceat(np.where(np.isfinite(terms), abs(terms), 0), starts, axis=1)
-            sums = np.add.reduceat(terms, starts, axis=1) + outward * sizes * (total + 4) * 2.0**-52
-        least, most = (pick.reduceat(values, starts, axis=1) for pick in (np.minimum, np.maximum))
-        return np.where(np.isnan(sums), least if outward < 0 else most, np.clip(sums, least, most))
-
-    exact = None
-    if solution.exact is not None:
-        terms = np.array(solution.exact, object) * count.astype(object) / total
-        exact = np.add.reduceat(terms, first[:-1], axis=1).tolist()
-    miss = None if solution.miss is None else mean(solution.miss)
-    lower, upper = mean(solution.lower, -1), mean(solution.upper, 1)
-    return Solution(mean(solution.value), lower, upper, solution.complete, exact, miss)

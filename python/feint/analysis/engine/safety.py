@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
@@ -9,47 +10,70 @@ import numpy as np
 
 from feint import _core
 from feint.analysis.engine.attackers import Attacker, OptimalAttacker
+from feint.analysis.engine.box_proof import prove_on_boxes
 from feint.analysis.engine.solving import Solved, solve_explored, unknown
 from feint.analysis.engine.verdict import Impact, Outcome, judge
 from feint.analysis.results import Starts
 from feint.explore import safety
 from feint.explore.explorer import Explorer
 from feint.explore.safety import Searched
-from feint.model.query import Direction, Query
+from feint.model.query import BOTH, Direction, Query
 from feint.solver.problem import Solution
 from feint.support.errors import LimitError
 from feint.threats.perturbations import Perturbations
 
 
 def decide_safety(
-    explorer: Explorer, query: Query, attacker: Attacker | None = None
-) -> Outcome | None:
-    """The outcome, or None if the property has to be solved, or is worth solving."""
+    explorer: Explorer,
+    query: Query,
+    solve: Callable[[], Outcome],
+    attacker: Attacker | None = None,
+    *,
+    wants_model: bool = False,
+    earlier: Searched | None = None,
+) -> Outcome:
+    """The outcome of a search, or that of `solve` if the property needs it or is worth it.
+
+    With `wants_model`, a violation is worth solving at any size. It stands if solving fails.
+    `earlier` is a search of the clean model, which is then not repeated.
+    """
     if not _applies(explorer, query, attacker):
-        return None
+        return solve()
     unattacked = explorer.unattacked()
     assert isinstance(unattacked, _core.Attacker | None)
-    found = safety.search(explorer, query, unattacked, 0.5 if attacker else 0.9)
+    share, counts = 0.5 if attacker else 0.9, explorer.settings.counts_starts
+    explorer.log.begin_run(is_attacked=False)
+    known = earlier or prove_on_boxes(explorer, query, unattacked)
+    found = safety.search(
+        explorer, query, unattacked, share, counts_starts=counts and not attacker, known=known
+    )
     if not isinstance(attacker, OptimalAttacker):
-        if _is_worth_solving(explorer, found):
-            return None
+        if solved := _solved_in_full(explorer, found, solve, wants_model):
+            return solved
         clean = _solved(explorer, query, found, unattacked)
         return _concluded(explorer, found, clean, Outcome(clean))
 
     assert isinstance(attacker.allowed, Perturbations)
     controller, worst = attacker.allowed.attacker(explorer.settings), found
-    if found.is_complete or not found.is_violated or explorer.settings.counts_starts:
-        worst = safety.search(explorer, query, controller)
+    if found.is_complete or not found.is_violated or counts:
+        explorer.log.begin_run(is_attacked=True)
+        known = None
+        if found.is_safe:
+            known = prove_on_boxes(explorer, query, controller, attacker.allowed)
+        worst = safety.search(explorer, query, controller, counts_starts=counts, known=known)
     if found.is_violated and not worst.is_violated:
         worst = replace(worst, is_violated=True, run=found.run)
-    if _is_worth_solving(explorer, worst):
-        return None
+    if solved := _solved_in_full(explorer, worst, solve, wants_model):
+        return solved
     clean = _solved(explorer, query, found, unattacked)
     attacked = _solved(explorer, query, worst, controller)
-    outcome = judge(query, clean, attacked)
-    if not found.is_safe and explorer.program.initial_condition is not None:
-        # An impact compares the two values of one start, and these may be of two.
-        outcome = replace(outcome, impact=Impact(0.0, 0.0, 1.0, query.directions[0], False))
+    # An impact compares the two values of one start, and these may be of two. It is measured from
+    # the most favourable way to break ties, and a violating run says nothing of that.
+    is_ambiguous = explorer.program.initial_condition is not None or explorer.settings.tie_tolerance
+    if is_ambiguous and not found.is_safe:
+        outcome = Outcome(clean, attacked, Impact(0.0, 0.0, 1.0, query.directions[0], False))
+    else:
+        outcome = judge(query, clean, attacked)
     return _concluded(explorer, worst, attacked, outcome)
 
 
@@ -78,6 +102,29 @@ def _applies(explorer: Explorer, query: Query, attacker: Attacker | None) -> boo
     )
 
 
+def _solved_in_full(
+    explorer: Explorer, found: Searched, solve: Callable[[], Outcome], wants_model: bool
+) -> Outcome | None:
+    """None if solving is not worth it, or says less than the search did."""
+    is_small = _is_worth_solving(explorer, found)
+    if not found.is_violated:
+        return solve() if is_small else None
+    if not ((is_small and found.is_complete) or wants_model):
+        return None
+    try:
+        outcome = solve()
+    except LimitError as error:
+        # The verdict needs no more, so the run does not count as cut short.
+        explorer.log.note(f"Solving did not finish. {error}")
+        return None
+    return outcome if outcome.verdict == "not robust" and outcome.complete else None
+
+
+def _counted(explorer: Explorer, found: Searched) -> Starts | None:
+    is_counted = explorer.settings.counts_starts and found.is_complete
+    return Starts(found.starts, found.violating_starts) if is_counted else None
+
+
 def _is_worth_solving(explorer: Explorer, found: Searched) -> bool:
     """In a small model, the probability of the violation costs little more."""
     is_all_seen = found.is_complete or found.states > (explorer.watch.max_states or found.states)
@@ -93,10 +140,8 @@ def _solved(
     if not len(found.run):
         raise LimitError("The run reached its limit before it had found an initial state.")
     (direction,), scope = query.directions, explorer.scope(query.objective)
-    # Even at a limit, there is time for one run.
-    watch = explorer.watch.with_timeout(None)
-    watch.max_states = None
-    explorer = replace(explorer, watch=watch)
+    # Even at a limit, there is time and room for one run.
+    explorer = replace(explorer, watch=explorer.watch.with_timeout(None).with_any_size())
     explored = explorer.explore(scope, controller, along=found.run)
     if found.is_violated:
         along = solve_explored(explorer, explored, query.objective, query.directions)
@@ -114,17 +159,18 @@ def _solved(
         solution = unknown(query.objective, (1, 1))
         frontier = np.ones(explored.sparse.states, bool)
         explored = replace(explored, sparse=replace(explored.sparse, frontier=frontier))
-    return Solved(explored, {direction: solution}, searched=found.states)
+    # If no run violates, then none does however the choices are made.
+    solutions = dict.fromkeys(BOTH if found.is_safe else (direction,), solution)
+    return Solved(explored, solutions, search=found)
 
 
 def _concluded(explorer: Explorer, found: Searched, solved: Solved, outcome: Outcome) -> Outcome:
-    if explorer.settings.counts_starts and found.is_complete:
-        outcome = replace(outcome, starts=Starts(found.starts, found.violating_starts))
+    outcome = replace(outcome, starts=_counted(explorer, found))
     if solved.explored.run is None:
         return replace(outcome, verdict="robust" if found.is_safe else "undecided")
-    if not outcome.complete:
+    if not all(solution.complete for solution in solved.solutions.values()):
         explorer.log.note(
             "One violating run settles the verdict, so the probability is only bounded. "
-            "--without safety-search computes it."
+            "--without safety-search computes it, if the model fits."
         )
     return replace(outcome, verdict="not robust")

@@ -47,6 +47,8 @@ def start(model: object, options: Options) -> tuple[Settings, Watch, Log]:
         shield=_shield(options),
     )
     log = Log(options.get("progress"))
+    for note in model._notes:
+        log.note(note)
     watch = Watch(
         None if timeout is None else non_negative(timeout, "The timeout"),
         memory_limit(options.get("max_memory")),

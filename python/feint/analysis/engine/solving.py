@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from feint.analysis.results import Bounds, Values
 from feint.explore.controllers import Views
 from feint.explore.explorer import Controller, Explored, Explorer
 from feint.explore.likely import explore_likely
+from feint.explore.safety import Searched
 from feint.model import formulas
 from feint.model.program import Program
 from feint.model.query import (
@@ -30,6 +32,9 @@ from feint.solver.problem import NeedsExactError, Solution
 from feint.solver.solve import solve
 from feint.support.errors import LimitError, Reason, UndecidedError, UsageError
 
+_LEAST_ROOM = 1000
+"""With fewer states, it is not the model that fills the memory."""
+
 
 @dataclass(frozen=True, eq=False)
 class Solved:
@@ -39,19 +44,31 @@ class Solved:
     solutions: dict[Direction, Solution]
     is_unattacked: bool = False
     """The attacker changes no action, so the values are the clean ones by construction."""
-    searched: int = 0
-    """If the values come from a safety search: the number of states that it saw."""
     picked: dict[Direction, int] = field(default_factory=dict)
     """Under a filter over the initial states: the one whose value all of them now have."""
 
     by_start: dict[Direction, Solution] = field(default_factory=dict)
     """Under an initial distribution, `solutions` are the means of these."""
+    search: Searched | None = None
+    """The safety search that the values come from, if any."""
+    lacked_memory: bool = False
+    """The solver had no room beside the model."""
 
     def __post_init__(self) -> None:
         weights, solutions = self.explored.initial_weights, self.solutions
         if weights and any(each.value.shape[1] > 1 for each in solutions.values()):
             means = {way: averaged(each, weights) for way, each in solutions.items()}
             vars(self).update(by_start=solutions, solutions=means)
+
+    @property
+    def searched(self) -> int:
+        """If the values come from a safety search: the number of states that it saw."""
+        return self.search.states if self.search else 0
+
+    @property
+    def starts_in_boxes(self) -> int:
+        """If they come from a proof on boxes: the number of starts that those hold."""
+        return self.search.starts if self.search and self.search.on_boxes else 0
 
     @property
     def states(self) -> int:
@@ -123,18 +140,41 @@ def _under_both(entries: dict[Direction, Any]) -> dict[Direction, Any]:
 def solve_under(explorer: Explorer, query: Query, views: Views | None = None) -> Solved:
     """The values when the policy is shown `views`, or else the truth."""
     explorer.log.begin_run(is_attacked=views is not None)
+    solved = within_memory(explorer, lambda limited: _explore_and_solve(limited, query, views))
+    return narrowed(explorer, query.objective, solved, views).filtered(query.filter)
+
+
+def _explore_and_solve(explorer: Explorer, query: Query, views: Views | None) -> Solved:
     scope = explorer.scope(query.objective)
     explored = explorer.explore(scope, views)
     # An impact is measured from the most favourable way to break ties.
     directions = BOTH if explored.has_ties else query.directions
     try:
-        solved = solve_explored(explorer, explored, query.objective, directions)
+        return solve_explored(explorer, explored, query.objective, directions)
     except NeedsExactError:
         if explorer.settings.exact:
             raise
         explored = explorer.explore(scope, views, with_fractions=True)
-        solved = solve_explored(explorer, explored, query.objective, directions)
-    return narrowed(explorer, query.objective, solved, views).filtered(query.filter)
+        return solve_explored(explorer, explored, query.objective, directions)
+
+
+def within_memory(explorer: Explorer, explore_and_solve: Callable[[Explorer], Solved]) -> Solved:
+    """A model that leaves the solver no room is let go, and half of it gives bounds instead."""
+    solved, log = explore_and_solve(explorer), explorer.log
+    while solved.lacked_memory:
+        watch = copy.copy(explorer.watch)
+        watch.max_states = min(solved.states, watch.max_states or solved.states) // 2
+        if watch.max_states < max(_LEAST_ROOM, len(solved.explored.sparse.initial)):
+            break
+        log.note("A part of the model was solved instead.")
+        known, had_ties, notes = solved.solutions, solved.explored.has_ties, len(log.notes)
+        del solved
+        solved = explore_and_solve(explorer := replace(explorer, watch=watch))
+        log.keep_first_notes(notes)
+        if solved.explored.has_ties == had_ties:
+            both = {way: _intersected(each, known[way]) for way, each in solved.solutions.items()}
+            solved = replace(solved, solutions=both)
+    return solved
 
 
 def narrowed(
@@ -146,8 +186,8 @@ def narrowed(
 ) -> Solved:
     """If the model did not fit: with its bounds narrowed by those of its likeliest states."""
     settings, log = explorer.settings, explorer.log
-    lacks_room = log.limit in (Reason.STATE_LIMIT, Reason.MEMORY_LIMIT)
-    if solved.complete or not (lacks_room and solved.explored.sparse.frontier.any()):
+    is_cut = log.limit == Reason.STATE_LIMIT and solved.explored.sparse.frontier.any()
+    if solved.complete or not (is_cut or log.limit == Reason.MEMORY_LIMIT):
         return solved
     if settings.shield or not settings.uses("likely-first"):
         return solved
@@ -186,6 +226,7 @@ def solve_explored(
     if explorer.bound_policy and explorer.policy.matched.stochastic:
         _refuse_mixed_sums(explorer.program, objective)
     solutions: dict[Direction, Solution] = {}
+    lacked_memory = False
     for direction in directions:
         if is_one_way and solutions:
             solutions[direction] = next(iter(solutions.values()))
@@ -204,11 +245,12 @@ def solve_explored(
                 )
         except LimitError as error:
             log.note_unfinished("Solving", error)
+            lacked_memory |= error.reason == Reason.MEMORY_LIMIT
             solutions[direction] = unknown(objective, ((budget or 0) + 1, len(sparse.initial)))
         else:
             if not solutions[direction].complete and not sparse.frontier.any():
                 log.note("Rounding errors leave the value open by more than 10⁻⁶.")
-    return Solved(explored, solutions)
+    return Solved(explored, solutions, lacked_memory=lacked_memory)
 
 
 def _refuse_mixed_sums(program: Program, objective: Objective) -> None:

@@ -27,6 +27,7 @@ def summarise(explorer: Explorer, query: Query, outcome: Outcome) -> dict[str, A
         "complete": outcome.complete and outcome.verdict != "undecided",
         "miss_probability": miss_probability(outcome.attacked or outcome.clean),
     }
+    _note_boxes(outcome, explorer.log)
     note_stalling(outcome, explorer.log)
     note_constant_policy(
         explorer, (outcome.attacked or outcome.clean).explored, bool(outcome.attacked)
@@ -58,6 +59,24 @@ def logged(explorer: Explorer) -> dict[str, Any]:
         "queries": log.queries,
         "seconds": log.seconds(),
     }
+
+
+def _note_boxes(outcome: Outcome, log: Log) -> None:
+    clean = outcome.clean.starts_in_boxes
+    attacked = outcome.attacked.starts_in_boxes if outcome.attacked else 0
+    if clean and attacked:
+        lead, run = "With and without an attack", "states"
+    elif attacked:
+        lead, run = "Under attack", "attacked states"
+    elif clean:
+        lead, run = "With no attack", "clean states"
+    else:
+        return
+    starts = f" from all {count:,} starts" if (count := clean or attacked) > 1 else ""
+    log.note(
+        f"{lead}, safety{starts} was proved on boxes, which give "
+        f"each variable a range. The count of {run} is that of the boxes."
+    )
 
 
 def note_stalling(outcome: Outcome, log: Log) -> None:

@@ -149,6 +149,8 @@ def _greatest_difference(
     if round_towards is not None:
         is_exact = (high == 0) | (low == 0) | np.isinf(difference)
         difference = np.where(is_exact, difference, np.nextafter(difference, round_towards))
+        # Rounding up must not take an impact on a probability beyond 1.
+        difference = np.where(low > 0, np.minimum(difference, high), difference)
     return float(difference.max(initial=0.0))
 
 

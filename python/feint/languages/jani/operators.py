@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from feint.model import arithmetic
+from feint.model.digits import digits_of
 from feint.model.graph import Graph
 from feint.model.program import Op, Type
 
@@ -37,7 +38,7 @@ def number(graph: Graph, value: int | Decimal) -> int:
 def named_constant(graph: Graph, name: Any) -> int:
     if not isinstance(name, str) or name not in _CONSTANTS:
         raise Invalid("The mathematical constants are e and π.")
-    return graph.leaf(arithmetic.real(_CONSTANTS[name], None))
+    return graph.leaf(arithmetic.real(_CONSTANTS[name], None)._replace(digits=digits_of(name)))
 
 
 def boolean(graph: Graph, value: Any) -> int:
