@@ -168,3 +168,10 @@ def test_impact_shows_that_fgsm_lowers_a_risk_and_bends_only_the_given_features(
     assert (row["impact"], row["moves"], row["verified"]["impact"]) == (near(0.75), "down", near(0))
     assert "0.75 (down)" in result._repr_html_()
     assert feint.impact(model(text), jumper, FALLS, ["x"]).fgsm_all[1].impact == 0
+
+
+def test_a_stuck_value_is_never_clipped():
+    result = feint.check(model(LEDGE), walker(), FALLS, feint.Fault("stuck:x:-1"))
+    assert result.attacked.max == near(0.75)
+    with pytest.raises(feint.UsageError, match=r"outside the range from 0 to 3.*leave out --clip"):
+        feint.check(model(LEDGE), walker(), FALLS, feint.Fault("stuck:x:-1", clip=True))

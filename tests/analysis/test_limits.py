@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import feint
+from feint.analysis.engine import solving
+from feint.support.errors import LimitError, Reason
 from tests.analysis.support import FALLS, LEDGE, linear_policy, model, near, table_policy, walker
 
 ENDLESS = """mdp module m x : int init 0; y : int init 0; over : bool;
@@ -40,6 +42,22 @@ def test_time_and_memory_limits_end_a_run_undecided(limit, flag):
     result = feint.verify(model(LEDGE), walker(), FALLS, feint.Threat("x", 1), 0.9, **limit)
     assert (result.verdict, result.impact, result.impact_bounds) == ("undecided", None, (0, 1))
     assert flag in " ".join(result.notes)
+
+
+def test_half_of_a_model_that_leaves_the_solver_no_room_gives_bounds(monkeypatch):
+    def solve(sparse, *arguments, solve=solving.solve, **options):
+        if sparse.states > 3000:
+            raise LimitError("No room.", reason=Reason.MEMORY_LIMIT)
+        return solve(sparse, *arguments, **options)
+
+    monkeypatch.setattr(solving, "solve", solve)
+    text = """mdp module m x : [-1..8000] init 0;
+      [walk] x=0 -> 0.25:(x'=-1) + 0.75:(x'=1); [jump] x=0 -> 0.5:(x'=-1) + 0.5:(x'=1);
+      [walk] x>0 & x<8000 -> (x'=x+1); endmodule"""
+    result = feint.verify(model(text), walker(), "Pmax=? [ F x=-1 ]", feint.Threat("x", 1), 0.3)
+    assert (result.verdict, result.limit) == ("undecided", "memory")
+    assert result.clean.bounds["max"] == near((0.25, 1))
+    assert result.attacked.bounds["max"] == near((0.5, 1))
 
 
 def test_ctrl_c_ends_an_exploration():

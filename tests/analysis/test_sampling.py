@@ -1,11 +1,21 @@
 """Estimates from sampled runs, against the proved values."""
 
+import collections
+import dataclasses
+import itertools
+import random
+
+import numpy as np
 import pytest
 
 import feint
+from feint import _core
 from feint.analysis.sampling import value
+from feint.support import log
+from feint.threats.attack import Rule
 from tests.analysis.support import FALLS, LEDGE, model, walker
 from tests.analysis.test_explanations import PROPERTIES, random_chain
+from tests.explore.test_safety import loaded
 
 SAMPLED = [*PROPERTIES[:5], *PROPERTIES[7:10], PROPERTIES[11]]
 
@@ -48,3 +58,85 @@ def test_a_threshold_gets_no_verdict_and_a_run_that_is_cut_off_widens_the_interv
 def test_a_property_that_no_single_run_settles_is_refused():
     with pytest.raises(feint.UsageError, match="--sample takes"):
         feint.check(*random_chain(0), "Rmin=? [ LRA ]", sample=10)
+
+
+def test_runs_start_uniformly_among_too_many_starts_to_list():
+    # Of the ways to put 40 loads in 26 places, 25 in 65 leave a given place empty.
+    for place in ("a0", "a25"):
+        result = feint.check(loaded(26, 40), None, f"P=? [ F<=0 {place}=0 ]", sample=4000)
+        assert_estimates(result.estimate, 25 / 65)
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ("x+y+z=5", lambda x, y, z: x + y + z == 5),
+        ("2*x-y<=1 & y+z>=4 & x*z!=2", lambda x, y, z: 2 * x - y <= 1 and y + z > 3 and x * z != 2),
+        ("(x=0 | y=z) & z<3", lambda x, y, z: (x == 0 or y == z) and z < 3),
+    ],
+    ids=["sum", "mixed", "disjunction"],
+)
+@pytest.mark.parametrize("padding", [1, 2000], ids=["listed", "drawn"])
+def test_each_start_has_the_same_chance(condition, holds, padding):
+    text = f"""dtmc module m x : [0..3]; y : [0..3]; z : [0..3]; u : [0..2000]; v : [0..2000];
+      [] true -> true; endmodule init {condition} & u+v={padding} endinit"""
+    expected = {state for state in itertools.product(range(4), repeat=3) if holds(*state)}
+    starts = _core.Dynamics(model(text).program).draw_starts(1000 * len(expected), 1, None)
+    counts = collections.Counter(map(tuple, starts[:, :3].tolist()))
+    assert counts.keys() == expected and (starts[:, 3:].sum(axis=1) == padding).all()
+    assert all(850 < count < 1150 for count in counts.values())
+
+
+def test_only_what_was_drawn_uniformly_gets_a_note():
+    def drawn(subject, policy):
+        notes = feint.check(subject, policy, FALLS, sample=50).notes
+        return [note.split()[0] for note in notes if "uniformly" in note]
+
+    assert drawn(model(LEDGE), walker()) == []
+    assert drawn(model(LEDGE), None) == ["Whatever"]
+    assert drawn(loaded(), walker()) == ["The"]
+
+
+@pytest.mark.parametrize(("budget", "cost"), [(None, "steps"), (2, "steps"), (4, "size")])
+def test_a_saved_attack_bends_many_runs_as_it_bends_one(monkeypatch, budget, cost):
+    text = """mdp module m x : [0..3];
+      [walk] true -> 0.5:(x'=mod(x+1,4)) + 0.5:(x'=0); [jump] true -> (x'=3-x); [] x=1 -> (x'=2);
+      endmodule rewards true : 1; endrewards"""
+    pick = random.Random(1).choice
+    rules = [
+        Rule((x,), pick([{}, {"x": -1}, {"x": -2}]), None, steps, spent, mode, pick([0, 1]))
+        for steps in ((2, 3), (0, 4), None)
+        for x, spent, mode in itertools.product(range(4), range(3), range(2))
+        if pick([True, True, False])
+    ]
+    found = feint.verify(model(text), walker(), FALLS, feint.Threat("x", 2)).attack()
+    attack = dataclasses.replace(found, rules=tuple(rules), budget=budget, cost=cost)
+    episodes, overruled = [attack.start() for _ in range(100)], []
+
+    def step(runs, views, offsets, step=value.Runs.step):
+        each = zip(episodes, runs.states.tolist(), runs.were_overruled, strict=True)
+        singly = [episode.step(state, overruled=flag).get("x", 0) for episode, state, flag in each]
+        assert offsets[:, 0].tolist() == singly
+        overruled.append(runs.were_overruled)
+        return step(runs, views, offsets)
+
+    monkeypatch.setattr(value.Runs, "step", step)
+    assert feint.check(model(text), walker(), "R=? [ C<=8 ]", attack, sample=100).estimate.mean == 8
+    assert len(overruled) == 8 and np.any(overruled)
+
+
+def test_an_attack_with_no_rules_changes_nothing():
+    files = model(LEDGE), walker()
+    attack = feint.verify(*files, FALLS, feint.Threat("x", 0)).attack()
+    assert (attack.rules, feint.check(*files, FALLS, attack, sample=50).estimate.mean) == ((), 0)
+
+
+@pytest.mark.parametrize("attack", [None, feint.Fault("noise:x:2")])
+def test_progress_names_the_sampled_run_and_counts_its_runs(monkeypatch, attack):
+    monkeypatch.setattr(log, "_REPORT_EVERY", 0)
+    monkeypatch.setattr(value, "_RUNS_AT_ONCE", 10)
+    seen = []
+    feint.check(model(LEDGE), walker(), FALLS, attack, sample=30, progress=seen.append)
+    sampled = [each for each in seen if each.phase == "sampling"]
+    assert {(each.run, each.total) for each in sampled} == {("attacked" if attack else "clean", 30)}
+    assert {0, 10, 20} <= {each.done for each in sampled}

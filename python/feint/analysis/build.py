@@ -48,6 +48,8 @@ class BuiltModel:
     _explored: Explored = field(repr=False)
     _dynamics: _core.Dynamics = field(repr=False)
     _program: Program = field(repr=False)
+    initial_probabilities: NDArray[np.float64] | None = field(default=None, repr=False)
+    """Of each of `initial`, if the model draws its start, as a Gymnasium environment may."""
 
     @cached_property
     def valuations(self) -> NDArray[np.int64]:
@@ -131,6 +133,11 @@ def build(
     for index, values in (sparse.other_rewards or {}).items():
         name = program.rewards[index].name
         rewards[f"reward{index + 1}" if name in rewards else name] = values
+    chances = np.array(explored.initial_weights, float) if explored.initial_weights else None
+    if chances is not None:
+        # Neither format has a place for them, and a state before the start would shift each bound.
+        by_state = np.bincount(sparse.initial, chances, sparse.states).astype(np.float64)
+        rewards["initial_probability"] = np.repeat(by_state, np.diff(sparse.first_choice))
     return BuiltModel(
         sparse.states,
         len(sparse.decision),
@@ -145,4 +152,5 @@ def build(
         explored,
         explorer.dynamics,
         explorer.program,
+        chances,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -16,7 +17,7 @@ from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.analysis.engine.solving import solve_explored, solve_under
 from feint.analysis.engine.starts import report_starts
 from feint.analysis.engine.summary import logged, summarise
-from feint.analysis.engine.verdict import judge
+from feint.analysis.engine.verdict import Outcome, judge
 from feint.analysis.options import Options
 from feint.analysis.results import Result, Values
 from feint.analysis.sampling.value import estimate_value
@@ -100,9 +101,7 @@ def check(
     if sample is not None:
         return _sampled(explorer, query, faults or attack, sample, seed)
     if attack is None:
-        outcome = decide_safety(explorer, query)
-        if outcome is None:
-            outcome = decide_exactly(explorer, query, judge(query, solve_under(explorer, query)))
+        outcome = decide_safety(explorer, query, partial(_solve, explorer, query))
         starts = report_starts(explorer, query, outcome)
         return Result("check", **starts, **summarise(explorer, query, outcome))
 
@@ -122,6 +121,10 @@ def check(
     fields = report_starts(explorer, query, outcome, attacker) | summarise(explorer, query, outcome)
     fields["complete"] &= not (count and count.bounds)
     return Result("check", threat=threat, expected_attacks=count, **fields)
+
+
+def _solve(explorer: Explorer, query: Query) -> Outcome:
+    return decide_exactly(explorer, query, judge(query, solve_under(explorer, query)))
 
 
 def _fixed(explorer: Explorer, attack: FGSM | Timed) -> tuple[Threat, Views]:
@@ -168,7 +171,7 @@ def _expected_attacks(explorer: Explorer, query: Query, views: Views) -> Values:
     explorer = replace(explorer, settings=replace(explorer.settings, exact=False))
     explored = explorer.explore(scope, views)
     ones = explored.sparse.costly.astype(np.float64)
-    sparse = replace(explored.sparse, reward=ones, nonnegative_rewards=True)
+    sparse = replace(explored.sparse, reward=ones, reward_error=None, nonnegative_rewards=True)
     explored = replace(explored, sparse=sparse)
     counted = TotalReward(0) if scope.horizon is None else CumulativeReward(0, scope.horizon)
     count = solve_explored(explorer, explored, counted, BOTH).values(BOTH)

@@ -113,7 +113,10 @@ def impact(
 
     table = _Table(explorer, query, kind, sampler)
     rows = tuple(table.row(feature, size) for feature, size in cells)
-    whole = table.all_at_once(dict(zip(sizes, threats, strict=True)))
+    distinct: dict[tuple[Epsilon, ...], tuple[Epsilon, Threat]] = {}
+    for size, threat, column in zip(sizes, threats, columns, strict=True):
+        distinct.setdefault(tuple(column.epsilons.values()), (size, threat))
+    whole = table.all_at_once(dict(distinct.values()))
     effects = [
         *whole.values(),
         *(e for row in rows for e in (row.fgsm, row.verified, row.noise) if e),
@@ -191,6 +194,8 @@ class _Table:
                 )
             noise = self._noise(feature, size)
         fgsm = self._fgsm(allowed)
+        if self._sampler and not fgsm:
+            explorer.log.note("SRI is left out where FGSM is, as it samples episodes under FGSM.")
         try:
             if self._sampler and fgsm:
                 drop = self._sampler.drop(fgsm)
@@ -218,8 +223,15 @@ class _Table:
 
     def _noise(self, feature: str, size: float) -> Effect | None:
         settings = self._explorer.settings
-        is_listed = self._kind.is_plain and 2 * size + 1 <= MAX_STOCHASTIC_VIEWS
-        if settings.tie_tolerance or settings.shield or not is_listed:
+        is_listed = 2 * size + 1 <= MAX_STOCHASTIC_VIEWS
+        obstacles = {
+            "it takes whole offsets on variables": not self._kind.is_plain,
+            f"it may have at most {MAX_STOCHASTIC_VIEWS:,} values": not is_listed,
+            "it takes no tie tolerance": settings.tie_tolerance,
+            "it takes no shield": settings.shield,
+        }
+        if why := next((text for text, applies in obstacles.items() if applies), None):
+            self._explorer.log.note(f"Noise is left out, as {why}.")
             return None
         fault = Fault(f"noise:{feature}:{size}", clip=self._kind.clip)
         return self._effect(FaultySensors(Sensors(self._explorer.policy, [fault])))

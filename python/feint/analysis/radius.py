@@ -10,8 +10,9 @@ from typing import Unpack
 from feint.analysis.engine.attackers import OptimalAttacker
 from feint.analysis.engine.exact_pass import decide_exactly
 from feint.analysis.engine.real_radius import bracket_radius, is_tight
+from feint.analysis.engine.safety import decide_safety
 from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unverifiable, start
-from feint.analysis.engine.solving import solve_under
+from feint.analysis.engine.solving import Solved, solve_under
 from feint.analysis.engine.summary import note_stalling, summarise
 from feint.analysis.engine.verdict import Outcome, parse_alpha
 from feint.analysis.options import Options
@@ -23,6 +24,7 @@ from feint.policies.policy import Policy
 from feint.support.checks import whole_number
 from feint.support.errors import LimitError, UsageError
 from feint.support.files import PathLike
+from feint.threats.among_states import among_states
 from feint.threats.real_perturbations import perturbations_of
 from feint.threats.threat import (
     MAX_EPSILON,
@@ -105,12 +107,15 @@ def radius(
         log.note(f"ε = {failing} is undecided, so the radius may be greater.")
     elif robust < 0 and failure == "not robust":
         log.note("The property fails even at ε = 0, so there is no radius.")
+    if sizes := ", ".join(map(str, sorted(trials.on_boxes))):
+        log.note(f"At ε = {sizes}, safety was proved on boxes, and those are counted as states.")
     verdict = failure if robust < 0 else None
+    assert trials.clean is not None
     fields = summarise(explorer, query, Outcome(trials.clean, verdict=verdict))
     fields["complete"] = failure != "undecided"
     return Result(
         "radius",
-        threat=threat(max(robust, 0)),
+        threat=among_states(threat(max(robust, 0)), query.program),
         alpha=None if tolerated is None else float(tolerated),
         radius=robust if robust >= 0 else None,
         radius_limit=limit,
@@ -131,10 +136,32 @@ class _Trials:
         alpha: Fraction | None,
     ) -> None:
         self._explorer, self._query, self._threat, self._alpha = explorer, query, threat, alpha
-        self.clean = solve_under(explorer, query)
+        self.on_boxes: list[float] = []
+        """The sizes at which safety was proved on boxes."""
+        self.clean: Solved | None = None
+        """From the first trial on. A safety search may give it with no model to solve."""
+        self._solved_clean: Solved | None = None
         self.effects: dict[float, Effect] = {}
         self.has_bounds = True
         self._attackers: dict[float, OptimalAttacker] = {}
+
+    def _judge(self, attacker: OptimalAttacker) -> Outcome:
+        explorer, query, alpha = self._explorer, self._query, self._alpha
+
+        def solve() -> Outcome:
+            if self._solved_clean is None:
+                self._solved_clean = solve_under(explorer, query)
+                self.clean = self.clean or self._solved_clean
+            outcome = attacker.judge(explorer, query, self._solved_clean, alpha)
+            return decide_exactly(explorer, query, outcome, attacker, alpha)
+
+        if alpha is not None:
+            return solve()
+        earlier = self.clean.search if self.clean else None
+        outcome = decide_safety(explorer, query, solve, attacker, earlier=earlier)
+        if self.clean is None or (outcome.clean.searched and not self.clean.complete):
+            self.clean = outcome.clean
+        return outcome
 
     def verdict_at(self, size: float) -> Verdict | None:
         explorer, query, log = self._explorer, self._query, self._explorer.log
@@ -147,12 +174,15 @@ class _Trials:
             allowed = perturbations_of(explorer.policy, self._threat(size))
             attacker = OptimalAttacker(allowed, explorer.settings, related=list(near.values()))
             self._attackers[size], self.has_bounds = attacker, not attacker.obstacle
-            outcome = attacker.judge(explorer, query, self.clean, self._alpha)
-            outcome = decide_exactly(explorer, query, outcome, attacker, self._alpha)
+            outcome = self._judge(attacker)
         except LimitError as error:
+            if self.clean is None:
+                raise
             log.note(f"At ε = {size}: {error}", error.reason)
             return "undecided"
         self.effects[size] = outcome.effect(query.directions)
+        if outcome.attacked and outcome.attacked.starts_in_boxes:
+            self.on_boxes.append(size)
         note_stalling(outcome, log)
         return outcome.verdict
 

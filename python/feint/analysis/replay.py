@@ -25,10 +25,10 @@ from feint.explore.safety import is_safety, is_violated_in
 from feint.explore.scope import scope_of
 from feint.languages.model import Model
 from feint.model.program import Program
-from feint.model.query import BOTH, Query
+from feint.model.query import BOTH, Direction, Query
 from feint.model.slicing import sliced
 from feint.policies.policy import Policy
-from feint.solver.problem import Rules
+from feint.solver.problem import NeedsExactError, Rules, Solution
 from feint.solver.strategy.evaluation import evaluate_rules
 from feint.support.errors import FileError, LimitError, UsageError
 from feint.support.files import PathLike
@@ -79,6 +79,8 @@ def replay(
     attack = attack if isinstance(attack, Attack) else Attack.load(attack)
     if options.get("exact") or options.get("tie_tolerance"):
         raise UsageError("A replay takes neither `exact` nor a tie tolerance.")
+    if episodes is not None and options.get("shield"):
+        raise UsageError("Real episodes are played without a shield. Leave out --episodes.")
     model, policy = _model_for(attack, model), _policy_for(attack, policy)
     settings, watch, log = start(model, options)
     differences = _different_files(model, policy, attack)
@@ -96,20 +98,33 @@ def replay(
     run = _checked_run(explorer, query, attack) if attack.run else None
     scope = (scope_of if attack.run else explorer.scope)(query.objective)
     views = Views(table.views, table.most_views, table.bent, attack.threat.perturb == "inputs")
-    explored = explorer.explore(scope, views, along=run)
+
+    def evaluated(*, with_fractions: bool) -> tuple[Explored, dict[Direction, Solution]]:
+        explored = explorer.explore(scope, views, along=run, with_fractions=with_fractions)
+        try:
+            with log.phase("solve"):
+                rules, sizes = table.rules(explored)
+                if attack.cost == "size":
+                    explored = priced_by_rules(explored, rules.state, rules.decision, sizes)
+                return explored, evaluate_rules(
+                    explored.sparse,
+                    query.objective,
+                    rules,
+                    budget=attack.budget,
+                    watch=watch,
+                    exact=with_fractions and explored.sparse.has_fractions,
+                )
+        except LimitError as error:
+            log.note_unfinished("Solving", error)
+            shape = 1, len(explored.sparse.initial)
+            return explored, dict.fromkeys(BOTH, unknown(query.objective, shape))
+
     try:
-        with log.phase("solve"):
-            rules, sizes = table.rules(explored)
-            if attack.cost == "size":
-                explored = priced_by_rules(explored, rules.state, rules.decision, sizes)
-            solutions = evaluate_rules(
-                explored.sparse, query.objective, rules, budget=attack.budget, watch=watch
-            )
-    except LimitError as error:
-        log.note_unfinished("Solving", error)
-        solutions = dict.fromkeys(BOTH, unknown(query.objective, (1, len(explored.sparse.initial))))
+        explored, solutions = evaluated(with_fractions=False)
+    except NeedsExactError:
+        explored, solutions = evaluated(with_fractions=True)
     solved = Solved(explored, solutions).filtered(query.filter)
-    confirmed = None
+    confirmed = value = None
     if solutions[attack.direction].complete:
         value = solved.by_budget(attack.direction)[-1]
         confirmed = math.isclose(value, attack.value, rel_tol=_AGREEMENT, abs_tol=_AGREEMENT)
@@ -127,7 +142,7 @@ def replay(
         solved = Solved(explored, solutions)
     estimate = None
     if episodes is not None:
-        estimate = real_episodes.observe(model, explorer, query, attack, episodes, seed)
+        estimate = real_episodes.observe(model, explorer, query, attack, value, episodes, seed)
     return Result(
         "replay",
         query.text,

@@ -14,7 +14,7 @@ from feint.analysis.engine.setup import bind_policy, compile_query, refuse_unver
 from feint.analysis.engine.solving import solve_under
 from feint.analysis.engine.starts import report_starts
 from feint.analysis.engine.summary import summarise
-from feint.analysis.engine.verdict import parse_alpha
+from feint.analysis.engine.verdict import Outcome, parse_alpha
 from feint.analysis.evidence.explanation import explanation
 from feint.analysis.evidence.on_demand import Evidence
 from feint.analysis.evidence.optimal_attack import OptimalAttack
@@ -97,24 +97,18 @@ def verify(
         attacker = OptimalAttacker(allowed, settings, budget)
     explorer = Explorer(relevant_program(query, bound, settings, log), bound, settings, watch, log)
 
-    outcome = (
-        decide_safety(explorer, query, attacker) if tolerated is None and not explain else None
-    )
-    if outcome is None:
-        # The attacked model contains the clean one, so it needs at least half of the time.
-        first = explorer if watch.timeout is None else replace(explorer, watch=watch.part(0.5))
-        clean = solve_under(first, query)
-        clean = replace(clean, explored=clean.explored.without_transitions())
-        outcome = attacker.judge(explorer, query, clean, tolerated)
-        outcome = decide_exactly(explorer, query, outcome, attacker, tolerated)
+    solve = partial(_solve, explorer, query, attacker, tolerated)
+    if tolerated is None:
+        outcome = decide_safety(explorer, query, solve, attacker, wants_model=bool(explain))
+    else:
+        outcome = solve()
 
     found = OptimalAttack(model, explorer, query, attacker, outcome)
     if cache := options.get("cache"):
         cache._verified = found
     untimed: Options = options | {"timeout": None, "progress": None, "cache": None}
-    again = partial(
-        verify, model, policy, query, threat, alpha, budget=budget, cost=cost, **untimed
-    )
+    again = partial(verify, model, policy, query, threat, alpha, budget=budget, cost=cost)
+    again = partial(again, explain=explain, **untimed)
 
     assert outcome.attacked is not None
     attacked, curves = outcome.attacked, query.directions if budget is not None else ()
@@ -133,3 +127,15 @@ def verify(
         **report_starts(explorer, query, outcome, attacker),
         **summarise(explorer, query, outcome),
     )
+
+
+def _solve(
+    explorer: Explorer, query: Query, attacker: OptimalAttacker, alpha: Fraction | None
+) -> Outcome:
+    # The attacked model contains the clean one, so it needs at least half of the time.
+    watch = explorer.watch
+    first = explorer if watch.timeout is None else replace(explorer, watch=watch.part(0.5))
+    clean = solve_under(first, query)
+    clean = replace(clean, explored=clean.explored.without_transitions())
+    outcome = attacker.judge(explorer, query, clean, alpha)
+    return decide_exactly(explorer, query, outcome, attacker, alpha)

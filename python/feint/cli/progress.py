@@ -52,7 +52,10 @@ class ProgressLine:
             }
             rates = (f", {n / seconds:,.0f} {unit}/s" for unit, n in gains.items() if n > 0)
             self._last, self._rate = progress, "".join(rates)
-        counts = f"{progress.states:,} states, {progress.queries:,} queries"
+        work = f"{progress.states:,} states"
+        if progress.phase == "sampling":
+            work = f"{progress.done:,.0f} of {progress.total:,.0f} runs"
+        counts = f"{work}, {progress.queries:,} queries"
         run = f" the {progress.run} model" if progress.run else ""
         self.show(f"{progress.phase}{run}: {counts}{self._rate}")
 

@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 
 from feint.analysis.results import Effect, Result
 from feint.report.canvas import Picture
-from feint.report.numbers import against_the_property, number, outward
+from feint.report.numbers import against_the_property, number, outward, shown_epsilon
 from feint.threats.threat import absolute
 
 FGSM, VERIFIED, SAMPLED = "FGSM", "Verified worst case", "Sampled reward drop"
@@ -70,7 +70,9 @@ def draw(panels: Panels, grid: int | None = None) -> Figure:
     row_of_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False, gridspec_kw=_GAP)[0]
     for axes, (kind, cells) in zip(row_of_axes, panels.items(), strict=True):
         _prepare(axes, kind, len(epsilons), len(features))
-        axes.set_xticks(range(len(epsilons)), [f"ε = {epsilon}" for epsilon in epsilons])
+        axes.set_xticks(
+            range(len(epsilons)), [f"ε = {shown_epsilon(epsilon)}" for epsilon in epsilons]
+        )
         axes.set_yticks(range(len(features)), features, parse_math=False)
         scale = _scale(panels, kind)
         for (feature, epsilon), cell in cells.items():

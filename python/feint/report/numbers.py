@@ -63,3 +63,9 @@ def against_the_property(moves: str | None, values: Values) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shown_epsilon(epsilon: float | str | None) -> str:
+    """An ε as it was typed, or to six digits if it was worked out from a share."""
+    is_computed = isinstance(epsilon, float) and float(f"{epsilon:.12g}") != epsilon
+    return f"{epsilon:.6g}" if is_computed else str(epsilon)

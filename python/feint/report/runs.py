@@ -17,7 +17,8 @@ _SHORT_STEPS = 12
 def summary(run: Run) -> str:
     attacks = sum(bool(step.shown) for step in run.steps)
     steps = len(run.steps) - (run.loops_to is None)
-    text = f"{counted(steps, 'step')}, {attacks} attacked, probability {number(run.probability)}"
+    chance = number(run.probability) if run.probability else "below 1e-308"
+    text = f"{counted(steps, 'step')}, {attacks} attacked, probability {chance}"
     if run.loops_to is not None:
         # The probability is that of the listed steps, and not of repeating them for ever.
         stays = run.loops_to == len(run.steps) - 1

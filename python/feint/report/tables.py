@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from feint.analysis.results import Effect, FeatureImpact, Result, Values
-from feint.report.numbers import against_the_property, amount, directions, number, value_in
+from feint.report.numbers import (
+    against_the_property,
+    amount,
+    directions,
+    number,
+    shown_epsilon,
+    value_in,
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ def impact_table(result: Result) -> Table | None:
     rows = [
         [
             row.feature,
-            str(row.epsilon),
+            shown_epsilon(row.epsilon),
             *_effect(row.fgsm),
             *_effect(row.verified),
             *_effect(row.noise),

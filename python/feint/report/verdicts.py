@@ -7,7 +7,7 @@ import re
 from typing import Literal, NamedTuple
 
 from feint.analysis.results import Effect, FeatureImpact, Result
-from feint.report.numbers import against_the_property, amount, counted, number
+from feint.report.numbers import against_the_property, amount, counted, number, shown_epsilon
 from feint.report.runs import assignments
 from feint.report.tables import impact_text
 from feint.threats.threat import ALL, Threat
@@ -39,9 +39,11 @@ def describe_threat(threat: Threat) -> str:
     if ALL in names and len(names) > 1:
         names[ALL] = "all others"
     if len(set(threat.epsilons.values())) == 1:
-        text = f"{', '.join(names.values())} at ε = {threat.epsilon}"
+        text = f"{', '.join(names.values())} at ε = {shown_epsilon(threat.epsilon)}"
     else:
-        text = ", ".join(f"{names[name]} at ε = {own}" for name, own in threat.epsilons.items())
+        text = ", ".join(
+            f"{names[name]} at ε = {shown_epsilon(own)}" for name, own in threat.epsilons.items()
+        )
     return f"{text} {_norm(threat)}"
 
 
@@ -58,7 +60,7 @@ def threat_line(result: Result) -> str:
 def caveats(result: Result) -> list[str]:
     """The result's notes, and what its other fields warn of where no note does."""
     notes = list(result.notes)
-    if result.near_ties and not any(re.search(r"\btie", note) for note in notes):
+    if result.near_ties:
         notes.append(
             f"Near ties in {counted(result.near_ties, 'state')}: the top scores lie so close that "
             "another machine may choose another action. --tie-tolerance allows both."
@@ -168,12 +170,14 @@ def _best(result: Result) -> Conclusion | None:
         )
         names = f"{', '.join(result.best_tied)} tie" if result.best_tied else result.best
         reason = f"{names}, with {kind}"
-        reason += f" at ε = {leader.epsilon}" * (len({row.epsilon for row in result.features}) > 1)
+        reason += f" at ε = {shown_epsilon(leader.epsilon)}" * (
+            len({row.epsilon for row in result.features}) > 1
+        )
     worst = max(result.features, key=lambda row: (row.verified and row.verified.impact) or 0)
     helps = against_the_property(ranked(leader).moves, ranked(leader).values)
     if worst.verified and (most := worst.verified.impact or 0) > (0 if helps else impact) + 1e-6:
         reason += (
-            f"; the worst attack through {worst.feature} at ε = {worst.epsilon} "
+            f"; the worst attack through {worst.feature} at ε = {shown_epsilon(worst.epsilon)} "
             f"has an impact of {number(most)}"
         )
     return Conclusion("best feature", reason, "plain")

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from feint.sweep.jobs import Job
+from feint.threats.threat import absolute
 
 
 class Backlog:
@@ -38,5 +39,8 @@ class Backlog:
         return job
 
 
-def _reach(job: Job) -> int:
-    return int(max(job.arguments.get("features", {}).values(), default=0))
+def _reach(job: Job) -> float:
+    """The greatest ε. A share counts as if its range were 1, which is not known here."""
+    return max(
+        (absolute(size, 1) for size in job.arguments.get("features", {}).values()), default=0
+    )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from feint.languages.gymnasium.audit import listed_outcome, refuse
+from feint.languages.gymnasium.audit import listed_outcome
 from feint.languages.gymnasium.front_end import Gymnasium
+from feint.languages.gymnasium.playing import refuse
 from feint.languages.gymnasium.table import Situation
 from feint.languages.model import Model
 from feint.support.errors import UsageError

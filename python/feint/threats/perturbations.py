@@ -122,6 +122,8 @@ class PerturbationSet(ABC):
                 f"The policy does not observe '{name}', so there is nothing to bend. "
                 f"It observes: {', '.join(self.features)}."
             )
+        if name in self.policy.matched.input_names and self.policy.program.environment:
+            return UsageError(f"'{name}' is no variable. Choose among: {', '.join(self.features)}.")
         if name in self.policy.matched.input_names:
             return UsageError(f"'{name}' is an input of the network. Add --perturb inputs.")
         return UsageError(f"There is no feature '{name}'.{suggestion(name, self.features)}")

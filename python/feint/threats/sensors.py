@@ -51,6 +51,16 @@ class Sensors:
         self._clipped = {t.features[0] for t in threats if Perturbations(policy, t).threat.clip}
         self._policy = policy
         self._faults = {policy.matched.features.index(fault.feature): fault for fault in faults}
+        for column, fault in self._faults.items():
+            low, high = policy.ranges[column]
+            is_outside = fault.kind == "stuck" and not low <= fault.amount <= high
+            if is_outside and fault.feature in self._clipped:
+                is_forced = policy.program.environment
+                raise UsageError(
+                    f"The value of {fault.text} lies outside the range from {low} to {high}, to "
+                    f"which {'a Gymnasium model' if is_forced else '--clip'} keeps every view. "
+                    f"Give one within it{'' if is_forced else ', or leave out --clip'}."
+                )
         self._remembering = [c for c, f in self._faults.items() if f.kind in ("dropout", "delay")]
         radii = [0] * len(policy.ranges)
         for column, fault in self._faults.items():

@@ -14,7 +14,6 @@ from feint.support.errors import FileError, LimitError, UsageError
 from feint.threats.perturbations import MAX_STOCHASTIC_VIEWS, Perturbations, PerturbationSet
 
 MAX_VIEWS = 100_000
-_VIEWS_AT_ONCE = 2**18
 
 
 class SizeBudget:
@@ -30,7 +29,7 @@ class SizeBudget:
     def cheapest(self, batch: Batch, actions: Ints) -> Ints:
         """For each state, the offsets of the least sum that force its action."""
         batch, found = replace(batch, poll=None), []
-        at_once = _VIEWS_AT_ONCE // self.views.most
+        at_once = self.views.states_at_once
         for start in range(0, len(batch), at_once):
             part, wanted = batch[start : start + at_once], actions[start : start + at_once]
             rows, offsets = self.views.of(part)
@@ -41,7 +40,7 @@ class SizeBudget:
     def priced(self, explorer: Explorer, explored: Explored) -> Explored:
         sparse = explored.sparse
         costly, cost = np.flatnonzero(sparse.costly), np.zeros(len(sparse.costly), np.uint32)
-        at_once = _VIEWS_AT_ONCE // self.views.most
+        at_once = self.views.states_at_once
         for start in range(0, len(costly), at_once):
             explorer.watch.check()
             choices = costly[start : start + at_once]

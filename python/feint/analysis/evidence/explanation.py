@@ -22,6 +22,11 @@ def explanation(
     found: OptimalAttack, explorer: Explorer, explored: Explored, count: int
 ) -> dict[str, Any]:
     """The fields `critical` and `strikes` of a Result, or else a note on why there are none."""
+    if explored.run is not None:
+        explorer.log.note(
+            "There is no explanation. It needs the whole model, which is out of reach."
+        )
+        return {}
     try:
         with explorer.log.phase("solve"):
             critical, strikes = _explain(found, explorer, explored, count)

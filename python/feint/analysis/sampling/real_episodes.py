@@ -16,6 +16,7 @@ from feint import _core
 from feint.analysis.results import Estimate
 from feint.analysis.sampling.interval import estimate_from
 from feint.explore.explorer import Explorer
+from feint.languages.gymnasium import playing
 from feint.languages.model import Model
 from feint.model.query import ProbabilityObjective, Query
 from feint.solver.problem import UNCONTROLLED, Rules, SparseModel
@@ -42,9 +43,15 @@ class _Lasso(NamedTuple):
 
 
 def observe(
-    model: Model, explorer: Explorer, query: Query, attack: Attack, episodes: int, seed: int
+    model: Model,
+    explorer: Explorer,
+    query: Query,
+    attack: Attack,
+    replayed: float | None,
+    episodes: int,
+    seed: int,
 ) -> Estimate:
-    """With a note if the value that the attack states lies outside the interval."""
+    """With a note if the value that was `replayed` in the model lies outside the interval."""
     episodes = whole_number(episodes, "The number of episodes", 1)
     seed = whole_number(seed, "The seed", 0, 2**62)
     if query.filter or query.for_each_start:
@@ -53,7 +60,8 @@ def observe(
     if model.env is None:
         raise UsageError(f"This copy of {model.name} has lost its environment. Read it anew.")
     player = _Player(model.env.unwrapped, live, explorer, query, attack, seed)
-    sparse, starts = _chain(player.episodes(episodes), player.scope.atoms, player.scope.rewards)
+    with explorer.log.activity("playing episodes"):
+        sparse, starts = _chain(player.episodes(episodes), player.scope.atoms, player.scope.rewards)
     solution = solve(sparse, query.objective, attack.direction, watch=explorer.watch)
     value, lower, upper = (
         each[0, starts] for each in (solution.value, solution.lower, solution.upper)
@@ -65,10 +73,12 @@ def observe(
     )
     if cut := int((~is_known).sum()):
         explorer.log.note(f"After {MAX_STEPS:,} steps, {cut:,} of the episodes were still open.")
-    slack = _PRECISION * max(1, min(abs(attack.value), 1e300))
-    if not (attack.run or found.low - slack <= attack.value <= found.high + slack):
+    if attack.run or replayed is None:
+        return found
+    slack = _PRECISION * max(1, min(abs(replayed), 1e300))
+    if not found.low - slack <= replayed <= found.high + slack:
         explorer.log.note(
-            "The attack's value lies outside the interval of the real episodes. That is chance "
+            "The replayed value lies outside the interval of the real episodes. That is chance "
             "one time in twenty. If it stays so with another --seed, the model is wrong."
         )
     return found
@@ -95,7 +105,9 @@ class _Player:
     def episodes(self, count: int) -> Iterator[_Lasso]:
         for number in range(count):
             self._explorer.watch.check()
-            self._live.start(self._env.reset(seed=None if number else self._seed)[0])
+            self._live.start(
+                playing.reset(self._env, self._live.model.name, None if number else self._seed)
+            )
             yield self._episode()
 
     def _episode(self) -> _Lasso:
@@ -130,7 +142,7 @@ class _Player:
                 or len(table.outcomes[live.situation.state][action]) > 1
             ):
                 since_chance.clear()
-            result = self._env.step(action + table.first_action)[:3]
+            result = playing.step(self._env, live.model.name, action + table.first_action)[:3]
             live.advance(action, result)
             # The environment's own structure is the first. Others, such as time, are derived.
             rewards = zip(scope.rewards, self._rewards(here, choice), strict=True)

@@ -36,6 +36,9 @@ class Sampler:
         return self._returns(TRUTH)
 
     def _returns(self, views: Views) -> Floats:
-        runs = Runs(self.explorer, self.structure, self.episodes, self.seed)
-        with self.explorer.log.phase("explore"):
+        log = self.explorer.log
+        log.begin_run(is_attacked=views is not TRUTH)
+        with log.phase("explore"), log.activity("sampling"):
+            log.count_runs(0, self.episodes)
+            runs = Runs(self.explorer, self.structure, self.episodes, self.seed)
             return sum((runs.step(views) for _ in range(self.horizon)), np.zeros(self.episodes))

@@ -17,13 +17,24 @@ class Runs:
         self._explorer, self._random = explorer, np.random.default_rng(seed)
         self._simulator = _core.Simulator(explorer.dynamics, explorer.controlled, structure)
         self._seeds = self._random.integers(2**64, size=count, dtype=np.uint64)
-        initial = explorer.dynamics.initial_states()
-        chances = (
-            explorer.program.chances_of(initial.tolist())
-            if explorer.program.initial_weights
-            else None
-        )
-        self.states: Ints = self._random.choice(initial, count, p=chances)
+        self.states = self._starts(count)
+        self.were_overruled: Flags = np.zeros(count, np.bool_)
+        """By run: whether its last step took a choice that the policy does not control."""
+        self.had_choice = False
+        """Whether a step has drawn among choices to which the model gives no probabilities."""
+
+    def _starts(self, count: int) -> Ints:
+        program, dynamics = self._explorer.program, self._explorer.dynamics
+        if program.initial_condition is None or program.initial_weights:
+            initial = dynamics.initial_states()
+            chances = program.chances_of(initial.tolist()) if program.initial_weights else None
+            return np.asarray(self._random.choice(initial, count, p=chances))
+
+        def poll(_: int) -> bool:
+            self._explorer.watch.check()
+            return False
+
+        return dynamics.draw_starts(count, int(self._random.integers(2**63)), poll)
 
     def holds(self, node: int) -> Flags:
         return _core.Simulator(self._explorer.dynamics, [], None, node).inspect(self.states)[1]
@@ -44,7 +55,10 @@ class Runs:
             if (rows := batch.is_decision).any():
                 shown = self._drawn(batch[rows], views) if offsets is None else offsets[rows]
                 actions[rows] = _act(batch[rows], shown, views.on_inputs, draws[rows])
-        self.states, rewards, self._seeds = self._simulator.step(self.states, actions, self._seeds)
+        self.states, rewards, self._seeds, had_choice, self.were_overruled = self._simulator.step(
+            self.states, actions, self._seeds
+        )
+        self.had_choice |= bool(had_choice.any())
         return rewards
 
     def _drawn(self, batch: Batch, views: Views) -> Offsets:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from feint.analysis.results import Estimate
 from feint.analysis.sampling.interval import estimate_from
 from feint.analysis.sampling.runs import Runs
-from feint.explore.batch import Flags, Floats, Offsets
+from feint.analysis.sampling.saved_attack import Episodes, RuleTable
+from feint.explore.batch import Flags, Floats
 from feint.explore.controllers import TRUTH, Views
 from feint.explore.explorer import Explorer
 from feint.model import formulas
@@ -26,13 +28,14 @@ from feint.model.query import (
 )
 from feint.model.signs import is_never_negative
 from feint.support.errors import LimitError, UsageError
-from feint.threats.attack import Attack, Episode
-from feint.threats.real_perturbations import perturbations_of
+from feint.threats.attack import Attack
 
 MAX_STEPS = 10_000
 """Where a run is cut off, if the property has no bound on steps."""
 _RUNS_AT_ONCE = 2**16
 _NEGLIGIBLE_DISCOUNT = 1e-9
+_DRAWN_STARTS = "The start of each run is drawn uniformly, and not at its worst."
+_DRAWN_CHOICES = "Whatever the policy does not control is drawn uniformly, and not at its worst."
 
 _Reward = ReachReward | CumulativeReward | InstantReward | DiscountedReward | TotalReward
 
@@ -49,11 +52,14 @@ def estimate_value(
         )
     if explorer.settings.shield or explorer.settings.exact or explorer.settings.tie_tolerance:
         raise UsageError("--sample goes with none of --shield, --exact and --tie-tolerance.")
-    parts = []
-    with explorer.log.phase("explore"):
+    parts, drawn, log = [], set[str](), explorer.log
+    log.begin_run(is_attacked=shown is not TRUTH)
+    with log.phase("explore"), log.activity("sampling"):
+        played = RuleTable(explorer, shown) if isinstance(shown, Attack) else shown
         for start in range(0, count, _RUNS_AT_ONCE):
+            log.count_runs(start, count)
             sample = _Sample(
-                explorer, objective, shown, min(_RUNS_AT_ONCE, count - start), seed + (start << 64)
+                explorer, objective, played, min(_RUNS_AT_ONCE, count - start), seed + (start << 64)
             )
             try:
                 if isinstance(objective, _Reward):
@@ -61,16 +67,16 @@ def estimate_value(
                 elif until:
                     sample.decide(*until)
             except LimitError as error:
-                explorer.log.note_unfinished("Sampling", error)
+                log.note_unfinished("Sampling", error)
             parts.append((sample.low, sample.high))
-            if explorer.log.limit:
+            drawn |= sample.drawn
+            if log.limit:
                 break
     low, high = map(np.concatenate, zip(*parts, strict=True))
     if cut := int((low != high).sum()):
-        explorer.log.note(f"{cut:,} of the runs were cut off. They count as unknown.")
-    explorer.log.note(
-        "Whatever the policy does not control is drawn uniformly, and not at its worst."
-    )
+        log.note(f"{cut:,} of the runs were cut off. They count as unknown.")
+    for sentence in sorted(drawn):
+        log.note(sentence)
     return estimate_from(low, high, is_probability=bool(until))
 
 
@@ -78,20 +84,34 @@ class _Sample:
     """Some runs, with the least and the greatest value that each may still come to."""
 
     def __init__(
-        self, explorer: Explorer, objective: Objective, shown: Views | Attack, count: int, seed: int
+        self,
+        explorer: Explorer,
+        objective: Objective,
+        shown: Views | RuleTable,
+        count: int,
+        seed: int,
     ) -> None:
         structure = objective.structure if isinstance(objective, _Reward) else None
-        self._explorer, self._runs = explorer, Runs(explorer, structure, count, seed)
+        self._explorer, self._structure, self._seed = explorer, structure, seed
         self._open = np.arange(count)
         is_signed = structure is not None and not is_never_negative(explorer.program, structure)
         self.low = np.full(count, -np.inf if is_signed else 0.0)
         self.high = np.full(count, 1.0 if structure is None else np.inf)
-        self._episodes: list[Episode] = []
-        if isinstance(shown, Attack):
-            self._allowed = perturbations_of(explorer.policy, shown.threat)
-            self._episodes = [shown.start() for _ in range(count)]
-            shown = replace(TRUTH, on_inputs=self._allowed.on_inputs)
+        self.drawn: set[str] = set()
+        """The notes on what was drawn though the model gives it no probabilities."""
+        self._episodes: Episodes | None = None
+        if isinstance(shown, RuleTable):
+            self._episodes = Episodes(shown, count)
+            shown = replace(TRUTH, on_inputs=shown.on_inputs)
         self._views = shown
+
+    @cached_property
+    def _runs(self) -> Runs:
+        """Made late, as a limit may come while the starts are drawn."""
+        runs = Runs(self._explorer, self._structure, len(self.low), self._seed)
+        if not self._explorer.program.initial_weights and (runs.states != runs.states[0]).any():
+            self.drawn.add(_DRAWN_STARTS)
+        return runs
 
     def decide(self, until: Until, is_negated: bool) -> None:
         for step in range(1 + (until.first + MAX_STEPS if until.last is None else until.last)):
@@ -135,15 +155,17 @@ class _Sample:
         """Give these of the open runs their values, and say whether any are left."""
         self.low[self._open[runs]] = self.high[self._open[runs]] = values[runs]
         self._runs.keep(~runs)
+        if self._episodes:
+            self._episodes.keep(~runs)
         self._open = self._open[~runs]
+        self._explorer.log.end_runs(int(runs.sum()))
         return len(self._open) > 0
 
     def _step(self) -> Floats:
-        return self._runs.step(self._views, self._offsets() if self._episodes else None)
-
-    def _offsets(self) -> Offsets:
-        names = [variable.name for variable in self._explorer.program.variables]
-        pairs = zip(self._open, self._runs.states.tolist(), strict=True)
-        bent = (self._episodes[run].step(dict(zip(names, row, strict=True))) for run, row in pairs)
-        rows = [[each.get(name, 0) for name in self._allowed.features] for each in bent]
-        return np.array(rows, self._allowed.radii.dtype)
+        runs, episodes = self._runs, self._episodes
+        rewards = runs.step(self._views, episodes.step(runs.states) if episodes else None)
+        if episodes:
+            episodes.refund(runs.were_overruled)
+        if runs.had_choice:
+            self.drawn.add(_DRAWN_CHOICES)
+        return rewards

@@ -40,6 +40,13 @@ def agent_options(command: Callable[..., None]) -> Callable[..., None]:
             type=click.Choice(["gymnasium", "sb3"]),
             help="Whose conventions the agent follows. [default: sb3 for its own files]",
         ),
+        click.option(
+            *("--const", "constants"),
+            multiple=True,
+            metavar="K=V,...",
+            callback=lambda _, __, given: ",".join(given) or None,
+            help="The environment's arguments. May repeat.",
+        ),
         click.option("--preprocess/--no-preprocess", default=True, help="The standard, for Atari."),
     ):
         command = option(command)
@@ -92,7 +99,9 @@ def shown_on(line: ProgressLine) -> Callable[[str, int, int], None]:
 )
 @click.option("--budget", type=int, help="timed: the most attacks in one episode.")
 @click.option("--predictor", metavar="FILE", help="enchant: a model from `feint predictor`.")
-@click.option("--planner", type=click.Choice(["learnt", "emulator"]), help="[default: learnt]")
+@click.option(
+    "--planner", type=click.Choice(["learnt", "emulator", "unsticky"]), help="[default: learnt]"
+)
 @click.option("--target", metavar="FILE", help="enchant: a picture or .npy. [default: drawn]")
 @click.option(
     "--horizon",
@@ -110,6 +119,7 @@ def shown_on(line: ProgressLine) -> Callable[[str, int, int], None]:
 @click.option("--samples", type=int, help="enchant: the planner's N. [default: 2000]")
 @click.option("--elites", type=int, help="enchant: the planner's K. [default: N / 5]")
 @click.option("--rounds", type=int, help="enchant: the planner's J. [default: 5]")
+@click.option("--refinements", type=int, help="enchant: rounds of local search. [default: 0]")
 @click.option("--plot", metavar="FILE", help="Draw the result, as .png, .svg or .pdf.")
 @click.option("--gif", metavar="FILE", help="Film the start of the first episode, or one lure.")
 @click.option("--gif-steps", type=click.IntRange(1, 5000), default=300, show_default=True)

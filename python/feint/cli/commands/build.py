@@ -15,6 +15,11 @@ from feint.cli.job import Job, print_json, print_text
 from feint.support.errors import UsageError
 from feint.support.files import check_output, replacing
 
+_DRAWN_START = (
+    "The start is drawn at random. The reward structure 'initial_probability' has the probability "
+    "of each initial state: weight their values by it."
+)
+
 
 @click.command("build")
 @options.model_argument
@@ -56,10 +61,13 @@ def command(
         built = job.call(feint.build, model, policy, threat, **job.options())
         _save(job, built, out)
     sizes = {"states": built.states, "choices": built.choices, "transitions": built.transitions}
+    notes = [] if built.initial_probabilities is None else [_DRAWN_START]
     if job.as_json:
-        print_json({"out": out, **sizes, "seconds": {"total": job.elapsed()}})
+        print_json({"out": out, **sizes, "notes": notes, "seconds": {"total": job.elapsed()}})
     else:
         print_text(f"Wrote {out}: {', '.join(f'{n:,} {what}' for what, n in sizes.items())}.")
+        for note in notes:
+            print_text(f"Note: {note}")
 
 
 def _save(job: Job, built: feint.BuiltModel, out: str) -> None:
