@@ -44,3 +44,40 @@ def test_imitation_needs_no_flags(lake, tmp_path):
     model = ["gym:FrozenLake-v1", "--const", "is_slippery=false"]
     assert run(["train", *model, "--imitate", 'Pmax=? [ F "goal" ]', "--out", out]) == 0
     assert feint.check(lake, feint.Policy(out), GOAL).clean.min == 1
+
+
+def test_hardening_a_table_of_labels_takes_actions_that_it_never_used(lake, tmp_path):
+    labels, out = np.where(MOVES == 2, "right", "down"), tmp_path / "lake.csv"
+    asked = 'Pmax=? [ F "hole" ]', feint.Threat("col", 1)
+    result = feint.harden(lake, feint.Policy(labels), *asked, out)
+    assert (result.before.attacked, result.after.attacked) == (1, 0)
+    assert feint.verify(lake, feint.Policy(out), *asked).attacked.max == 0
+
+
+def test_hardening_keeps_the_order_of_a_header(lake, tmp_path):
+    given, asked = tmp_path / "q.csv", ('Pmax=? [ F "hole" ]', feint.Threat("col", 1))
+    np.savetxt(given, np.eye(4)[3 - MOVES], "%.1f", ",", header="up,right,down,left", comments="")
+    with pytest.raises(feint.UsageError, match="--actions up,right,down,left"):
+        feint.harden(lake, feint.Policy(given), *asked, tmp_path / "h.npy")
+    for name, actions in ("h.csv", None), ("h.npy", "up,right,down,left"):
+        feint.harden(lake, feint.Policy(given, actions=actions), *asked, out := tmp_path / name)
+        assert feint.verify(lake, feint.Policy(out, actions=actions), *asked).attacked.max == 0
+
+
+def test_hardening_writes_a_header_of_numbers_so_that_it_reads_back(lake, tmp_path):
+    rows = [f"{s}," + ",".join(map(str, row)) for s, row in enumerate(np.eye(4)[MOVES])]
+    (given := tmp_path / "q.csv").write_text("\n".join([",0,1,2,3", *rows]))
+    asked, out = ('Pmax=? [ F "hole" ]', feint.Threat("col", 1)), tmp_path / "h.csv"
+    assert feint.harden(lake, feint.Policy(given), *asked, out).after.attacked == 0
+    assert feint.verify(lake, feint.Policy(out), *asked).attacked.max == 0
+
+
+def test_a_shield_plays_the_right_actions_for_a_policy_with_an_order_of_its_own(lake):
+    policy = feint.Policy(np.eye(4)[3 - MOVES], actions="up,right,down,left")
+    made = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    env = feint.ShieldWrapper(made, feint.shield(lake, policy, GOAL, THREAT).shield)
+    (state, _), is_over = env.reset(seed=0), False
+    while not is_over:
+        state, reward, is_over, _, info = env.step(MOVES[state])
+        assert not info["overruled"]
+    assert reward == 1

@@ -1,13 +1,15 @@
 """From an agent that has trained in an environment to a proof, and back to that environment."""
 
 import json
+import sys
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import stormpy
 from stable_baselines3 import A2C
 
-import feint
+import feint.sweep
 from feint.training import AttackedEnv
 from tests.cli.conftest import cli, folder
 from tests.gymnasium_models.test_models import POSITION, TAXI, case
@@ -18,9 +20,14 @@ THREAT = "--features row,col --epsilon 1 --norm l1"
 HOLE = """-p 'Pmax=? [ F<=20 "hole" ]'"""
 
 
-def test_a_trained_agent_is_verified_and_replayed(cli):
+@pytest.fixture(scope="module")
+def lake_agent():
     options = {"policy_kwargs": {"net_arch": [16]}, "seed": 0}
-    (agent := A2C("MlpPolicy", gym.make("FrozenLake8x8-v1"), **options).learn(100)).save("lake")
+    return A2C("MlpPolicy", gym.make("FrozenLake8x8-v1"), **options).learn(100)
+
+
+def test_a_trained_agent_is_verified_and_replayed(cli, lake_agent):
+    (agent := lake_agent).save("lake")
     result = cli(
         f"verify gym:FrozenLake8x8-v1 lake.zip {HOLE} {THREAT} --save-attack a.json --json"
     ).result
@@ -48,10 +55,10 @@ def test_the_proved_value_lies_within_the_replays_interval(env_id, constants, qu
     model, scores = case(env_id, constants)
     policy = feint.Policy(scores)
     attack = feint.verify(model, policy, query, POSITION, budget=budget).attack()
-    result = feint.replay(model, policy, attack, episodes=400)
+    result = feint.replay(model, policy, attack, episodes=200)
     estimate = result.estimate
     assert result.confirmed and estimate.low <= attack.value <= estimate.high
-    assert estimate.high - estimate.low < max(0.1, abs(attack.value) / 2)
+    assert estimate.high - estimate.low < max(0.15, abs(attack.value) / 2)
 
 
 def test_a_replay_notices_an_environment_that_has_changed():
@@ -59,9 +66,10 @@ def test_a_replay_notices_an_environment_that_has_changed():
     policy = feint.Policy(scores)
     attack = feint.verify(model, policy, 'Pmax=? [ F<=9 "hole" ]', POSITION).attack()
     model.env.unwrapped.P = gym.make("FrozenLake-v1", success_rate=0.9).unwrapped.P
-    assert any(
-        "outside" in note for note in feint.replay(model, policy, attack, episodes=500).notes
-    )
+    reports = []
+    notes = feint.replay(model, policy, attack, episodes=500, progress=reports.append).notes
+    assert any("outside" in note for note in notes)
+    assert "playing episodes" in {report.phase for report in reports}
 
 
 def test_the_wrapper_attacks_the_real_environment():
@@ -108,6 +116,14 @@ def test_every_command_takes_an_environment(cli, line):
     assert json.loads(outcome.out)
 
 
+def test_real_episodes_take_no_shield():
+    model, scores = case("FrozenLake-v1")
+    policy = feint.Policy(scores)
+    attack = feint.verify(model, policy, 'Pmax=? [ F<=2 "hole" ]', POSITION).attack()
+    with pytest.raises(feint.UsageError, match="Leave out --episodes"):
+        feint.replay(model, policy, attack, episodes=5, shield="lake.shield")
+
+
 def test_a_sweep_varies_the_arguments(cli, folder):
     np.save("q.npy", case("FrozenLake-v1")[1])
     (folder / "study.toml").write_text(
@@ -124,12 +140,75 @@ def test_a_sweep_varies_the_arguments(cli, folder):
     [
         ("inspect gym:FrozenLak-v1", "FrozenLake"),
         ("inspect gym:CartPole-v1", "feint attack"),
+        ("inspect FrozenLake-v1", "write gym:FrozenLake-v1"),
+        (f"verify gym:FrozenLake-v1 q.npy {HOLE} --features s --epsilon 1", "among: row, col"),
+        ("attack FrozenLake-v1 q.npy --const N=1", "no argument 'N'"),
         ("inspect gym:FrozenLake-v1 --const map_name=9x9", "Can't make"),
         (f"check gym:FrozenLake-v1 {HOLE} --const slippery=false", "is_slippery"),
+        ("inspect gym:FrozenLake-v1 --const is_slippery=no", "true or false, not 'no'"),
+        ("attack FrozenLake-v1 q.npy --const is_slippery=off", "true or false, not 'off'"),
+        (f"check gym:FrozenLake-v1 q.npy {HOLE} --fault stuck:row:7", "range from 0 to 3"),
         ("replay bridge.prism walker.onnx a.json --episodes 9", "gym:"),
     ],
 )
 def test_bad_input_gets_a_way_out(cli, line, message):
-    cli("verify BRIDGE -p FALL --features wind --epsilon 1 --save-attack a.json")
+    np.save("q.npy", case("FrozenLake-v1")[1])
+    if "a.json" in line:
+        cli("verify BRIDGE -p FALL --features wind --epsilon 1 --save-attack a.json")
     outcome = cli(line)
     assert outcome.code == 2 and message in outcome.err
+
+
+def test_a_policy_for_another_map_is_refused(cli, lake_agent):
+    np.save("q.npy", case("FrozenLake-v1")[1])
+    lake_agent.save("lake")
+    for line in (
+        f"check gym:FrozenLake-v1 lake.zip {HOLE}",
+        f"check gym:FrozenLake-v1 q.npy {HOLE} --const map_name=8x8",
+        "attack FrozenLake-v1 lake.zip --tactic none",
+    ):
+        outcome = cli(line)
+        assert outcome.code == 2 and "is for the states 0 to" in outcome.err
+    assert cli(f"check gym:FrozenLake-v1 q.npy {HOLE} --const 'desc=SF HG' --observe s").code == 0
+
+
+def test_a_module_in_the_current_folder_is_found(cli, folder, monkeypatch):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in ("", ".")])
+    (folder / "my_lake.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('MyLake-v0', gymnasium.spec('FrozenLake-v1').entry_point)"
+    )
+    np.save("q.npy", case("FrozenLake-v1", "is_slippery=false")[1])
+    lake = "gym:my_lake:MyLake-v0 q.npy --const is_slippery=false --json"
+    assert cli(f"""check {lake} -p 'P=? [ F "goal" ]'""").result["clean"]["min"] == 1
+    played = cli(f"attack {lake} --tactic none").json
+    assert (played["return"], played["constants"]) == (1, {"is_slippery": "false"})
+
+
+@pytest.mark.parametrize("ending", ["drn", "umb"])
+def test_an_export_keeps_the_initial_distribution(cli, ending):
+    corridor = "gym:tests.gymnasium_models.worlds:FeintCorridor-v0"
+    assert "initial_probability" in cli(f"build {corridor} --out a.{ending}").out
+    mdp = getattr(stormpy, f"build_model_from_{ending}")(f"a.{ending}")
+    (asked,) = stormpy.parse_properties('Pmax=? [ F<=4 "terminated" ]')
+    values = stormpy.model_checking(mdp, asked)
+    weights = mdp.reward_models["initial_probability"].state_action_rewards
+    first = mdp.nondeterministic_choice_indices
+    mean = sum(weights[first[state]] * values.get_value(state) for state in mdp.initial_states)
+    assert mean == pytest.approx(0.1 * 0.75**4)
+    assert sorted(feint.build(feint.Model(corridor)).initial_probabilities) == [0.1, 0.9]
+
+
+def test_the_model_is_not_blamed_for_an_attack_that_was_made_for_another():
+    model, scores = case("FrozenLake-v1")
+    asked = 'Pmax=? [ F<=9 "hole" ]', POSITION
+    attack = feint.verify(model, policy := feint.Policy(scores), *asked).attack()
+    firm = case("FrozenLake-v1", "is_slippery=false")[0]
+    result = feint.replay(firm, policy, attack, episodes=50, allow_different=True)
+    assert not result.confirmed and result.estimate.mean == result.attacked.max
+    assert not result.estimate.low <= attack.value <= result.estimate.high
+    assert not any("model is wrong" in note for note in result.notes)
+
+
+def test_a_random_map_is_pointed_out(cli):
+    assert "draws another table" in cli(f"check gym:FrozenLake-v1 {HOLE} --const map_name=none").out

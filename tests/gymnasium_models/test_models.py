@@ -136,10 +136,10 @@ def test_a_view_is_never_between_two_states():
 
 def test_thousands_of_states():
     model = feint.Model.from_gymnasium(
-        gym.make("FrozenLake-v1", desc=["S" + "F" * 49] + ["F" * 50] * 48 + ["F" * 49 + "G"])
+        gym.make("FrozenLake-v1", desc=["S" + "F" * 44] + ["F" * 45] * 43 + ["F" * 44 + "G"])
     )
-    result = feint.check(model, None, 'Pmax=? [ F<=98 "goal" ]')
-    assert result.clean.states == 2500 and 0 < result.clean.max < 1e-10
+    result = feint.check(model, None, 'Pmax=? [ F<=88 "goal" ]')
+    assert result.clean.states == 2025 and 0 < result.clean.max < 1e-10
 
 
 class Sticky(gym.ActionWrapper):
@@ -198,3 +198,13 @@ def test_other_probabilities_than_the_tables_are_refused():
 def test_bad_variables_and_labels_are_named(options, message):
     with pytest.raises(feint.UsageError, match=message):
         feint.Model.from_gymnasium(Corridor(), **options)
+
+
+@pytest.mark.parametrize("state", [36, 45, 53, 62])
+def test_an_action_that_is_changed_in_one_slippery_state_is_caught(state):
+    class Veering(gym.ActionWrapper):
+        def action(self, action):
+            return 0 if (self.unwrapped.s, action) == (state, 2) else action
+
+    with pytest.raises(feint.ModelError, match="does more than its table says"):
+        feint.Model.from_gymnasium(Veering(gym.make("FrozenLake8x8-v1")))

@@ -34,6 +34,32 @@ class Corridor(gym.Env):
 gym.register("FeintCorridor-v0", Corridor)
 
 
+class Chain(gym.Env):
+    """The first action goes back to the start, so a random walk never gets far."""
+
+    def __init__(self, length, first_state=0, first_action=0):
+        self.observation_space = gym.spaces.Discrete(length, start=first_state)
+        self.action_space = gym.spaces.Discrete(2, start=first_action)
+        self.initial_state_distrib = np.eye(length)[0]
+        last = first_state + length - 1
+        self.P = {
+            s: {
+                first_action: [(1.0, first_state, 0, False)],
+                first_action + 1: [(1.0, min(s + 1, last), 0, s + 1 >= last)],
+            }
+            for s in range(first_state, last + 1)
+        }
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at = int(self.observation_space.start)
+        return self.at, {}
+
+    def step(self, action):
+        ((_, self.at, reward, ended),) = self.P[self.at][action]
+        return self.at, reward, ended, False, {}
+
+
 def arrays(env):
     """By state and action: the mean reward, the chance of going on in each state, and of ending."""
     table, first = env.unwrapped.P, env.observation_space.start

@@ -82,9 +82,15 @@ def test_a_tree_that_has_seen_one_class(zipmap, grid, views, tmp_path):
 
 def test_labels_name_the_actions(grid, views, tmp_path):
     path = saved(fitted("tree", ["up", "flip"], views), tmp_path)
-    assert Policy(path, "declared").match(grid).actions == ("flip", "up")
+    matched = Policy(path, "declared").match(grid)
+    assert matched.actions == ("flip", "up")
+    assert "no class for right, left" in matched.notes[0]
+    assert Policy(path, "declared", "up,flip").match(grid).notes == []
+    assert Policy(path, "declared", "declared").match(grid).actions[2:] == ("right", "left")
     with pytest.raises(PolicyError, match="class 'up' is missing"):
         Policy(path, "declared", "flip,left").match(grid)
+    every = saved(fitted("tree", ACTIONS, views), tmp_path)
+    assert Policy(every, "declared").match(grid).actions == tuple(sorted(ACTIONS))
 
 
 def test_a_class_that_is_no_action_is_refused(grid, views, tmp_path):

@@ -60,6 +60,8 @@ def test_a_csv_reads_the_same_however_it_was_saved(text, tmp_path):
         ("1\n\n0\n1\n", "line 2: a state has no entry"),
         ("#DIV/0!,1\n2,3\n", "line 1: '#DIV/0!' is no plain number"),
         ("(1.5),1\n2,3\n", r"line 1: '\(1.5\)' is no plain number"),
+        ("#N/A\n1\n0\n", "line 1: '#N/A' is no plain number"),
+        ("1x\n1\n0\n", "line 1: '1x' is no plain number"),
         (",1\n2,3\n", "line 1: a cell is empty"),
         ("", "it is empty"),
         (np.array([0.5, 1]), "that of state 0 is 0.5"),
@@ -111,6 +113,32 @@ def test_a_table_that_does_not_fit_is_pointed_out(corridor, tmp_path):
     assert "5 entries along s" in note
     with pytest.raises(PolicyError, match="header"):
         Policy(saved(tmp_path, "right,left\n0,1\n"), "s", "left,right").match(corridor)
+
+
+@pytest.mark.parametrize("content", ["action\n" + "right\n" * 4, "right,up\n" + "1,0\n" * 4])
+def test_an_action_that_a_table_lacks_is_not_left_to_the_environment(content, tmp_path):
+    model = feint.Model.from_text(CORRIDOR.replace("endmodule", "[up] s=1 -> true; endmodule"))
+    with pytest.raises(PolicyError, match=r"never takes left.*can't tell whose choice"):
+        Policy(saved(tmp_path, content), "s").match(model)
+
+
+def test_actions_says_whose_an_unused_action_is(corridor, tmp_path):
+    path = saved(tmp_path, np.array(["right"] * 4))
+    own = feint.check(corridor, Policy(path, "s", "declared"), QUERY).clean
+    shared = feint.check(corridor, Policy(path, "s", "right"), QUERY).clean
+    assert (own.min, own.max, shared.min, shared.max) == pytest.approx((1 / 3, 1 / 3, 0, 1 / 3))
+
+
+def test_an_action_in_the_environments_turn_needs_no_flag(tmp_path):
+    model = feint.Model.from_text(CORRIDOR.replace("endmodule", "[rest] s=3 -> true; endmodule"))
+    policy = Policy(saved(tmp_path, np.array(["left", "right", "right", "left"])), "s")
+    assert policy.match(model).actions == ("left", "right")
+
+
+def test_a_lookup_table_that_is_too_short_says_so(corridor, tmp_path):
+    entry = f'table("{saved(tmp_path, Q[:3])}", s)'
+    with pytest.raises(PolicyError, match=r"no row 3, only 0 to 2\. .* ranges allow\.$"):
+        Policy(lambda x: x, entry, "declared").match(corridor).encode([[3]])
 
 
 def test_an_observation_is_looked_up_in_a_table(corridor, tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ def value(model, path, query=WON):
 )
 def test_learns_from_a_reward_and_from_its_negative(corridor, tmp_path, algorithm, rule):
     out = tmp_path / "policy.onnx"
-    how = TINY | {"algorithm": algorithm, "on_disabled": rule, "steps": 2000}
+    how = TINY | {"algorithm": algorithm, "on_disabled": rule, "steps": 1280}
     train(corridor, out, **how)
     assert value(corridor, out) == pytest.approx(1)
     assert feint.Policy(out).on_disabled == rule
@@ -34,7 +34,7 @@ def test_learns_from_a_reward_and_from_its_negative(corridor, tmp_path, algorith
     assert value(corridor, out) == 0
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("dqn", 1900), ("ppo", 4000)])
+@pytest.mark.parametrize(("algorithm", "steps"), [("dqn", 1900), ("ppo", 2500)])
 def test_a_resumed_run_gives_the_same_file(corridor, tmp_path, algorithm, steps):
     whole, broken = tmp_path / "whole.onnx", tmp_path / "broken.onnx"
     how = TINY | {"algorithm": algorithm, "steps": steps, "seed": 3}

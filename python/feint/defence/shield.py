@@ -149,6 +149,7 @@ def _shields(case: Case, synthesis: Synthesis) -> Iterator[tuple[Shield, float, 
     }
     if case.model.program.environment:
         made_for["states"] = _state_views(case)
+        made_for["environment_actions"] = list(case.model.program.actions)
     for each in synthesis.ranked():
         disabled = synthesis.may_pick_disabled(each.table)
         if not (disabled and case.matched.on_disabled == "error"):

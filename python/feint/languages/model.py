@@ -24,13 +24,15 @@ from feint.model.graph import folding
 from feint.model.program import TYPE_NAMES, Program
 from feint.model.query import Query, Refused, accepted
 from feint.model.source import Source
-from feint.support.errors import UsageError, suggestion
+from feint.support.errors import FileError, UsageError, suggestion
 from feint.support.extras import require
 from feint.support.files import PathLike
 
 __all__ = ["Model", "Outline", "parse_constants"]
 
 _PROPERTY_SIGNS = r'[\[=<>\n"]|\s[+*/]\s|^\s*filter\s*\(|^[\d./]+$'
+
+_ENV_ID = re.compile(r"([\w.]+:)?\w{1,99}-v\d{1,9}")
 
 
 class Model:
@@ -54,18 +56,24 @@ class Model:
     _exact_twin: Model | None
     env: Any = None
     """The Gymnasium environment that it was read from, if any. A pickle leaves it behind."""
+    _notes: tuple[str, ...] = ()
+    """On reading that environment. Every result repeats them."""
 
     def __init__(self, path: PathLike, constants: Constants = None) -> None:
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"A model needs the path of a file, not a {type(path).__name__}.")
         if not str(path).startswith(PREFIX):
+            if _ENV_ID.fullmatch(str(path)) and not Path(path).exists():
+                raise FileError(
+                    f"There is no file {path}. For a Gymnasium environment, write {PREFIX}{path}."
+                )
             self._load(Source.read(path, "model"), Path(path), constants)
             return
         reader = _gymnasium_reader()
-        self.env, others = reader.make(str(path).removeprefix(PREFIX), constants)
-        self._load(
-            Source(str(path), reader.read_table(self.env, None, None).to_text()), None, others
-        )
+        self.env, others = reader.make(env_id := str(path).removeprefix(PREFIX), constants)
+        table, notes = reader.read_table(self.env, None, None)
+        self._notes = (*notes, *reader.note_random_table(env_id, constants, table))
+        self._load(Source(str(path), table.to_text()), None, others)
 
     @classmethod
     def from_gymnasium(cls, env: Any, variables: Any = None, labels: Any = None) -> Model:
@@ -91,9 +99,9 @@ class Model:
             >>> model = feint.Model.from_gymnasium(env, labels={"edge": lambda s: s < 4})
         """
         reader = _gymnasium_reader()
-        text = reader.read_table(env, variables, labels).to_text()
-        model = cls.from_text(text, name=PREFIX + reader.name_of(env))
-        model.env = env
+        table, notes = reader.read_table(env, variables, labels)
+        model = cls.from_text(table.to_text(), name=PREFIX + reader.name_of(env))
+        model.env, model._notes = env, tuple(notes)
         return model
 
     @classmethod
@@ -212,11 +220,12 @@ class Model:
         return f"Model({self.name!r}, constants={self.constants!r})"
 
     # Syntax trees can be deeper than pickle goes, so the text travels and is parsed again.
-    def __getstate__(self) -> tuple[Source, Path | None, dict[str, str]]:
-        return self._source, self.path, self.constants
+    def __getstate__(self) -> tuple[Source, Path | None, dict[str, str], *tuple[str, ...]]:
+        return self._source, self.path, self.constants, *self._notes
 
     def __setstate__(self, state: Any) -> None:
-        self._load(*state)
+        self._load(*state[:3])
+        self._notes = state[3:]
 
     def _load(self, source: Source, path: Path | None, constants: Constants) -> None:
         self.path, self.name, self.text = path, source.name, source.text

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
@@ -73,9 +74,30 @@ class ActionRule:
 
 
 def softmax(scores: Array, temperature: float = 1.0) -> Array:
+    """Each weight is within a few roundings of its true value, as the solver's proofs assume."""
+    scores = np.asarray(scores, float)
     top = scores.max(axis=1, keepdims=True)
     with np.errstate(over="ignore", invalid="ignore"):
-        weights = np.where(scores == top, 1, np.exp((scores - top).astype(float) / temperature))
+        weights = np.where(scores == top, 1, _exp_of_difference(scores, top, temperature))
     # An unlikely action stays possible when its weight underflows.
     weights[(weights < LEAST_PROBABILITY) & (scores > _LOWEST)] = LEAST_PROBABILITY
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _exp_of_difference(scores: Array, top: Array, temperature: float) -> Array:
+    """exp((scores − top) / temperature), which would magnify a rounded exponent's error 700 times.
+
+    So the exponent is split into a product that is exact, and a small rest (Dekker, 1971).
+    """
+    gap = scores - top
+    lost = (scores - (gap - (part := gap - scores))) - (top + part)  # Knuth's two-sum
+    quotient = gap / temperature
+    head, divisor = _leading_bits(quotient), float(_leading_bits(np.array(temperature, float)))
+    rest_of_divisor = float(Fraction(repr(float(temperature))) - Fraction(divisor))
+    rest = (gap - head * divisor - head * rest_of_divisor + lost) / temperature
+    return np.where(quotient < -750, 0, np.exp(head) * np.exp(rest))
+
+
+def _leading_bits(numbers: Array) -> Array:
+    """26 of them, so that the product of two such numbers is a double."""
+    return np.asarray(numbers.view(np.int64) & -(2**27)).view(float)

@@ -131,6 +131,15 @@ class Expressions:
             result[:, entry] = values[root] if column is None else views[:, column]
         return result
 
+    def missing_row(self, view: Array, entry: int) -> tuple[float, int] | None:
+        """The row that an entry asks for, if its table ends before it, and the number of rows."""
+        if entry not in self.lookups:
+            return None
+        node = self.nodes[self.roots[entry]]
+        row = float(self._values(view[None])[node.operands[0]][0])
+        rows = len(self._table_columns[int(node.value)])
+        return (row, rows) if row < 0 or row >= rows else None
+
     def pull_back(self, views: Array, by_entry: Array) -> Array:
         """The gradient by the view, from that by the entries (reverse-mode differentiation).
 

@@ -17,7 +17,7 @@ from feint.policies.classes import by_action, class_columns
 from feint.policies.network import Array, Audits, Network, agree
 from feint.policies.observation import Tables, compile_entries, input_name
 from feint.policies.stopping import with_stops
-from feint.policies.wiring import table_misfits, wire
+from feint.policies.wiring import note_rivals, table_misfits, wire
 from feint.support.errors import PolicyError, UsageError, suggestion
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class MatchedPolicy:
             program,
             tables,
             may_reorder=self._normalisation is None,
+            on_disabled=self.on_disabled,
         )
         self.network, self.sees_enabled = network, network.mask_size > 0
         if self.sees_enabled and self.on_disabled == "stop":
@@ -77,6 +78,7 @@ class MatchedPolicy:
                 "--observe takes the variables that the network sees, in its order."
             )
         self.features = tuple(program.variables[index].name for index in self.variables)
+        self._observed = [program.variables[index] for index in self.variables]
         self._is_direct = self.features == self.observe
         self.is_raw = self._is_direct and network.takes_float32 and self._normalisation is None
         """Whether float32 views go to the network as they are."""
@@ -84,13 +86,16 @@ class MatchedPolicy:
         self._module: torch.nn.Module | None = None
         self.class_columns = class_columns(network, self.actions)
         """For a classifier, the action of each class."""
+        self.preferred: set[int] = set()
+        """The actions that have had the top score so far, until there are two."""
         self._audits: Audits | None = None
         self._try_out(program)
         self._audits = Audits()
         network.notes += (note for note in network.matching_notes if note not in network.notes)
-        observed = [program.variables[index] for index in self.variables]
-        self.notes = table_misfits(network, observed) if self._is_direct else []
+        self.notes = table_misfits(network, self._observed) if self._is_direct else []
         """Those that hold for this model alone; the network has the rest."""
+        if not settings.get("actions"):
+            self.notes += note_rivals(network, program, self.on_disabled)
         self.needs_clip = self.features_in({*network.bounded_columns, *self.expressions.lookups})
         """The features that the network misreads outside their range."""
 
@@ -115,11 +120,23 @@ class MatchedPolicy:
             encoded = self.expressions.evaluate(views)
             if not np.isfinite(encoded).all():
                 row, entry = np.argwhere(~np.isfinite(encoded))[0]
-                raise PolicyError(
-                    f"The observation '{self.observe[entry]}' has no finite value in the view "
-                    f"{self._describe(views[row])}. Guard it with a condition, or use --clip."
-                )
+                raise PolicyError(self._without_value(views[row], entry))
         return self._normalisation.apply(encoded) if self._normalisation else encoded
+
+    def _without_value(self, view: Array, entry: int) -> str:
+        problem = (
+            f"The observation '{self.observe[entry]}' has no finite value in the view "
+            f"{self._describe(view)}"
+        )
+        is_inside = all(v.low <= x <= v.high for v, x in zip(self._observed, view, strict=True))
+        clip = "" if is_inside else ", or use --clip"
+        if not (missing := self.expressions.missing_row(view, entry)):
+            return f"{problem}. Guard it with a condition{clip}."
+        row, rows = missing
+        return (
+            f"{problem}: the table has no row {row:.15g}, only 0 to {rows - 1}. Give it a row for "
+            f"each value that the variables' ranges allow{clip}."
+        )
 
     def scores(self, views: ArrayLike, enabled: Array | None = None) -> Array:
         """Raw scores `[n, len(actions)]`, not divided by the temperature."""
@@ -149,9 +166,12 @@ class MatchedPolicy:
                 )
         scores = self.network.scores(self._with_mask(inputs, enabled), self._audits)
         if self.class_columns is not None:
-            return by_action(scores, self.class_columns, len(self.actions), self.network)
-        if len(scores):
+            scores = by_action(scores, self.class_columns, len(self.actions), self.network)
+        elif len(scores):
             self._check_count(scores.shape[1])
+        if len(self.preferred) < 2 and len(scores):
+            top = scores.argmax(axis=1)
+            self.preferred.update((int(top.min()), int(top.max())))
         return scores
 
     def _with_mask(self, inputs: Array, enabled: Array | None) -> Array:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
+TABLE_KEY = "feint-table"
+"""In the metadata of a table's graph, so that a copy in ONNX is matched as the table is."""
+
 # Larger batches fall out of the processor's caches and run slower.
 _MAX_ROWS = 1024
 _MAX_VALUES = 1 << 21
@@ -67,6 +70,8 @@ class Network(ABC):
         """For a classifier, the action that each score stands for, by index or by label."""
         self.score_names: tuple[str, ...] | None = None
         """The header of a Q-table, which may name the actions."""
+        self.state_count: int | None = None
+        """How many states it knows, if its one input is the number of a state."""
         self.table_shape: tuple[int, ...] | None = None
         """For a table, how many values of each input it has an entry for."""
         self.samples = False
@@ -85,6 +90,8 @@ class Network(ABC):
         """Positions that are rounded or used as an index, and so have no gradient."""
         self.library: str | None = None
         """Is "sb3" for an agent of Stable-Baselines3, whose conventions a simulator must follow."""
+        self.action_start = 0
+        """Where the action space started in which such an agent trained."""
         self.trained_normalised: bool | None = False
         """Whether it trained under VecNormalize; None if it may have."""
         self.metadata: dict[str, str] = {}
@@ -97,6 +104,11 @@ class Network(ABC):
     def mask_size(self) -> int:
         """The number of columns that follow a flat observation, one for each action, or 0."""
         return (self.action_count or 0) if self.mask_values else 0
+
+    @property
+    def batched_bytes(self) -> int | None:
+        """The size of a network that ONNX Runtime runs in batches, as a measure of its cost."""
+        return None
 
     def scores(self, observations: ArrayLike, audits: Audits | None = None) -> Array:
         """Scores `[n, actions]`, before any softmax or argmax, of observations `[n, *shape]`."""

@@ -46,7 +46,9 @@ class ShieldWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         )
         gym.Wrapper.__init__(self, env)
         self.shield = shield if isinstance(shield, Shield) else Shield.load(shield)
-        space, actions = env.action_space, self.shield.actions
+        # A policy may list the actions of a `gym:` model in an order of its own.
+        actions = tuple(self.shield.made_for.get("environment_actions", self.shield.actions))
+        space, self._actions = env.action_space, actions
         labels = getattr(env.unwrapped, "actions", None)
         is_reordered = isinstance(labels, tuple) and labels != actions and {*labels} == {*actions}
         if not isinstance(space, gym.spaces.Discrete) or space.n != len(actions) or is_reordered:
@@ -71,12 +73,12 @@ class ShieldWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         return observation, reward, is_over, is_cut, info | {"overruled": bool(taken != action)}
 
     def _observe(self, observation: Any, info: Info) -> None:
-        actions, mask, self._action = self.shield.actions, info.get("action_mask"), None
+        actions, mask, self._action = self._actions, info.get("action_mask"), None
         enabled = None if mask is None else [a for a, on in zip(actions, mask, strict=True) if on]
         label, self._memory = self.shield.step(self._memory, self._view(observation), enabled)
         if enabled and label not in enabled:  # Fall back as the verification did.
             if self.shield.made_for.get("masks"):
-                label = enabled[0]
+                label = min(enabled, key=self.shield.actions.index)
             elif self.shield.made_for.get("matching", {}).get("on_disabled") == "first":
                 label = min(enabled)
         self._action = self._first + actions.index(label)

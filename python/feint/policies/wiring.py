@@ -10,8 +10,15 @@ from collections.abc import Sequence
 from feint.model.edges import edge_actions, with_actions
 from feint.model.names import global_names, unquoted
 from feint.model.program import Program, Variable
-from feint.policies.environment import observation_of, one_hot
-from feint.policies.network import Network
+from feint.policies.action_names import (
+    check_header,
+    class_labels,
+    header_actions,
+    possible_rivals,
+)
+from feint.policies.action_rule import OnDisabled
+from feint.policies.environment import actions_in, observation_of, one_hot, with_all_actions
+from feint.policies.network import TABLE_KEY, Network
 from feint.policies.observation import Tables, expand
 from feint.support.errors import PolicyError, Reason, suggestion
 
@@ -27,6 +34,7 @@ def wire(
     tables: Tables,
     *,
     may_reorder: bool,
+    on_disabled: OnDisabled,
 ) -> tuple[Network, list[str], list[str]]:
     """The network to run, and the entries of the observation and the actions, in its order."""
     variables = [variable.name for variable in program.variables]
@@ -35,16 +43,16 @@ def wire(
     inputs = _input_names(network, variables)
     if observe is None and inputs and set(inputs) <= set(variables):
         observe = inputs
-    labels = [label for label in network.classes or () if isinstance(label, str)]
-    spellings = {spelt: action for action in program.actions for spelt in (action.lower(), action)}
-    header = [
-        spellings.get(name, spellings.get(name.lower(), "")) for name in network.score_names or ()
-    ]
-    header = header if all(header) else []
-    actions = actions or labels or header or None
+    own = class_labels(network) or header_actions(network, program.actions)
     if environment := program.environment:
-        observe, actions = observe or observation_of(network, environment), actions or "declared"
+        observe = observe or observation_of(network, environment)
         observe = one_hot(environment) if observe == ["onehot(s)"] else observe
+        actions = actions_in(network, program, actions)
+    elif own and not actions:
+        actions = _checked_actions(own, network, program)
+        is_table = TABLE_KEY in network.metadata
+        if is_table and (rivals := possible_rivals(actions, program, on_disabled)):
+            raise PolicyError(_ask_for_rivals(own, rivals, network), reason=Reason.ORDER_NOT_GIVEN)
     if observe is None or actions is None:
         question = _ask_for_orders(observe, actions, network, program)
         raise PolicyError(question, reason=Reason.ORDER_NOT_GIVEN)
@@ -67,12 +75,9 @@ def wire(
                 f"and any means and variances, in the order of its inputs: {_joined(inputs)}."
             )
     listed = list_actions(actions, program)
-    if header and listed != header:
-        raise PolicyError(
-            f"The header of {network.name} has the actions {_joined(header)}, but --actions gives "
-            f"{_joined(listed)}. Leave it out."
-        )
-    return network, entries, _checked_actions(listed, labels, with_actions(program, listed))
+    check_header(network, listed, program.actions)
+    listed = _checked_actions(listed, network, with_actions(program, listed))
+    return network, entries, with_all_actions(network, program, listed) if environment else listed
 
 
 def _input_names(network: Network, variables: Sequence[str]) -> list[str]:
@@ -103,7 +108,8 @@ def list_actions(names: str | list[str], program: Program) -> list[str]:
     return edge_actions(program, unquoted(automaton.strip()) if colon else None)
 
 
-def _checked_actions(actions: list[str], labels: list[str], program: Program) -> list[str]:
+def _checked_actions(actions: list[str], network: Network, program: Program) -> list[str]:
+    labels = class_labels(network)
     for action in (*actions, *labels):
         if action not in program.actions:
             raise PolicyError(
@@ -114,8 +120,31 @@ def _checked_actions(actions: list[str], labels: list[str], program: Program) ->
         raise PolicyError(f"The action '{repeated[0]}' is listed twice. Give one for each score.")
     if missing := [label for label in labels if label not in actions]:
         raise PolicyError(f"The policy's class '{missing[0]}' is missing from --actions.")
-    # A classifier's own order is kept, as it decides ties.
-    return list(dict.fromkeys([*labels, *actions]))
+    # A classifier's own order is kept, as it decides ties. A table's labels have no order.
+    return actions if TABLE_KEY in network.metadata else list(dict.fromkeys([*labels, *actions]))
+
+
+def note_rivals(network: Network, program: Program, on_disabled: OnDisabled) -> list[str]:
+    """For a classifier without --actions: say which actions it leaves to the environment."""
+    own = class_labels(network)
+    if not own or program.environment or not (rivals := possible_rivals(own, program, on_disabled)):
+        return []
+    return [
+        f"{network.name} has no class for {_joined(rivals)}, so the environment may take that "
+        f"where it is enabled. If it is the policy's, give --actions {','.join(own + rivals)}."
+    ]
+
+
+def _ask_for_rivals(own: list[str], rivals: list[str], network: Network) -> str:
+    way = (
+        "add a column for each"
+        if network.score_names
+        else f"give --actions {','.join(own + rivals)}"
+    )
+    return (
+        f"{network.name} never takes {_joined(rivals)}, so feint can't tell whose choice that is. "
+        f"If it is the policy's, {way}. If it is the environment's, give --actions {','.join(own)}."
+    )
 
 
 def _ask_for_orders(observe: Names, actions: Names, network: Network, program: Program) -> str:

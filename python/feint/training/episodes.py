@@ -88,7 +88,7 @@ class EpisodeBatch:
         """The rewards, which episodes are over, and which are out of steps."""
         live = ~self.is_over
         rewards = np.zeros(self.size)
-        self.states[live], rewards[live], self.seeds[live] = self._simulator.step(
+        self.states[live], rewards[live], self.seeds[live], *_ = self._simulator.step(
             self.states[live], self._taken(actions)[live], self.seeds[live]
         )
         self.steps += 1
@@ -120,7 +120,7 @@ class EpisodeBatch:
     def _pay_nothing(self, states: Ints, enabled: Flags) -> Flags:
         """Ending in a trap that goes on costing would make the trap look like a way out."""
         rows, actions = np.nonzero(np.column_stack([~enabled.any(axis=1), enabled]))
-        _, rewards, _ = self._simulator.step(
+        _, rewards, *_ = self._simulator.step(
             states[rows], actions - 1, np.zeros(len(rows), np.uint64)
         )
         return np.asarray(np.bincount(rows, rewards != 0, len(states)) == 0)

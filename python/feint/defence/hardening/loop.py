@@ -17,6 +17,7 @@ from feint.defence.case import Case
 from feint.defence.results import HardenResult, Verified
 from feint.explore.cache import Cache
 from feint.model.query import Probability
+from feint.policies.formats.table_network import TableNetwork
 from feint.policies.policy import Policy
 from feint.solver.solve import TOLERANCE
 from feint.support.errors import PolicyError, UndecidedError, UsageError
@@ -76,7 +77,10 @@ class HardeningLoop:
         others = case.compare(given, final, notes)
         needs_mask = self._check_mask()
         if not self._is_improved:
-            notes.append("No round did better, so the file holds the given policy's weights.")
+            given_part = "weights"
+            if isinstance(given.network, TableNetwork):
+                given_part, notes[:] = "entries", [n for n in notes if n != self._method.note]
+            notes.append(f"No round did better, so the file holds the given policy's {given_part}.")
         elif not (case.agenda.kept or (case.goal and case.goal.demands_progress)):
             notes.append(
                 "Doing nothing may satisfy this property. Say with --keep what the new policy "

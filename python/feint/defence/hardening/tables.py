@@ -11,6 +11,7 @@ import numpy as np
 from feint.analysis.results import Result
 from feint.defence.case import Case
 from feint.defence.hardening.target import Target
+from feint.policies.action_names import header_actions
 from feint.policies.formats.table_network import TableNetwork
 from feint.policies.policy import Policy
 from feint.support.errors import UsageError
@@ -33,6 +34,14 @@ class TableEditing:
             raise UsageError("The policy is a table, so --out must end in .npy or .csv.")
         if out.suffix.lower() == ".csv" and self._values.ndim > 2:
             raise UsageError("This table has too many axes for a .csv. Write a .npy.")
+        header = header_actions(network, case.model.program.actions)
+        is_only_in_header = header and "actions" not in case.matched.policy.settings()
+        is_reordered = is_only_in_header and tuple(header) != case.model.program.actions
+        if out.suffix.lower() == ".npy" and is_reordered:
+            raise UsageError(
+                "A .npy has no header, so it would lose the order of the table's columns. Write a "
+                f".csv, or give --actions {','.join(header)} now and whenever you use the file."
+            )
         if self._values.dtype.kind in "Ub":
             labels = np.array(case.matched.actions)
             self._values = self._values.astype(labels.dtype if network.classes else float)
@@ -75,4 +84,7 @@ class TableEditing:
                 np.save(file, values[..., 0] if values.shape[1:] == (1,) else values)
             return
         with path.open("w", encoding="utf-8", newline="") as text:
-            csv.writer(text).writerows([*([self._names] if self._names else []), *values.tolist()])
+            rows = [*([self._names] if self._names else []), *values.tolist()]
+            if self._names and self._names[0] == "0":  # Alone, such a header would read as a row.
+                rows = [[state - 1 if state else "state", *row] for state, row in enumerate(rows)]
+            csv.writer(text).writerows(rows)

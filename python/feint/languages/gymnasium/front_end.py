@@ -126,7 +126,9 @@ class _Compiler:
             (Rewards("reward", items, are_averaged),),
             condition if len(starts) > 1 else None,
             initial_weights=weights if len(starts) > 1 else None,
-            environment=Environment(states, len(table.actions), has_gaps=self._box > len(states)),
+            environment=Environment(
+                states, len(table.actions), self._box > len(states), table.first_action
+            ),
         )
         compiled = Compiled.of(program, graph)
         return compiled._replace(

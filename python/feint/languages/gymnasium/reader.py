@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
-from feint.languages.gymnasium.arguments import split, value_of
-from feint.languages.gymnasium.audit import check_steps, refuse
+from feint.languages.gymnasium.arguments import split
+from feint.languages.gymnasium.audit import check_steps
+from feint.languages.gymnasium.making import arguments_for, making
+from feint.languages.gymnasium.playing import refuse, reset
 from feint.languages.gymnasium.table import STATE, Outcome, Table
-from feint.languages.gymnasium.toy_text import conventions
+from feint.languages.gymnasium.toy_text import conventions, numbered_actions
 from feint.model.constants import NAME, Constants
-from feint.support.errors import UsageError, suggestion
+from feint.support.errors import UsageError
 
 Env = gym.Env[Any, Any]
 Variables = Callable[[int], Mapping[str, int]] | Mapping[str, Callable[[int], int]] | None
@@ -29,29 +31,9 @@ _RESETS = 1000
 
 def make(env_id: str, constants: Constants) -> tuple[Env, dict[str, str]]:
     """The environment, and those of `constants` that it does not take. They may be a property's."""
-    given, (module, _, name) = split(constants), env_id.rpartition(":")
-    try:
-        __import__(module or "gymnasium")  # A user's module registers its environments.
-        creator: Any = gym.spec(name).entry_point if given else dict
-        if isinstance(creator, str):
-            creator = gym.envs.registration.load_env_creator(creator)
-        values: dict[str, Any] = {
-            key: value_of(given.pop(key)) for key in list(given) if _takes(creator, key)
-        }
-        env = gym.make(env_id, disable_env_checker=True, **values)
-    except Exception as error:  # A user's constructor can raise anything.
-        raise UsageError(
-            f"Can't make the environment '{env_id}': {type(error).__name__}: {error}"
-        ) from error
-    for key in given:
-        if (hint := suggestion(key, inspect.signature(creator).parameters)).endswith("?"):
-            raise UsageError(f"The environment {name} has no argument {key!r}.{hint}")
-    return env, given
-
-
-def _takes(creator: Any, name: str) -> bool:
-    known = inspect.signature(creator).parameters
-    return name in known or any(each.kind == each.VAR_KEYWORD for each in known.values())
+    with making(env_id):
+        values, others = arguments_for(env_id, constants)
+        return gym.make(env_id, disable_env_checker=True, **values), others
 
 
 def _arguments(env: Env) -> dict[str, str]:
@@ -73,30 +55,51 @@ def name_of(env: Env) -> str:
     return env.spec.id if env.spec else type(env.unwrapped).__name__
 
 
-def read_table(env: Env, variables: Variables, labels: Labels) -> Table:
-    """The table, once the environment has been seen to follow it."""
+def read_table(env: Env, variables: Variables, labels: Labels) -> tuple[Table, list[str]]:
+    """The table, once the environment has been seen to follow it, and notes on that test."""
     name, seen, taken = name_of(env), env.observation_space, env.action_space
     if not hasattr(env.unwrapped, "P"):
         refuse(name, "publishes no transition table as env.unwrapped.P")
     if not isinstance(seen, gym.spaces.Discrete) or not isinstance(taken, gym.spaces.Discrete):
         refuse(name, f"has the observations {seen} and the actions {taken}, not Discrete ones")
-    states, actions = (range(int(s.start), int(s.start + s.n)) for s in (seen, taken))
+    states, actions = _numbers(seen), _numbers(taken)
     generator = env.np_random
     known = conventions(env.unwrapped, len(states), len(actions))
     table = Table(
         _arguments(env),
         states.start,
         actions.start,
-        known.actions or [f"a{action}".replace("-", "_") for action in actions],
+        known.actions or numbered_actions(actions.start, len(actions)),
         _variables(variables or known.variables or {STATE: int}, states),
         _labels({**known.labels, **(labels or {})}, states),
         known.fall_reward,
         _initial(env, states),
-        [[_outcomes(env, state, action, states) for action in actions] for state in states],
+        _all_outcomes(env),
     )
-    check_steps(env, name, table)
+    notes = check_steps(env, name, table)
     env.np_random = generator  # Else every unseeded episode from now on would be the same.
-    return table
+    return table, notes
+
+
+def note_random_table(env_id: str, constants: Constants, table: Table) -> list[str]:
+    """Makes the environment once more, to see whether it has the same table."""
+    with closing(make(env_id, constants)[0]) as other:
+        if _all_outcomes(other) == table.outcomes:
+            return []
+    return [
+        f"{env_id} draws another table each time that it is made, so this result is for one draw, "
+        "which no other command will meet. Give it a fixed one with --const, such as FrozenLake's "
+        "desc."
+    ]
+
+
+def _all_outcomes(env: Any) -> list[list[list[Outcome]]]:
+    states, actions = _numbers(env.observation_space), _numbers(env.action_space)
+    return [[_outcomes(env, state, action, states) for action in actions] for state in states]
+
+
+def _numbers(space: gym.spaces.Discrete[Any]) -> range:
+    return range(int(space.start), int(space.start + space.n))
 
 
 def _outcomes(env: Any, state: int, action: int, states: range) -> list[Outcome]:
@@ -121,7 +124,7 @@ def _outcomes(env: Any, state: int, action: int, states: range) -> list[Outcome]
 
 def _initial(env: Env, states: range) -> dict[int, float]:
     if (published := getattr(env.unwrapped, "initial_state_distrib", None)) is None:
-        starts = {env.reset(seed=None if turn else 0)[0] for turn in range(_RESETS)}
+        starts = {reset(env, name_of(env), None if turn else 0) for turn in range(_RESETS)}
         if len(starts) > 1:
             refuse(
                 name_of(env),
@@ -131,7 +134,10 @@ def _initial(env: Env, states: range) -> dict[int, float]:
         published = [state in starts for state in states]
     if isinstance(published, Mapping):
         published = [published.get(state, 0) for state in states]
-    chances = np.asarray(published, float).ravel().tolist()
+    try:
+        chances = np.asarray(published, float).ravel().tolist()
+    except (TypeError, ValueError):
+        chances = []
     if len(chances) != len(states) or not _is_distribution(chances):
         refuse(name_of(env), "has an initial distribution that is not one over its states")
     return {state: chance for state, chance in enumerate(chances) if chance}

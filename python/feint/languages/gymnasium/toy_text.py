@@ -42,5 +42,14 @@ def conventions(env: Any, states: int, actions: int) -> Conventions:
     return Conventions()
 
 
+def is_stock(env: Any) -> bool:
+    """Whether it is one of Gymnasium's own, which keep their state in `s`. A subclass may not."""
+    return type(env) in (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
+
+
+def numbered_actions(first: int, count: int) -> list[str]:
+    return [f"a{action}".replace("-", "_") for action in range(first, first + count)]
+
+
 def _named(names: Sequence[str], decode: Callable[[int], Any]) -> Callable[[int], dict[str, int]]:
     return lambda state: dict(zip(names, decode(state), strict=True))

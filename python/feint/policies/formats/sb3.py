@@ -19,7 +19,7 @@ import torch
 
 from feint.policies.formats import inert
 from feint.policies.formats.sb3_actor import Actor, Weights
-from feint.policies.formats.sb3_spaces import kind_of, read_spaces, was_normalised
+from feint.policies.formats.sb3_spaces import SOLE, kind_of, read_spaces, was_normalised
 from feint.policies.network import Network
 from feint.policies.onnx.file import parse_onnx
 from feint.policies.onnx.heads import recurrent
@@ -60,6 +60,9 @@ def load_sb3(content: bytes, path: Path, provider: str | None, threads: int | No
     file = parse_onnx(exported, path)._replace(digest=hashlib.sha256(content).hexdigest())
     network = OnnxNetwork(file, provider=provider, threads=threads)
     network.library = "sb3"
+    network.action_start = int(inert.to_array(data["action_space"].state.get("start", 0)))
+    if kind_of(data["observation_space"]) == "Discrete":
+        (network.state_count,) = spaces[SOLE].categories
     if "family" not in data:  # policy.save() keeps nothing of the training
         network.trained_normalised = None
     elif (original := data["_last_original_obs"]) is not None:

@@ -102,9 +102,11 @@ def _from_rows(rows: list[_Row], path: Path) -> Table:
     (line, first), last = rows[0], rows[-1][1]
     # Numbers stand in a header only after the name of the states' column, as pandas writes it.
     is_named = first[0].lower() in _STATE_NUMBERS and first[1:2] == ["0"]
+    # A lone cell such as #N/A or 1x is a damaged entry. As a header it would shift every state.
+    are_words = not any(map(_is_number, first)) and (len(first) > 1 or first[0][0].isalpha())
     is_header = (
         len(rows) > 1
-        and (is_named or not any(map(_is_number, first)))
+        and (is_named or are_words)
         and (any(map(_is_number, last)) or any(cell.lower() in _OTHER_HEADERS for cell in first))
     )
     names, rows = (list(first), rows[1:]) if is_header else (None, rows)

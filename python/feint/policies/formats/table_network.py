@@ -8,7 +8,7 @@ import numpy as np
 
 from feint.policies.formats.graphs import INPUT, add_output, as_file, new_graph
 from feint.policies.formats.table import Table
-from feint.policies.network import Array, describe
+from feint.policies.network import TABLE_KEY, Array, describe
 from feint.policies.onnx.graph import Graph
 from feint.policies.onnx.network import OnnxNetwork
 from feint.policies.onnx.schema import TensorProto
@@ -30,6 +30,7 @@ class TableNetwork(OnnxNetwork):
         file = as_file(_lookup(table.values, name), name, table.digest, {})
         super().__init__(file, provider=provider, threads=1)
         self.table, self.table_shape = table, table.values.shape[:-1]
+        self.state_count = self.table_shape[0] if len(self.table_shape) == 1 else None
         self.score_names = None if self.classes else table.names
 
     def to_torch(self) -> torch.nn.Module:
@@ -67,6 +68,7 @@ def _lookup(values: Array, name: str) -> Graph:
         raise PolicyError(f"{name} has more than {_MAX_ENTRIES:,} pairs of a state and an action.")
 
     graph = new_graph(TensorProto.INT64, values.ndim - 1)
+    graph.model.metadata_props.add(key=TABLE_KEY, value="true")
     # ONNX counts a negative index from the end. One past the end is an error.
     is_negative = graph.add_node("Less", INPUT, graph.add_constant(np.array([0])))
     row = graph.add_node("Where", is_negative, graph.add_constant(np.array([values.size])), INPUT)

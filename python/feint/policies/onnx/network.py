@@ -48,6 +48,10 @@ class OnnxNetwork(Network):
         self._provider, self._threads = resolve_provider(provider), threads
         self._read(file.graph, observes_all=False)
 
+    @property
+    def batched_bytes(self) -> int | None:
+        return len(self.content) if self.is_batched and not self._audits_all else None
+
     def with_threads(self, threads: int) -> Network:
         if threads not in self._by_threads:
             twin = copy.copy(self)

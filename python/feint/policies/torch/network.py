@@ -6,6 +6,7 @@ import copy
 import hashlib
 import re
 import weakref
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,10 @@ class TorchNetwork(FunctionNetwork):
         self.name = f"the module {type(module).__name__}"
         if any(base.__module__.startswith("stable_baselines3") for base in type(module).__mro__):
             self.library = "sb3"
+            self.action_start = int(getattr(getattr(module, "action_space", None), "start", 0))
+            space: Any = getattr(module, "observation_space", None)
+            if type(space).__name__ == "Discrete":
+                self.state_count = int(space.n)
         for part in module.modules():
             if isinstance(part, nn.RNNBase | nn.RNNCellBase):
                 raise recurrent(self.name, f"has a {type(part).__name__} layer")

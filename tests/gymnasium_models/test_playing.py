@@ -1,0 +1,95 @@
+"""Environments whose `reset` and `step` stray from their table, or from Gymnasium's interface."""
+
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import feint
+from feint.simulation import attack
+from tests.gymnasium_models.test_models import TAXI, case
+from tests.gymnasium_models.worlds import Chain
+
+ENDS = 'Pmin=? [ F "terminated" ]'
+
+
+class Trap(Chain):
+    def __init__(self, chance):
+        super().__init__(60)
+        self.chance = chance
+
+    def step(self, action):
+        is_caught = self.at == 55 and action == 1 and self.np_random.random() < self.chance
+        return super().step(0 if is_caught else action)
+
+
+@pytest.mark.parametrize("chance", [1, 0.2])
+def test_a_step_that_strays_in_a_deep_state_is_found(chance):
+    with pytest.raises(feint.ModelError, match="in the state 55, the action 1 led to 0"):
+        feint.Model.from_gymnasium(Trap(chance))
+
+
+def test_a_wrapper_that_strays_in_a_far_corner_of_a_lake_is_found():
+    lake = gym.make("FrozenLake-v1", desc=["S" + "F" * 11] + ["HF" * 6] * 10 + ["F" * 11 + "G"])
+    env = gym.wrappers.TransformReward(lake, lambda reward: reward + (lake.unwrapped.s == 132))
+    with pytest.raises(feint.ModelError, match="led to 132 with the reward 1"):
+        feint.Model.from_gymnasium(env)
+
+
+def test_entries_that_could_not_be_played_are_counted():
+    model = feint.Model.from_gymnasium(gym.wrappers.TimeLimit(Trap(1), 50))
+    for each in model, pickle.loads(pickle.dumps(model)):
+        (note,) = feint.check(each, None, ENDS).notes
+        assert "could not play 18 of the reachable entries" in note and "P[50][0]" in note
+    for whole in feint.Model.from_gymnasium(Trap(0)), case("FrozenLake8x8-v1")[0], case(TAXI)[0]:
+        assert not feint.check(whole, None, ENDS).notes
+
+
+def changed(method, change):
+    env = Chain(4)
+    original = getattr(env, method)
+    setattr(env, method, lambda *given, **named: change(original(*given, **named)))
+    return env
+
+
+@pytest.mark.parametrize(
+    ("method", "change", "message"),
+    [
+        (
+            "step",
+            lambda r: (*r[:3], {}),
+            r"Make it return \(observation, reward, terminated, trunc",
+        ),
+        ("step", lambda r: (r[0], None, *r[2:]), "a number for the reward"),
+        ("step", lambda r: ("far", *r[1:]), r"lies in Discrete\(4\)"),
+        ("step", lambda _: 1 / 0, r"failed in step\(.\): ZeroDivisionError.*check_env"),
+        ("reset", lambda r: r[0], r"reset returned 0. Make it return \(observation, info\)"),
+        ("reset", lambda _: 1 / 0, "failed in reset: ZeroDivisionError"),
+    ],
+)
+def test_a_broken_environment_gets_a_way_out(method, change, message):
+    with pytest.raises(feint.ModelError, match=message):
+        feint.Model.from_gymnasium(changed(method, change))
+    with pytest.raises(feint.ModelError, match=message):
+        attack(lambda: changed(method, change), feint.Policy(np.ones(4, int)), tactic="none")
+
+
+def test_a_step_of_four_values_is_recognised_behind_a_wrapper():
+    env = gym.wrappers.TimeLimit(changed("step", lambda r: (*r[:3], {})), 9)
+    with pytest.raises(feint.ModelError, match=r"Make step return \(observation, reward, termin"):
+        feint.Model.from_gymnasium(env)
+
+
+def test_an_initial_distribution_of_words_is_refused():
+    (env := Chain(4)).initial_state_distrib = "uniform"
+    with pytest.raises(feint.ModelError, match="initial distribution that is not one"):
+        feint.Model.from_gymnasium(env)
+
+
+def test_an_observation_may_be_an_array_without_axes():
+    env = gym.wrappers.TransformObservation(Chain(4), np.array, None)
+    del env.unwrapped.initial_state_distrib
+    model, policy = feint.Model.from_gymnasium(env), feint.Policy(np.ones(4, int))
+    found = feint.verify(model, policy, ENDS, feint.Threat("s", 1)).attack()
+    assert feint.replay(model, policy, found, episodes=2).estimate.mean == found.value == 1
