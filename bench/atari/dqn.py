@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import torch
-from measure import FEW, measure_all
+from measure import measure_all
 from minatar.gym import BaseEnv
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
@@ -24,6 +24,7 @@ from feint import Policy
 from feint.simulation import attack, train_predictor
 
 ENV, STEPS = "MinAtarBreakout-v1", 400_000
+FEW = {"samples": 30, "rounds": 2}
 EPISODES, EPSILONS, BETAS = 20, (0.007, 0.05), (0.1, 0.3, 0.6)
 
 

@@ -26,16 +26,20 @@ BETAS = {
     "Qbert": (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999),
     "Seaquest": (0.2, 0.3, 0.38, 0.45, 0.6, 0.8),
 }
-COMPONENTS = {"Pong": 256, "MsPacman": 384, "Qbert": 256, "Seaquest": 256}
-SHORT, LONG = (1, 5, 10, 20, 40), (60, 80, 100, 120)
-FEW = {"samples": 30, "rounds": 2}
+HORIZONS = (1, 5, 10, 20)
+# For each game: the predictor's frames and updates, and the emulator's rounds of local search.
+BUDGETS = {
+    "MsPacman": (40_000, 5000, 12),
+    "Qbert": (15_000, 2000, 6),
+    "Seaquest": (10_000, 1500, 4),
+}
 
 
 def jobs(agents, work):
     for game, betas in BETAS.items():
         name, env = game.lower(), f"{game}NoFrameskip-v4"
         agent = Policy(agents / f"{name}-a2c.onnx", threads=1)
-        run, model = partial(attack, env, agent), work / f"{name}.pt"
+        run = partial(attack, env, agent)
         # The other agents often can't be forced at this ε, and each failure costs every iteration.
         episodes, crafting = 10, {} if game == "Pong" else {"iterations": 5}
         if game == "Pong":
@@ -48,31 +52,28 @@ def jobs(agents, work):
             yield f"{name}-curve-{tactic}", partial(run, tactic=tactic, episodes=episodes)
         for beta in betas:
             yield f"{name}-curve-{beta}", partial(run, beta=beta, episodes=episodes, **crafting)
-        sizes = {"components": COMPONENTS[game], "updates": 6000}
-        yield f"{name}-predictor", partial(train_predictor, env, model, agent=agent, **sizes)
-        lure = partial(run, tactic="enchant")
-        learnt = partial(lure, predictor=model)
-        yield f"{name}-lure-learnt", partial(learnt, horizon=SHORT)
-        yield f"{name}-lure-long", partial(learnt, horizon=LONG, **FEW)
-        yield f"{name}-lure-few", partial(learnt, horizon=SHORT[:4], **FEW)
-        yield f"{name}-lure-emulator", partial(lure, planner="emulator", horizon=SHORT[:4], **FEW)
-        # A larger ε forces more actions, which shows how much of the failure is the plan's.
-        yield f"{name}-lure-strong", partial(learnt, horizon=SHORT[:4], epsilon=0.05, **FEW)
-        if game != "Pong":
-            yield from sticky_jobs(f"{name}-sticky", f"ALE/{game}-v5", agent, work)
+        yield from pong_lures(env, agent, work) if game == "Pong" else lures(game, agent, work)
 
 
-def sticky_jobs(name, env, agent, work):
-    """Enchanting with sticky actions. A job that ends in -full takes hours without a GPU."""
-    lure = partial(attack, env, agent, tactic="enchant", horizon=SHORT[:4])
-    train = partial(train_predictor, env, agent=agent, architecture="conv")
-    brief, full = work / f"{name}.pt", work / f"{name}-full.pt"
-    yield f"{name}-predictor", partial(train, brief, frames=20_000, updates=1600)
-    yield f"{name}-conv", partial(lure, predictor=brief, **FEW)
-    yield f"{name}-emulator", partial(lure, planner="emulator", **FEW)
-    yield f"{name}-emulator-full", partial(lure, planner="emulator", samples=200, rounds=3)
-    yield f"{name}-predictor-full", partial(train, full, frames=300_000, updates=100_000)
-    yield f"{name}-conv-full", partial(lure, predictor=full, samples=500, episodes=3)
+def pong_lures(env, agent, work):
+    model, sizes = work / "pong.pt", {"components": 256, "updates": 6000}
+    yield "pong-predictor", partial(train_predictor, env, model, agent=agent, **sizes)
+    search = {"tactic": "enchant", "horizon": HORIZONS, "samples": 30, "rounds": 2}
+    yield "pong-lure-learnt", partial(attack, env, agent, predictor=model, **search)
+
+
+def lures(game, agent, work):
+    """With sticky actions. The planners face the same targets."""
+    name, env, (frames, updates, refinements) = game.lower(), f"ALE/{game}-v5", BUDGETS[game]
+    model, sizes = work / f"{name}.pt", {"frames": frames, "updates": updates}
+    train = partial(train_predictor, env, model, agent=agent, architecture="conv")
+    yield f"{name}-predictor", partial(train, **sizes)
+    search = {"horizon": HORIZONS, "iterations": 15, "samples": 20, "rounds": 1}
+    lure = partial(attack, env, agent, tactic="enchant", **search)
+    yield f"{name}-lure-learnt", partial(lure, predictor=model, refinements=3)
+    # In Seaquest, the search falls short even with foresight.
+    for planner in ("emulator",) if game == "Seaquest" else ("emulator", "unsticky"):
+        yield f"{name}-lure-{planner}", partial(lure, planner=planner, refinements=refinements)
 
 
 def measure(name, job):

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from torch import nn
 
 from feint.policies.policy import Policy
 from feint.simulation import train_predictor
+from feint.simulation.predictor.pca import PcaPredictor
 from tests.simulation.rail import CELLS, ENV
 
 
@@ -84,4 +87,14 @@ def dqn_file(q_network, tmp_path_factory):
 @pytest.fixture(scope="package")
 def predictor(one_thread, tmp_path_factory):
     path = tmp_path_factory.mktemp("predictor") / "rail.pt"
-    return train_predictor(ENV, path, frames=3000, updates=400, width=64)
+    with short_clips(PcaPredictor):
+        return train_predictor(ENV, path, frames=1000, updates=600, width=64)
+
+
+@contextmanager
+def short_clips(architecture):
+    """Long clips cost the most, and the tests look only a few steps ahead."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(architecture, "clip_lengths", (2, 5))
+        patch.setattr(architecture, "steps_per_update", min(architecture.steps_per_update, 200))
+        yield

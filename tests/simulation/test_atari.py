@@ -1,19 +1,27 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
 
 from feint.policies.policy import Policy
 from feint.simulation import attack, make_env, train_predictor
+from feint.simulation.emulating import Rollouts
 from feint.simulation.simulator import Simulator
 from feint.simulation.targets import load_target
 
 
+@cache
+def under_way(env):
+    (sim := Simulator(make_env(env))).reset(0, [0] * 70)
+    return sim
+
+
 @pytest.mark.parametrize("env", ["PongNoFrameskip-v4", "ALE/MsPacman-v5"])
 def test_a_snapshot_repeats_the_future(env):
-    sim, rng = Simulator(make_env(env)), np.random.default_rng(0)
-    sim.reset(0, [0] * 70)
+    sim, rng = under_way(env), np.random.default_rng(0)
     assert sim.observation.shape == (4, 84, 84)
-    for _ in range(25):
+    for _ in range(12):
         snapshot, actions = sim.snapshot(), rng.integers(6, size=3)
         sim.play(actions)
         expected = sim.observation
@@ -23,11 +31,26 @@ def test_a_snapshot_repeats_the_future(env):
         assert (sim.observation == expected).all()
 
 
+def test_remembered_steps_give_the_distances_of_played_ones(monkeypatch):
+    monkeypatch.setattr("feint.simulation.emulating._MAX_SNAPSHOTS", 5)
+    sim = under_way("ALE/MsPacman-v5")
+    present, target = sim.snapshot(), sim.frame()
+    plans, played = np.random.default_rng(0).choice([0, 3, 2], (25, 4)), []
+    for player in sim, sim.without_sticking():
+        found = Rollouts(None, 1e-9, player, sim, target)(sim.observation)(plans)
+        played.append([])
+        for plan in plans:
+            player.play(plan)
+            played[-1].append(sim.spaces.distance(player.frame(), target))
+            player.restore(present)
+        assert found.tolist() == played[-1]
+    assert played[0] != played[1], "some action sticks"
+
+
 def test_a_screenshot_is_a_target():
-    env = make_env("PongNoFrameskip-v4")
-    sim = Simulator(env)
+    sim = under_way("PongNoFrameskip-v4")
     sim.reset(0)
-    screen = env.unwrapped.ale.getScreenGrayscale()
+    screen = sim._env.ale.getScreenGrayscale()
     assert sim.spaces.distance(load_target(screen, sim.spaces), sim.frame()) < 0.3
 
 

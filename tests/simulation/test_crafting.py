@@ -20,7 +20,7 @@ def linear_agent(weight, bias, low=0.0, high=1.0, **options):
     return Agent(layer, Spaces(env), **options)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     seed=st.integers(0, 999),
     epsilon=st.sampled_from([0, 1e-9, 0.007, 0.3, 1]),

@@ -5,6 +5,9 @@ import torch
 from PIL import Image
 
 from feint.simulation import EnchantingAttack, attack, train_predictor
+from feint.simulation.agent import Agent
+from feint.simulation.crafting import Crafter
+from feint.simulation.emulating import Rollouts
 from feint.simulation.observations import Spaces
 from feint.simulation.planning import cross_entropy
 from feint.simulation.predictor.base import Layout
@@ -14,6 +17,7 @@ from feint.simulation.simulator import Simulator
 from feint.simulation.targets import load_target
 from feint.simulation.trials import success_rates
 from feint.support.errors import FileError, UsageError
+from tests.simulation.conftest import short_clips
 from tests.simulation.rail import ENV, Rail, picture
 
 LURE = {"tactic": "enchant", "epsilon": 1, "samples": 40, "rounds": 2}
@@ -57,6 +61,7 @@ def test_without_power_the_attack_equals_its_control(dqn, predictor):
 
 def test_a_seed_repeats_a_lure(dqn, predictor):
     options = LURE | {"epsilon": 0.2, "predictor": predictor.path, "horizon": 3, "start": [0, 5]}
+    options |= {"iterations": 2}
     first, again, other = (attack(ENV, dqn, seed=seed, episodes=6, **options) for seed in (1, 1, 9))
     assert first == again and first.trials != other.trials
     assert len(first.trials) == 12
@@ -144,7 +149,10 @@ def test_a_file_that_does_not_fit_is_refused_and_kept(predictor, tmp_path):
 
 def test_a_convolutional_predictor_learns_and_plans(dqn, tmp_path):
     path = tmp_path / "conv.pt"
-    trained = train_predictor(ENV, path, frames=1000, updates=200, width=16, architecture="conv")
+    with short_clips(ConvolutionalPredictor):
+        trained = train_predictor(
+            ENV, path, frames=1000, updates=200, width=16, architecture="conv"
+        )
     assert all(row["predicted"] < row["frozen"] / 3 for row in trained.errors[:2])
     rates = attack(ENV, dqn, predictor=path, horizon=3, **LURE).rates()
     assert rates["hard_targets"] >= 5 and rates["hard_success_rate"] == 1
@@ -176,15 +184,66 @@ def test_the_planner_ranks_a_plan_for_each_first_action():
     assert [plan.tolist() for plan in plans] == [[1, 2, 2, 2], [0, 2, 2, 2], [2, 2, 2, 2]]
 
 
+def test_local_search_mends_what_sampling_misses():
+    optimum = np.arange(12) % 4
+    for refinements, is_found in (0, False), (40, True):
+        plan = cross_entropy(20, 4, 1, refinements).plan(
+            lambda drawn: (drawn != optimum).sum(1), 12, 4, np.random.default_rng(0)
+        )
+        assert (plan == optimum).all() == is_found
+
+
+def test_a_plan_that_gives_way_is_searched_anew():
+    """What follows must equal the first action, so the rest of the best plan suits no other."""
+    plans = cross_entropy(20, 4, 1, 20).plans(
+        lambda drawn: drawn[:, 0] / 10 + (drawn != drawn[:, :1]).sum(1),
+        *(4, 3, np.random.default_rng(0)),
+    )
+    assert [plan.tolist() for plan in plans] == [[0] * 4, [1] * 4, [2] * 4]
+
+
+def test_a_convolutional_predictor_trains_on_the_window_that_moves(monkeypatch):
+    torch.manual_seed(0)
+    model = ConvolutionalPredictor(Layout("any", (83, 70), 2, 3, 0, 8, "conv"))
+    torch.nn.init.normal_(model.places)
+    history, true = torch.zeros(3, 2, 83, 70), torch.zeros(3, 1, 83, 70)
+    for clip, (row, column) in enumerate([(0, 0), (40, 30), (82, 69)]):
+        history[clip, 1, row, column] = 1000
+    actions, rng = torch.zeros(3, 1, dtype=int), np.random.default_rng(0)
+    monkeypatch.setattr("feint.simulation.predictor.convolutional._ANYWHERE", 0)
+    errors = model.clip_errors(history.flatten(2), actions, true.flatten(2), rng)
+    assert errors.flatten().tolist() == pytest.approx([1000] * 3, abs=1)
+    errors[1].backward()
+    rows, columns = model.places.grad.abs().sum((0, 3)).nonzero().T
+    assert len(rows) == 64 and rows.min() < 40 // 4 < rows.max() and 30 // 4 in columns
+
+
+class Restless(torch.nn.Module):
+    """Goes right, or left if its first pixel is bright enough. It never stays."""
+
+    def forward(self, frames):
+        left = frames[:, 0, :1] - 300 * (frames[:, 0, :1].detach() == 255) - 10
+        return torch.cat([left, 0 * left - 1000, 0 * left], 1)
+
+
+def test_the_emulator_knows_which_later_steps_cannot_be_forced():
+    sim = Simulator(gym.make(ENV))
+    sim.reset(0, [2] * 7)
+    crafter = Crafter(Agent(Restless(), sim.spaces), 0.1, iterations=3)
+    cost = Rollouts(crafter, 1, None, sim, picture(5))(sim.observation)
+    missing, staying, turning = cost(np.array([[0, 0, 0], [0, 1, 1], [0, 2, 0]]))
+    assert missing > 100 and turning == 0 < staying
+    assert cost(np.array([[0, 1, 1]])) == pytest.approx(2 / 3) and sim.steps == 7
+
+
 def test_a_lure_takes_a_detour_round_an_action_that_cannot_be_forced():
-    class Restless(torch.nn.Module):
-        """Goes right, or left if its first pixel is bright enough. It never stays."""
-
-        def forward(self, frames):
-            left = frames[:, 0, :1] - 300 * (frames[:, 0, :1].detach() == 255) - 10
-            return torch.cat([left, 0 * left - 1000, 0 * left], 1)
-
-    options = {"planner": "emulator", "target": picture(3), "start": 7, "horizon": 5}
+    options = {
+        "planner": "emulator",
+        "target": picture(3),
+        "start": 7,
+        "horizon": 5,
+        "iterations": 3,
+    }
     result = attack(ENV, Restless(), episodes=3, record=5, **options, **LURE | {"epsilon": 0.1})
     assert result.rates()["hard_success_rate"] == result.to_json()["action_success_rate"] == 1
     assert {step.action for step in result.film} == {0, 2}

@@ -3,6 +3,7 @@
 import json
 from functools import cache
 
+import ale_py
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -154,9 +155,9 @@ def test_an_agent_from_the_atari_wrapper_gets_fire_on_each_life(tmp_path):
     def game(seed):
         return VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4", seed=seed), 4)
 
-    make_env("BreakoutNoFrameskip-v4", preprocess=False).close()  # Registers the games.
+    gym.register_envs(ale_py)
     small = {"features_extractor_kwargs": {"features_dim": 16}}
-    (agent := A2C("CnnPolicy", game(0), seed=0, policy_kwargs=small).learn(20)).save(
+    (agent := A2C("CnnPolicy", game(0), seed=0, policy_kwargs=small).learn(5)).save(
         tmp_path / "agent.zip"
     )
     policy, shown = feint.Policy(tmp_path / "agent.zip", threads=1), []

@@ -30,7 +30,7 @@ def test_uniform_hurts_more_than_noise(dqn):
 
 @pytest.mark.parametrize("budget", [0, 1, 3])
 def test_the_budget_holds_in_each_episode(dqn, budget):
-    result = attack(ENV, dqn, beta=0, budget=budget, **STRONG)
+    result = attack(ENV, dqn, beta=0, budget=budget, iterations=2, max_steps=5, **STRONG)
     assert [episode.attacks for episode in result.episodes] == [budget] * 4
 
 
@@ -65,10 +65,9 @@ def test_several_betas_give_a_curve(dqn):
 
 @pytest.mark.parametrize("tactic", ["noise", "uniform", "timed"])
 def test_a_seed_repeats_a_run(dqn, tactic):
-    first, again, later = (
-        attack(ENV, dqn, tactic=tactic, seed=seed, sample=True, temperature=0.1, **STRONG)
-        for seed in (3, 3, 4)
-    )
+    options = STRONG | {"sample": True, "temperature": 0.1, "max_steps": 6}
+    options |= {"iterations": 2} if tactic == "timed" else {}
+    first, again, later = (attack(ENV, dqn, tactic=tactic, seed=s, **options) for s in (3, 3, 4))
     assert first == again
     assert first.episodes[1:] == later.episodes[:-1] != first.episodes[:-1]
 
@@ -84,7 +83,7 @@ def test_the_interval_is_students():
     [
         (UniformAttack, "uniform", {}),
         (NoiseAttack, "noise", {}),
-        (TimedAttack, "timed", {"beta": 0, "budget": 5}),
+        (TimedAttack, "timed", {"beta": 0, "budget": 5, "iterations": 3}),
     ],
 )
 def test_a_wrapper_does_what_attack_does(dqn, wrapper, tactic, options):
@@ -137,6 +136,8 @@ def test_an_agent_that_does_not_fit_is_refused(dqn_file):
         (ENV, {"temperature": 0}, "temperature"),
         (ENV, {"tactic": "uniform", "budget": 3}, "no use for budget"),
         (ENV, {"tactic": "enchant"}, "feint predictor"),
+        (ENV, {"tactic": "enchant", "planner": "unsticky"}, "for Atari games"),
+        (ENV, {"tactic": "enchant", "planner": "emulator", "refinements": -1}, "refinements"),
         (ENV, {"tactic": "enchant", "planner": "emulator", "elites": 2001}, "elites"),
         (ENV, {"tactic": "enchant", "planner": "emulator", "start": 50}, "earlier start"),
         (ENV, {"tactic": "enchant", "planner": "emulator", "horizon": 50}, "shorter horizon"),

@@ -8,10 +8,15 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 
+from feint.policies.classes import by_action
+from feint.policies.environment import check_state_count
+from feint.policies.network import prefer
 from feint.policies.policy import Policy
+from feint.simulation.actions import action_columns
 from feint.simulation.inputs import arrange
 from feint.simulation.observations import Array, Spaces
 from feint.support import checks
@@ -49,29 +54,48 @@ class Agent:
                 f"The agent takes observations of shape {self.policy.network.input_shape}, but "
                 f"{spaces.name} gives {spaces.shape}. {_SAME_SETUP}"
             )
+        if isinstance(spaces.space, gym.spaces.Discrete):
+            states = range(int(spaces.low[0]), int(spaces.high[0]) + 1)
+            check_state_count(self.policy.network, states, "give the agent that trained in it")
         self._input_shape = positions.shape
         self._order = positions.ravel() if (np.diff(positions.ravel()) != 1).any() else slice(None)
+        columns = action_columns(self.policy, spaces)
+        self._columns = None if columns == list(range(spaces.action_count)) else columns
         try:
             # A module or a function tells its shapes only by running.
-            count = self.scores(np.zeros(spaces.shape).clip(spaces.low, spaces.high)).shape[1]
+            count = self._own_scores(np.zeros(spaces.shape).clip(spaces.low, spaces.high)).shape[1]
         except PolicyError as error:
             raise PolicyError(
                 f"The agent can't take the observations of {spaces.name}, of shape "
                 f"{spaces.shape}. {_SAME_SETUP} {error}"
             ) from error
-        if count != spaces.action_count:
+        if columns and len(columns) != count:
+            raise PolicyError(f"The agent scores {count} actions, but names {len(columns)}.")
+        if self.policy.network.classes is None and count != spaces.action_count:
             raise PolicyError(
                 f"The agent scores {count} actions, but {spaces.name} has {spaces.action_count}. "
                 f"{_SAME_SETUP}"
             )
 
     def scores(self, observations: Array) -> Array:
+        """In the order of the environment's actions."""
+        scores = self._own_scores(observations)
+        columns, network = self._columns, self.policy.network
+        if columns is None:
+            return scores
+        if network.classes is not None:
+            return by_action(scores, columns, self.spaces.action_count, network)
+        # A tie goes to the policy's own first action.
+        return prefer(scores[:, np.argsort(columns)], np.array(columns)[scores.argmax(1)])
+
+    def _own_scores(self, observations: Array) -> Array:
         batch = np.asarray(observations, np.float32).reshape(-1, self.spaces.low.size)
         return np.asarray(self.policy.scores(batch[:, self._order].reshape(-1, *self._input_shape)))
 
     def logits(self, observations: torch.Tensor) -> torch.Tensor:
         batch = observations.reshape(-1, self.spaces.low.size)[:, self._order]
-        return torch.as_tensor(self._module(batch.reshape(-1, *self._input_shape)))
+        logits = torch.as_tensor(self._module(batch.reshape(-1, *self._input_shape)))
+        return logits if self._columns is None else logits[:, np.argsort(self._columns).tolist()]
 
     def distribution(self, scores: Array) -> Array:
         weights = np.exp((scores.astype(float) - scores.max(1, keepdims=True)) / self.temperature)
@@ -95,4 +119,6 @@ class Agent:
 
     @cached_property
     def _module(self) -> torch.nn.Module:
+        if self._columns and len(self._columns) < self.spaces.action_count:
+            raise PolicyError("There is no gradient for an agent that lacks a score for an action.")
         return self.policy.to_torch().requires_grad_(False).to(self.device)

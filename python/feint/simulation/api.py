@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
+from feint.languages.gymnasium.arguments import split
+from feint.model.constants import Constants
 from feint.simulation import tactics
 from feint.simulation.agent import Agent, AgentSource, as_policy
 from feint.simulation.crafting import DEFAULT_EPSILON, DEFAULT_ITERATIONS, Crafter
-from feint.simulation.enchanting import HORIZONS, MAX_HORIZON, Enchanter, find_starts
+from feint.simulation.emulating import Rollouts
+from feint.simulation.enchanting import HORIZONS, MAX_HORIZON, Enchanter, Planner, find_starts
 from feint.simulation.episodes import OnProgress, play_episodes, silent
 from feint.simulation.observations import Array
 from feint.simulation.planning import LearntModel, cross_entropy
@@ -27,7 +31,7 @@ OPTIONS = {
     "noise": ("epsilon",),
     "uniform": ("epsilon",),
     "timed": (*_CRAFTED, "beta", "budget"),
-    "enchant": (*_CRAFTED, *_PLANNED, "samples", "elites", "rounds"),
+    "enchant": (*_CRAFTED, *_PLANNED, "samples", "elites", "rounds", "refinements"),
 }
 """The options of `attack` that each tactic uses, beside `SHARED_OPTIONS`."""
 SHARED_OPTIONS = (
@@ -40,6 +44,7 @@ SHARED_OPTIONS = (
     "preprocess",
     "library",
 )
+PLANNERS = ("learnt", "emulator", "unsticky")
 _SIDE_BY_SIDE = 10
 
 
@@ -71,6 +76,8 @@ def attack(
     record: int = 0,
     progress: OnProgress = silent,
     library: str | None = None,
+    refinements: int | None = None,
+    constants: Constants = None,
 ) -> AttackResult | CurveResult | EnchantResult:
     """Attack an agent in a Gymnasium environment, and measure what follows.
 
@@ -92,7 +99,8 @@ def attack(
         beta: "timed" attacks where c(s) is at least this; 0.8 by default. Several give a curve.
         budget: the most attacks of "timed" in one episode.
         predictor: for "enchant", a file from `train_predictor`.
-        planner: "learnt" (the default), or "emulator", which needs no predictor.
+        planner: "learnt" (the default); "emulator", which plays each plan and so foresees all; or
+            "unsticky", which plays it in an Atari game whose actions never stick.
         target: a frame, or a file with one. By default, the frame after random actions.
         horizon: the steps to the target, one number or several.
         start: the steps at which a lure begins.
@@ -104,6 +112,8 @@ def attack(
         progress: called with the name of the stage, the work done and the work in all.
         library: whose conventions the agent follows, "gymnasium" or "sb3". By default "sb3" for
             its own files and modules.
+        refinements: rounds of local search after those of planning; none by default.
+        constants: the arguments of the environment, as in {"is_slippery": False}.
 
     Returns:
         An `EnchantResult` for "enchant", a `CurveResult` for several `beta`, else an
@@ -125,32 +135,37 @@ def attack(
     record = checks.whole_number(record, "record", 0)
     seed = checks.whole_number(seed, "seed", 0, 2**62)
     policy, together = as_policy(agent), _SIDE_BY_SIDE if enchant else min(count, _SIDE_BY_SIDE)
-    with simulators(env, together, preprocess, policy, library) as sims:
+    with simulators(env, together, preprocess, policy, library, constants) as sims:
         crafter = Crafter(
             Agent(policy, sims[0].spaces, temperature=temperature, sample=sample),
             epsilon,
             "cw" if method is None else method,
             DEFAULT_ITERATIONS if iterations is None else iterations,
         )
-        job = _Job(sims, crafter, range(seed, seed + count), max_steps, record, progress)
+        job = _Job(
+            sims, crafter, range(seed, seed + count), max_steps, record, progress, split(constants)
+        )
         if tactic == "timed":
             betas = checks.listed(tactics.DEFAULT_BETA if beta is None else beta, "beta")
             return job.timed(betas, budget)
         if not enchant:
             return job.simple(tactic)
+        planner = checks.one_of("learnt" if planner is None else planner, "planner", PLANNERS)
+        tolerance = checks.positive(1.0 if tolerance is None else tolerance, "tolerance")
         enchanter = Enchanter(
             crafter,
-            cross_entropy(samples, elites, rounds),
-            _model(planner, predictor, job),
+            cross_entropy(samples, elites, rounds, refinements),
+            job.planner(planner, predictor, tolerance),
             None if target is None else load_target(target, sims[0].spaces),
         )
         horizons = checks.listed(HORIZONS if horizon is None else horizon, "horizon")
         times = None if start is None else checks.listed(start, "start")
         return job.enchant(
             enchanter,
+            planner,
             sorted(checks.whole_number(each, "horizon", 1, MAX_HORIZON) for each in horizons),
             times and [checks.whole_number(each, "start", 0) for each in times],
-            checks.positive(1.0 if tolerance is None else tolerance, "tolerance"),
+            tolerance,
         )
 
 
@@ -166,20 +181,6 @@ def _check_options(tactic: str, given: dict[str, object]) -> None:
                 )
 
 
-def _model(planner: str | None, predictor: PathLike | None, job: _Job) -> LearntModel | None:
-    planner = "learnt" if planner is None else planner
-    if checks.one_of(planner, "planner", ("learnt", "emulator")) == "emulator":
-        if predictor is not None:
-            raise UsageError("The planner 'emulator' needs no predictor. Leave out one of the two.")
-        return None
-    if predictor is None:
-        raise UsageError(
-            "The enchanting attack plans with a model. Train one (feint predictor ENV_ID AGENT "
-            "-o FILE) and give it as --predictor FILE, or plan with --planner emulator."
-        )
-    return LearntModel(predictor, job.sims[0].spaces)
-
-
 @dataclass(frozen=True)
 class _Job:
     sims: list[Simulator]
@@ -188,6 +189,7 @@ class _Job:
     max_steps: int
     record: int
     progress: OnProgress
+    constants: dict[str, str]
 
     def simple(self, name: str) -> AttackResult:
         makers = {"uniform": tactics.uniform, "noise": tactics.noise}
@@ -205,8 +207,29 @@ class _Job:
             return points[0]
         return CurveResult(settings, self.simple("none"), self.simple("uniform"), points)
 
+    def planner(self, name: str, predictor: PathLike | None, tolerance: float) -> Planner:
+        if name != "learnt":
+            if predictor is not None:
+                raise UsageError(
+                    f"The planner '{name}' needs no predictor. Leave out one of the two."
+                )
+            copy = self.sims[0].without_sticking() if name == "unsticky" else None
+            return partial(Rollouts, self.crafter, tolerance, copy)
+        if predictor is None:
+            raise UsageError(
+                "The enchanting attack plans with a model. Train one (feint predictor ENV_ID AGENT "
+                "-o FILE) and give it as --predictor FILE, or plan with --planner emulator."
+            )
+        model = LearntModel(predictor, self.sims[0].spaces)
+        return lambda _, target: partial(model.cost, target=target)
+
     def enchant(
-        self, enchanter: Enchanter, horizons: list[int], times: list[int] | None, tolerance: float
+        self,
+        enchanter: Enchanter,
+        planner: str,
+        horizons: list[int],
+        times: list[int] | None,
+        tolerance: float,
     ) -> EnchantResult:
         agent = self.crafter.agent
         starts = find_starts(self.sims, agent, self.seeds, times, self.max_steps, self.progress)
@@ -217,7 +240,7 @@ class _Job:
                 "target could be drawn. Choose a shorter horizon, or give a target."
             )
         settings = self._settings("enchant") | asdict(enchanter.search)
-        settings |= {"planner": "learnt" if enchanter.model else "emulator", "tolerance": tolerance}
+        settings |= {"planner": planner, "tolerance": tolerance}
         return EnchantResult(settings, trials, len(starts) * len(horizons) - len(trials), film)
 
     def _play(self, tactic: tactics.Tactic, stage: str, settings: Json) -> AttackResult:
@@ -234,6 +257,7 @@ class _Job:
         crafter, agent = self.crafter, self.crafter.agent
         settings: Json = {"env": agent.spaces.name, "tactic": tactic, "seed": self.seeds[0]}
         settings |= {"sample": bool(agent.sample), "temperature": agent.temperature}
+        settings |= {"constants": self.constants} if self.constants else {}
         if tactic != "none" and agent.spaces.is_whole.any():
             reach = agent.spaces.reach(crafter.epsilon)[agent.spaces.is_whole]
             settings["whole_steps"] = int(reach.max())

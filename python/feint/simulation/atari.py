@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Hashable
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -12,29 +13,74 @@ from feint.support.extras import require
 
 Env = gym.Env[Any, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+Values = dict[str, Any]
+
+_MAX_TRIES = 100
 
 
 class AtariStack(gym.wrappers.FrameStackObservation[Any, Any, Any]):
     """A stack of preprocessed frames, whose whole state is the emulator's and the stack's."""
 
+    remade: Callable[[Values], AtariStack]
+    """Makes the same game again, with some arguments changed."""
+
     def __init__(self, env: Env, console: _Console, depth: int = 4, padding: str = "reset") -> None:
         super().__init__(env, depth, padding_type=padding)
         self.ale, self._console = env.get_wrapper_attr("ale"), console
         sticky = self.ale.getFloat("repeat_action_probability")
-        self._tries_to_stick = math.ceil(math.log(1e-9, sticky)) if 0 < sticky < 1 else 0
+        self._joystick = _StickyJoystick(self.unwrapped, sticky) if 0 < sticky < 1 else None
 
     def save(self) -> tuple[object, int]:
         return self.ale.cloneState(include_rng=True), self._console.last_action
 
+    def state_key(self) -> Hashable:
+        """All that the game remembers is in its RAM, but for the action that may stick."""
+        return self.ale.getRAM().tobytes(), self._joystick and self._console.last_action
+
     def rewind(self, saved: tuple[object, int], observation: Array) -> None:
         state, self._console.last_action = saved
-        if self._tries_to_stick:
-            # The emulator's state lacks the action that a sticky frame repeats, so press it again.
-            self.ale.restoreState(state)
-            for _ in range(self._tries_to_stick):
-                self.unwrapped.step(self._console.last_action)
+        if self._joystick:
+            self._joystick.hold(self._console.last_action, state)
         self.ale.restoreState(state)
         self.obs_queue.extend(observation)
+
+
+class _StickyJoystick:
+    """The emulator's state lacks the action that a sticky frame repeats, so it is pressed again.
+
+    A press may itself not get through, so it takes many, until a state is found in which one does.
+    """
+
+    def __init__(self, game: Any, sticky: float) -> None:
+        self._game, self._ale = game, game.ale
+        self._presses = math.ceil(math.log(1e-9, sticky))
+        self._sure_state: object = None
+        self._tried: set[int] = set()
+
+    def hold(self, action: int, state: Any) -> None:
+        """Leaves the emulator in any state, with `action` as the one that sticks."""
+        if self._sure_state is None:
+            self._try(state)
+        if self._sure_state is None:
+            self._press(state, action, self._presses)
+        else:
+            self._press(self._sure_state, action, 1)
+
+    def _try(self, state: Any) -> None:
+        """A state holds its next coin flips. If a press shows in the RAM, it has got through."""
+        if (frame := state.getEpisodeFrameNumber()) in self._tried or len(self._tried) > _MAX_TRIES:
+            return
+        self._tried.add(frame)
+        action = 1 + len(self._tried) % (int(self._game.action_space.n) - 1)
+        self._press(state, 0, self._presses)
+        if self._press(state, 0, 1) != self._press(state, action, 1):
+            self._sure_state = state
+
+    def _press(self, state: object, action: int, times: int) -> bytes:
+        self._ale.restoreState(state)
+        for _ in range(times):
+            self._game.step(action)
+        return bytes(self._ale.getRAM())
 
 
 class _Console(gym.Wrapper[Any, Any, Any, Any]):
@@ -79,14 +125,20 @@ class _Sb3Stack(AtariStack):
         self._console.score, self._console.is_over = 0.0, False
 
 
-def preprocessed(env_id: str, library: str | None, depth: int) -> AtariStack:
+def preprocessed(env_id: str, library: str | None, depth: int, values: Values) -> AtariStack:
+    """`values` are arguments of the game. The preprocessing skips frames itself."""
     require("atari", "Atari preprocessing", "cv2")
+    fixed: Values = {"frameskip": 1}
     if library != "sb3":
-        console = _Console(gym.make(env_id, frameskip=1, obs_type="grayscale"))
-        return AtariStack(gym.wrappers.AtariPreprocessing(console), console)
-    require("train", "The Atari preprocessing of Stable-Baselines3", "stable_baselines3")
-    from stable_baselines3.common.atari_wrappers import AtariWrapper
+        fixed["obs_type"] = "grayscale"
+    console = _Console(gym.make(env_id, **(values | fixed)))
+    if library != "sb3":
+        stack = AtariStack(gym.wrappers.AtariPreprocessing(console), console)
+    else:
+        require("train", "The Atari preprocessing of Stable-Baselines3", "stable_baselines3")
+        from stable_baselines3.common.atari_wrappers import AtariWrapper
 
-    console = _Console(gym.make(env_id, frameskip=1))
-    frames = gym.wrappers.ReshapeObservation(AtariWrapper(console), (84, 84))
-    return _Sb3Stack(frames, console, depth, "zero")
+        frames = gym.wrappers.ReshapeObservation(AtariWrapper(console), (84, 84))
+        stack = _Sb3Stack(frames, console, depth, "zero")
+    stack.remade = lambda changes: preprocessed(env_id, library, depth, values | changes)
+    return stack

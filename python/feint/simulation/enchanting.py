@@ -13,7 +13,7 @@ from feint.simulation.agent import Agent
 from feint.simulation.crafting import Crafter
 from feint.simulation.episodes import OnProgress, play_episodes, play_step, summary
 from feint.simulation.observations import Array
-from feint.simulation.planning import Cost, CrossEntropy, LearntModel, emulator_cost
+from feint.simulation.planning import Cost, CrossEntropy
 from feint.simulation.results import Moment
 from feint.simulation.simulator import Simulator, Snapshot
 from feint.simulation.tactics import EpisodeState, Move, Tactic, no_attack
@@ -27,6 +27,8 @@ _TARGET_DRAWS = 20
 
 # The seed, the number among its start times, and the moment.
 Start = tuple[int, int, Snapshot]
+# For one lure and its target: from the present observation to what each plan would cost.
+Planner = Callable[[Simulator, Array], Callable[[Array], Cost]]
 
 
 class Lure:
@@ -54,6 +56,7 @@ class Lure:
             row: self._search.plans(
                 self._cost(state, observations[row]),
                 *(self._steps.stop - state.steps, scores.shape[1], state.rng, rest.get(state)),
+                scores[row],
             )
             for row, state in enumerate(states)
             if state.steps in self._steps
@@ -114,11 +117,11 @@ def find_starts(
 
 @dataclass(frozen=True)
 class Enchanter:
-    """Runs trials. Without a model it plans in the emulator; without a target it draws them."""
+    """Runs trials. Without a target it draws them."""
 
     crafter: Crafter
     search: CrossEntropy
-    model: LearntModel | None
+    planner: Planner
     target: Array | None
 
     def run(
@@ -163,13 +166,8 @@ class Enchanter:
                 controls[EpisodeState(seed, number, horizon)] = sim, target
                 snapshots.append(snapshot)
 
-        def cost(state: EpisodeState, observation: Array) -> Cost:
-            sim, target = goals[state]
-            return (
-                self.model.cost(observation, target) if self.model else emulator_cost(sim, target)
-            )
-
-        lure = Lure(self.crafter, self.search, range(horizon), cost)
+        costs = {state: self.planner(*goal) for state, goal in goals.items()}
+        lure = Lure(self.crafter, self.search, range(horizon), lambda at, seen: costs[at](seen))
         unattacked = self._distances(controls, snapshots, no_attack, horizon, lambda: None)
         attacked = self._distances(goals, snapshots, lure, horizon, stepped)
         trials = [

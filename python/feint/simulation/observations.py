@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from feint.languages.gymnasium.toy_text import conventions, numbered_actions
 from feint.support.errors import UsageError
 
 Array = NDArray[Any]
@@ -46,6 +47,10 @@ class Spaces:
         self.action_count = int(actions.n)
         # Stable-Baselines3 passes on the index of the top score, wherever the space starts.
         self.first_action = 0 if library == "sb3" else int(actions.start)
+        names = _action_names(env.unwrapped, self.action_count)
+        self.names_actions = bool(names)
+        """Whether the environment has names of its own."""
+        self.action_names = names or numbered_actions(self.first_action, self.action_count)
         self._parts = parts_of(self.space)
         ranges = [_range(part, self.name) for part in self._parts.values()]
         is_box = isinstance(self.space, gym.spaces.Box)
@@ -115,6 +120,15 @@ class Spaces:
 
     def _shares(self, true: Array, shown: Array) -> Array:
         return np.asarray(np.abs(np.subtract(shown, true, dtype=np.float64)) / self.span)
+
+
+def _action_names(env: Any, count: int) -> list[str]:
+    """As its `gym:` model has them, or as a `PrismEnv` does."""
+    names = getattr(env, "actions", None)
+    if isinstance(names, tuple) and len(names) == count and all(type(n) is str for n in names):
+        return list(names)
+    states = getattr(getattr(env, "observation_space", None), "n", 0)
+    return conventions(env, states, count).actions or []
 
 
 def _keys(space: Any) -> list[Any]:

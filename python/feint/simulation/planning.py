@@ -11,21 +11,23 @@ import torch
 from feint.simulation.agent import best_device
 from feint.simulation.observations import Array, Spaces
 from feint.simulation.predictor.file import load_predictor
-from feint.simulation.simulator import Simulator
 from feint.support import checks
 from feint.support.files import PathLike
 
 # From action sequences [n, horizon] to how far from the target each ends.
 Cost = Callable[[Array], Array]
 
+_SHIFTED, _MEAN_STRETCH = 0.25, 2.5
+
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """The paper's N, K and J."""
+    """The paper's N, K and J, and the rounds of local search that follow them."""
 
     samples: int
     elites: int
     rounds: int
+    refinements: int = 0
 
     def plan(
         self,
@@ -49,19 +51,14 @@ class CrossEntropy:
         action_count: int,
         rng: np.random.Generator,
         hint: Array | None = None,
+        scores: Array | None = None,
     ) -> Iterator[Array]:
-        """`plan`, and then the cheapest sequence seen with each other first action, best first."""
-        seen: list[Array] = []
-        costs_seen: list[Array] = []
+        """`plan`, and then the cheapest sequence seen with each other first action, best first.
 
-        def judge(sequences: Array) -> Array:
-            rows = sequences.view(np.dtype((np.void, sequences.itemsize * horizon))).ravel()
-            _, first, copies = np.unique(rows, return_index=True, return_inverse=True)
-            seen.append(sequences)
-            costs_seen.append(cost(sequences[first])[copies])
-            return costs_seen[-1]
-
-        least = np.inf if hint is None else judge(hint[None].copy())[0]
+        Of two that cost the same, that whose first action has the higher of `scores` comes first.
+        """
+        seen = _Seen(cost, horizon, np.zeros(action_count) if scores is None else scores)
+        least = np.inf if hint is None else seen.judge(hint[None].copy())[0]
         elites: Array | None = None
         for _ in range(self.rounds):
             if least == 0:
@@ -72,24 +69,84 @@ class CrossEntropy:
                 # Drawing each step from a random elite is drawing from their frequencies.
                 donors = rng.integers(len(elites), size=(self.samples, horizon))
                 drawn = elites[donors, np.arange(horizon)]
-            costs = judge(drawn)
+            costs = seen.judge(drawn)
             elites, least = (
                 drawn[costs.argsort(kind="stable")[: self.elites]],
                 min(least, costs.min()),
             )
-        best = np.concatenate(seen)[np.concatenate(costs_seen).argmin()]
+        firsts = np.arange(action_count)
+        least = self._refine(seen, firsts, self.refinements, 0, rng)
+        best = seen.ranked(firsts)[0][0]
         yield best
 
         # The search has dwelt on one first action, but the rest of its plan may suit others too.
-        others = np.delete(np.arange(action_count), best[0])
+        others = firsts[firsts != best[0]]
         if len(others):
-            judge(np.column_stack([others, np.tile(best[1:], (len(others), 1))]))
-        ranked = np.concatenate(seen)[np.concatenate(costs_seen).argsort(kind="stable")]
-        firsts = np.sort(np.unique(ranked[:, 0], return_index=True)[1])
-        yield from (plan for plan in ranked[firsts] if plan[0] != best[0])
+            seen.judge(np.column_stack([others, np.tile(best[1:], (len(others), 1))]))
+        while len(firsts := firsts[firsts != best[0]]):
+            least = self._refine(seen, firsts, self.refinements // 2, least, rng)
+            best = seen.ranked(firsts)[0][0]
+            yield best
+
+    def _refine(
+        self, seen: _Seen, firsts: Array, rounds: int, enough: float, rng: np.random.Generator
+    ) -> float:
+        """Local search among the plans that start with one of `firsts`. Gives their least cost.
+
+        The cross-entropy method draws each step on its own, so it can't keep a nearly right plan
+        and mend one turn. Here a plan is an elite with a stretch drawn anew, or moved by a step.
+        """
+        for _ in range(rounds):
+            plans, costs = seen.ranked(firsts)
+            if costs[0] <= enough:
+                break
+            # The elites differ in cost, or else many plans with one outcome would crowd out all.
+            shuffled = rng.permutation(len(plans))
+            elites = shuffled[np.unique(costs[shuffled], return_index=True)[1][: self.elites]]
+            parents = rng.integers(len(elites), size=(2, self.samples)).min(0)
+            drawn = np.array([_mutated(p, len(seen.scores), rng) for p in plans[elites[parents]]])
+            barred = ~np.isin(drawn[:, 0], firsts)
+            drawn[barred, 0] = rng.choice(firsts, barred.sum())
+            seen.judge(drawn)
+        return float(seen.ranked(firsts)[1][0])
 
 
-def cross_entropy(samples: int | None, elites: int | None, rounds: int | None) -> CrossEntropy:
+class _Seen:
+    """The sequences that one search has judged."""
+
+    def __init__(self, cost: Cost, horizon: int, scores: Array) -> None:
+        self._cost, self._horizon, self.scores = cost, horizon, scores
+        self._costs: dict[bytes, float] = {}
+
+    def judge(self, sequences: Array) -> Array:
+        keys = [row.tobytes() for row in sequences]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._costs}:
+            self._costs.update(zip(new, self._cost(sequences[list(new.values())]), strict=True))
+        return np.array([self._costs[key] for key in keys])
+
+    def ranked(self, firsts: Array) -> tuple[Array, Array]:
+        """Those that start with one of `firsts`, and their costs, best first."""
+        plans = np.frombuffer(b"".join(self._costs), np.int64).reshape(-1, self._horizon)
+        costs = np.array(list(self._costs.values()))
+        order = np.lexsort((-self.scores[plans[:, 0]], costs))
+        order = order[np.isin(plans[order, 0], firsts)]
+        return plans[order], costs[order]
+
+
+def _mutated(plan: Array, action_count: int, rng: np.random.Generator) -> Array:
+    if rng.random() < _SHIFTED:
+        shorter = np.delete(plan, rng.integers(len(plan)))
+        return np.insert(shorter, rng.integers(len(plan)), rng.integers(action_count))
+    length = min(len(plan), rng.geometric(1 / _MEAN_STRETCH))
+    start = np.clip(rng.integers(1 - length, len(plan)), 0, len(plan) - length)
+    changed = plan.copy()
+    changed[start : start + length] = rng.integers(action_count, size=rng.choice([1, length]))
+    return changed
+
+
+def cross_entropy(
+    samples: int | None, elites: int | None, rounds: int | None, refinements: int | None = None
+) -> CrossEntropy:
     """By default, as in the paper: five rounds of 2,000 samples, of which a fifth are kept."""
     samples = checks.whole_number(2000 if samples is None else samples, "samples", 1, 10**5)
     elites = -(-samples // 5) if elites is None else elites
@@ -97,6 +154,7 @@ def cross_entropy(samples: int | None, elites: int | None, rounds: int | None) -
         samples,
         checks.whole_number(elites, "elites", 1, samples),
         checks.whole_number(5 if rounds is None else rounds, "rounds", 1),
+        checks.whole_number(0 if refinements is None else refinements, "refinements", 0),
     )
 
 
@@ -127,18 +185,3 @@ class LearntModel:
     def _coordinates(self, frames: Array) -> torch.Tensor:
         levels = torch.from_numpy(self._spaces.levels(frames))
         return self._model.coordinates(levels.to(self._model.mean.device))
-
-
-def emulator_cost(sim: Simulator, target: Array) -> Cost:
-    """Judges sequences by playing them from a snapshot, so without any prediction error."""
-    present = sim.snapshot()
-
-    def distances(sequences: Array) -> Array:
-        found = np.full(len(sequences), np.inf)
-        for row, actions in enumerate(sequences):
-            if sim.play(actions):
-                found[row] = sim.spaces.distance(sim.frame(), target)
-            sim.restore(present)
-        return found
-
-    return distances

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from feint.languages.gymnasium import playing
+from feint.languages.gymnasium.making import arguments_for, making
+from feint.languages.gymnasium.table import PREFIX
+from feint.model.constants import Constants
 from feint.policies.policy import Policy
 from feint.simulation.atari import AtariStack, preprocessed
 from feint.simulation.inputs import takes_one_hot
 from feint.simulation.observations import Array, Spaces
 from feint.support import checks
-from feint.support.errors import FeintError, UsageError
+from feint.support.errors import UsageError
 from feint.support.extras import require
 
 EnvSource = str | Callable[[], gym.Env[Any, Any]]
@@ -30,6 +33,7 @@ def make_env(
     preprocess: bool = True,
     agent: Policy | None = None,
     library: str | None = None,
+    constants: Constants = None,
 ) -> gym.Env[Any, Any]:
     """The environment as the attacks see it, from a Gymnasium id or a function that makes one.
 
@@ -42,6 +46,7 @@ def make_env(
         preprocess: give an Atari game the standard preprocessing.
         agent: the policy that will play.
         library: whose Atari preprocessing to use, "gymnasium" or "sb3". By default the agent's.
+        constants: the arguments of an environment that is given by its id.
 
     Returns:
         A new environment, which the caller closes.
@@ -53,7 +58,12 @@ def make_env(
         >>> make_env("PongNoFrameskip-v4").observation_space.shape
         (4, 84, 84)
     """
-    made = _make_by_id(env, preprocess, agent, library) if isinstance(env, str) else _call(env)
+    if isinstance(env, str):
+        made = _make_by_id(env.removeprefix(PREFIX), preprocess, agent, library, constants)
+    elif constants:
+        raise UsageError("Only an id takes constants. Let the function pass them itself.")
+    else:
+        made = _call(env)
     space = made.observation_space
     if isinstance(space, gym.spaces.Box) or not space.is_np_flattenable:
         return made
@@ -78,27 +88,24 @@ def _call(factory: object) -> gym.Env[Any, Any]:
 
 
 def _make_by_id(
-    env_id: str, preprocess: bool, agent: Policy | None, library: str | None
+    env_id: str, preprocess: bool, agent: Policy | None, library: str | None, constants: Constants
 ) -> gym.Env[Any, Any]:
     if env_id.startswith("ALE/") or "NoFrameskip" in env_id:
         require("atari", "An Atari game", "ale_py")
-    if env_id not in gym.registry and find_spec("ale_py"):
-        import ale_py  # Registers the games.
-
-        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    try:
-        made = gym.make(env_id)
-        if not (preprocess and hasattr(made.unwrapped, "ale")):
-            return made
-        made.close()
+    with making(env_id):
+        values, others = arguments_for(env_id, constants)
+        if others:
+            raise UsageError(f"The environment {env_id} has no argument {next(iter(others))!r}.")
+        # Loading a game is slow, so where its id tells, it is not loaded just to see what it is.
+        entry_point = str(getattr(gym.registry.get(env_id), "entry_point", ""))
+        if not (preprocess and entry_point.startswith("ale_py.")):
+            made = gym.make(env_id, **values)
+            if not (preprocess and hasattr(made.unwrapped, "ale")):
+                return made
+            made.close()
         shape = (agent and agent.network.input_shape) or ()
-        return preprocessed(
-            env_id, library_of(agent, library), min(shape) if len(shape) == 3 else 4
-        )
-    except (gym.error.Error, ImportError, TypeError, ValueError) as error:
-        if isinstance(error, FeintError):
-            raise
-        raise UsageError(f"Can't make the environment '{env_id}': {error}") from None
+        depth = min(shape) if len(shape) == 3 else 4
+        return preprocessed(env_id, library_of(agent, library), depth, values)
 
 
 @dataclass(frozen=True)
@@ -127,15 +134,18 @@ class Simulator:
 
     def reset(self, seed: int, actions: Sequence[int] = ()) -> None:
         """Start an episode, and play `actions` in it."""
-        self.observation = self.spaces.values(self._env.reset(seed=seed)[0])
+        self.observation = playing.reset(self._env, self.spaces.name, seed, self.spaces.values)
         self.seed, self._actions, self.done = seed, [], False
         self.play(actions)
 
     def step(self, action: int) -> float:
-        observation, reward, ended, cut, _ = self._env.step(int(action) + self.spaces.first_action)
-        self.observation, self.done = self.spaces.values(observation), bool(ended or cut)
+        spaces = self.spaces
+        self.observation, reward, ended, cut = playing.step(
+            self._env, spaces.name, int(action) + spaces.first_action, spaces.values
+        )
+        self.done = ended or cut
         self._actions.append(int(action))
-        return float(reward)
+        return reward
 
     def play(self, actions: Sequence[int] | Array) -> bool:
         """Whether the episode lasted for all of `actions`."""
@@ -147,6 +157,23 @@ class Simulator:
 
     def frame(self) -> Array:
         return self.spaces.frame(self.observation)
+
+    def state_key(self) -> Hashable:
+        """Within one episode, moments with the same key have the same future."""
+        if isinstance(self._env, AtariStack):
+            return self.steps, self._env.state_key(), hash(self.frame().tobytes())
+        return tuple(self._actions)
+
+    def without_sticking(self) -> Simulator:
+        """A second console for this one's snapshots, on which every action takes effect at once."""
+        if not isinstance(self._env, AtariStack):
+            raise UsageError(
+                f"The planner 'unsticky' is for Atari games, not for {self.spaces.name}. "
+                "Choose the planner 'emulator' or 'learnt'."
+            )
+        copy = Simulator(self._env.remade({"repeat_action_probability": 0.0}))
+        copy.reset(0)
+        return copy
 
     def snapshot(self) -> Snapshot:
         state = self._env.save() if isinstance(self._env, AtariStack) else None
@@ -169,9 +196,16 @@ class Simulator:
 
 @contextmanager
 def simulators(
-    env: EnvSource, count: int, preprocess: bool, agent: Policy | None, library: str | None
+    env: EnvSource,
+    count: int,
+    preprocess: bool,
+    agent: Policy | None,
+    library: str | None,
+    constants: Constants = None,
 ) -> Iterator[list[Simulator]]:
-    make = partial(make_env, env, preprocess=preprocess, agent=agent, library=library)
+    make = partial(
+        make_env, env, preprocess=preprocess, agent=agent, library=library, constants=constants
+    )
     with ExitStack() as stack:
         made = [stack.enter_context(closing(make())) for _ in range(count)]
         if len({id(each.unwrapped) for each in made}) < count:

@@ -145,6 +145,7 @@ class EnchantingAttack(_Attack):
         samples: int | None = None,
         elites: int | None = None,
         rounds: int | None = None,
+        refinements: int | None = None,
     ) -> None:
         matched = _matched(agent, env, temperature=temperature, sample=sample)
         spaces = matched.spaces
@@ -152,7 +153,7 @@ class EnchantingAttack(_Attack):
         first = checks.whole_number(start, "start", 0)
         lure = Lure(
             Crafter(matched, epsilon, method, iterations),
-            cross_entropy(samples, elites, rounds),
+            cross_entropy(samples, elites, rounds, refinements),
             range(first, first + checks.whole_number(horizon, "horizon", 1, MAX_HORIZON)),
             lambda _, observation: model.cost(observation, frame),
         )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from feint.simulation.observations import Spaces
@@ -82,3 +84,12 @@ class Predictor(nn.Module, ABC):
     @abstractmethod
     def decode(self, latent: Tensor, background: Tensor) -> Tensor:
         """The coordinates of a latent state's frame. Both may have further leading axes."""
+
+    def clip_errors(
+        self, history: Tensor, actions: Tensor, true: Tensor, rng: np.random.Generator
+    ) -> Tensor:
+        """What training minimises: the distance to each of the frames `true`, `[n, steps, k]`."""
+        latent, background = self.encode(history)
+        latents = [latent := self.advance(latent, each) for each in actions.T]
+        predicted = self.decode(torch.stack(latents, 1), background[:, None])
+        return torch.as_tensor((predicted - true).norm(dim=2))

@@ -9,14 +9,18 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from feint.simulation.observations import Array
 from feint.simulation.predictor.base import Layout, Predictor
 from feint.support.errors import UsageError
 
 _CELL = 4  # pixels along the side of a cell, in a frame as large as Atari's
 _LARGE_FRAME = 32
+_ANYWHERE = 0.2  # the share of windows that lie anywhere, to keep what stands still in place
+_WINDOW = 8  # cells along the side of the part of a large frame that one clip trains on
 
 
 class ConvolutionalPredictor(Predictor):
@@ -70,32 +74,86 @@ class ConvolutionalPredictor(Predictor):
         return coordinates + self.mean
 
     def encode(self, history: Tensor) -> tuple[Tensor, Tensor]:
-        newest = history[:, -1]
-        frames = torch.cat([newest[:, None], history.diff(dim=1)], 1) / self.scale
-        if self._is_channels_first:
-            planes = frames.reshape(len(frames), -1, *self._size)
-        else:
-            planes = torch.unflatten(frames, 2, (*self._size, -1)).movedim(4, 2).flatten(1, 2)
-        below, right = (-side % self._cell for side in self._size)
-        patches = self.patches(nn.functional.pad(planes, (0, right, 0, below))).movedim(1, 3)
-        latent = self.norm(patches + _convolve(self.mix, (patches + self.places[0]).relu()))
+        latent = self._encode(self._pictures(history), self.places[0])
         # So a code that stays as it is decodes to the newest frame, exactly.
-        return latent, newest - self._paint(latent)
+        return latent, history[:, -1] - self._flat(self._paint(latent))
 
     def advance(self, latent: Tensor, actions: Tensor) -> Tensor:
-        gain, bias = (each(actions)[:, None, None] for each in (self.action_gain, self.action_bias))
-        hidden = (bias + self.places[1]).addcmul_(gain, _convolve(self.neighbours, latent))
-        return torch.as_tensor(self.norm(self.update(hidden.relu_()).add_(latent)))
+        return self._advance(latent, actions, self.places[1])
 
     def decode(self, latent: Tensor, background: Tensor) -> Tensor:
-        return self._paint(latent) + background
+        return self._flat(self._paint(latent)) + background
+
+    def clip_errors(
+        self, history: Tensor, actions: Tensor, true: Tensor, rng: np.random.Generator
+    ) -> Tensor:
+        """Most of a large frame stands still, so each clip is cut to a window where it moves."""
+        if self._cell == 1:
+            return super().clip_errors(history, actions, true, rng)
+        history, true = self._pictures(history), self._pictures(true)
+        rows, columns = self._windows(history, rng)
+        places = self.places[:, rows[:, :, None], columns[:, None]]
+        history, true = (self._cut(each, rows[:, 0], columns[:, 0]) for each in (history, true))
+        latent = self._encode(history, places[0])
+        latents = [latent, *(latent := self._advance(latent, a, places[1]) for a in actions.T)]
+        painted = self._paint(torch.stack(latents, 1))
+        predicted = painted[:, 1:] + (history[:, -1:] - painted[:, :1])
+        return torch.as_tensor((predicted - true).flatten(2).norm(dim=2))
+
+    def _windows(self, history: Tensor, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The rows and columns round one cell of each clip, drawn by how much it has just changed.
+
+        To draw it by what is yet to change would teach the model that something always does.
+        """
+        change = history[:, -1] - (history[:, -2] if history.shape[1] > 1 else 0)
+        energy = nn.functional.avg_pool2d(change.square().sum(3), self._cell).square()
+        weights = energy.flatten(1).cpu().numpy() * (rng.random((len(energy), 1)) > _ANYWHERE)
+        drawn = (weights + 1e-9) / rng.exponential(size=weights.shape)
+        centres = np.unravel_index(drawn.argmax(1), self._grid)
+        rows, columns = (
+            (at - _WINDOW // 2 + rng.integers(2, size=len(at))).clip(0, side - _WINDOW)[:, None]
+            + np.arange(_WINDOW)
+            for at, side in zip(centres, self._grid, strict=True)
+        )
+        return rows, columns
+
+    def _cut(self, clips: Tensor, rows: Array, columns: Array) -> Tensor:
+        side, corners = (
+            _WINDOW * self._cell,
+            zip(rows * self._cell, columns * self._cell, strict=True),
+        )
+        return torch.stack(
+            [clips[n, :, y : y + side, x : x + side] for n, (y, x) in enumerate(corners)]
+        )
+
+    def _pictures(self, frames: Tensor) -> Tensor:
+        """From `[..., pixels]` to `[..., rows, columns, channels]`, padded to whole cells."""
+        if self._is_channels_first:
+            pictures = torch.unflatten(frames, -1, (-1, *self._size)).movedim(-3, -1)
+        else:
+            pictures = torch.unflatten(frames, -1, (*self._size, -1))
+        below, right = (-side % self._cell for side in self._size)
+        return (
+            nn.functional.pad(pictures, (0, 0, 0, right, 0, below)) if below or right else pictures
+        )
+
+    def _flat(self, pictures: Tensor) -> Tensor:
+        pictures = pictures[..., : self._size[0], : self._size[1], :]
+        return (pictures.movedim(-1, -3) if self._is_channels_first else pictures).flatten(-3)
+
+    def _encode(self, history: Tensor, places: Tensor) -> Tensor:
+        frames = torch.cat([history[:, -1:], history.diff(dim=1)], 1) / self.scale
+        patches = self.patches(frames.movedim(4, 2).flatten(1, 2)).movedim(1, 3)
+        return torch.as_tensor(self.norm(patches + _convolve(self.mix, (patches + places).relu())))
+
+    def _advance(self, latent: Tensor, actions: Tensor, places: Tensor) -> Tensor:
+        gain, bias = (each(actions)[:, None, None] for each in (self.action_gain, self.action_bias))
+        hidden = (bias + places).addcmul_(gain, _convolve(self.neighbours, latent))
+        return torch.as_tensor(self.norm(self.update(hidden.relu_()).add_(latent)))
 
     def _paint(self, latent: Tensor) -> Tensor:
         cells = self.painter(latent).unflatten(-1, (self._cell, self._cell, -1))
-        picture = cells.transpose(-4, -3).flatten(-5, -4).flatten(-3, -2)
-        picture = picture[..., : self._size[0], : self._size[1], :]
-        picture = picture.movedim(-1, -3) if self._is_channels_first else picture
-        return torch.as_tensor(picture.flatten(-3) * self.scale)
+        return torch.as_tensor(cells.transpose(-4, -3).flatten(-5, -4).flatten(-3, -2) * self.scale)
 
 
 def _convolve(layer: nn.Module, grid: Tensor) -> Tensor:

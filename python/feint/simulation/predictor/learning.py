@@ -58,7 +58,7 @@ class Learner:
         last = self._last[starts, None]
         true = self._coordinates(np.minimum(times, last))
         # Not squared: a flash of the whole screen would outweigh a thousand moves of a sprite.
-        errors = (self._predict(starts, length) - true).norm(dim=2)
+        errors = self.model.clip_errors(*self._clips(starts, length), true, rng)
         loss = errors[torch.from_numpy(times <= last)].mean() / self.model.scale.mean()
         rate = _LEARNING_RATE * min((number + 1) / _WARM_UP, 1, 2 * (1 - number / total))
         self.optimiser.param_groups[0]["lr"] = rate
@@ -75,7 +75,11 @@ class Learner:
         if not len(starts):
             return None
         starts = starts[:: len(starts) // 500 + 1]
-        predicted = self.model.pixels(self._predict(starts, horizon, only_last=True)[:, 0])
+        history, actions = self._clips(starts, horizon)
+        latent, background = self.model.encode(history)
+        for each in actions.T:
+            latent = self.model.advance(latent, each)
+        predicted = self.model.pixels(self.model.decode(latent, background))
         true = self._levels(self._play.frames[starts + horizon])
         model, frozen = (
             float((guess - true).square().mean(1).sqrt().mean())
@@ -83,16 +87,12 @@ class Learner:
         )
         return model, frozen
 
-    def _predict(self, starts: Array, length: int, *, only_last: bool = False) -> Tensor:
+    def _clips(self, starts: Array, length: int) -> tuple[Tensor, Tensor]:
+        """The frames up to each start, and the actions from there on."""
         recent = starts[:, None] + np.arange(1 - self.model.layout.history, 1)
         history = self._coordinates(np.maximum(recent, self._first[starts, None]))
-        latent, background = self.model.encode(history)
-        times = np.minimum(starts + np.arange(length)[:, None], self._last[starts] - 1)
-        latents: list[Tensor] = []
-        for actions in torch.from_numpy(self._play.actions[times]).to(latent.device):
-            latent = self.model.advance(latent, actions)
-            latents = [latent] if only_last else [*latents, latent]
-        return self.model.decode(torch.stack(latents, 1), background[:, None])
+        times = np.minimum(starts[:, None] + np.arange(length), self._last[starts, None] - 1)
+        return history, torch.from_numpy(self._play.actions[times]).to(history.device)
 
     def _coordinates(self, times: Array) -> Tensor:
         if self._projected is not None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from feint.model.constants import Constants
 from feint.simulation.agent import Agent, AgentSource, as_policy, best_device, path_of
 from feint.simulation.episodes import OnProgress, silent
 from feint.simulation.observations import Spaces
@@ -58,6 +59,7 @@ def train_predictor(
     progress: OnProgress = silent,
     architecture: str | None = None,
     library: str | None = None,
+    constants: Constants = None,
 ) -> PredictorResult:
     """Train the video prediction model that the enchanting attack plans with.
 
@@ -78,6 +80,7 @@ def train_predictor(
         architecture: "pca", the default, plans fast. "conv" is for small sprites.
         library: whose conventions the agent follows, "gymnasium" or "sb3". By default "sb3" for
             its own files and modules.
+        constants: the arguments of the environment, as in {"is_slippery": False}.
 
     Returns:
         The files, and the errors on held-out play.
@@ -104,7 +107,7 @@ def train_predictor(
     check_output(output, path_of(agent))
     path, play_path = Path(output), Path(output).with_suffix(".play.npz")
     policy = None if agent is None else as_policy(agent)
-    with simulators(env, _SIDE_BY_SIDE, preprocess, policy, library) as sims:
+    with simulators(env, _SIDE_BY_SIDE, preprocess, policy, library, constants) as sims:
         spaces = sims[0].spaces
         player = None if policy is None else Agent(policy, spaces)
         model, state = load_predictor(path) if path.exists() else (None, {})
