@@ -17,6 +17,7 @@ from pathlib import Path
 
 import feint
 from bench.cases import SHARED
+from feint.analysis.engine.box_proof import prove_on_boxes
 from feint.analysis.engine.setup import bind_policy, compile_query, start
 from feint.explore import safety
 from feint.explore.explorer import Explorer
@@ -41,6 +42,7 @@ def decide(name, options):
     return {
         "safe": result.robust,
         "states": result.clean.states,
+        "on_boxes": any("proved on boxes" in note for note in result.notes),
         "steps": run and len(run.steps) - 1,
         "starts": result.starts and result.starts.total,
         "unsafe_starts": result.starts and result.starts.violating,
@@ -63,8 +65,12 @@ def sensors(name, options):
         settings, watch, log = start(model, options)
         query = compile_query(model, properties, log)
         bound = bind_policy(model, policy, 1, settings, watch, log)
-        attacker = Perturbations(bound, feint.Threat([feature], 1)).attacker(settings)
-        found = safety.search(Explorer(query.program, bound, settings, watch, log), query, attacker)
+        allowed = Perturbations(bound, feint.Threat([feature], 1))
+        explorer = Explorer(query.program, bound, settings, watch, log)
+        attacker = allowed.attacker(settings)
+        found = prove_on_boxes(explorer, query, attacker, allowed) or safety.search(
+            explorer, query, attacker
+        )
         breaks[feature] = found.is_violated if found.is_violated or found.is_complete else None
         print(f"  {feature}: {breaks[feature]} after {found.states:,} states", flush=True)
     return breaks
@@ -74,9 +80,9 @@ def compare(name, row):
     known = {each["name"]: each for each in json.loads((SETS / "values.json").read_text())}
     expected = known.get(name, {})
     assert row["safe"] in (None, expected.get("safe", row["safe"])), name
-    counted = (
-        ["starts", "unsafe_starts", "states"] if row["starts"] else ["states"] * bool(row["safe"])
-    )
+    counted = ["starts", "unsafe_starts"] if row["starts"] else []
+    if (row["starts"] or row["safe"]) and not row["on_boxes"]:
+        counted.append("states")
     for key in expected.keys() & counted:
         assert abs(row[key] - expected[key]) <= NEAR_TIES * expected[key], (name, key)
 

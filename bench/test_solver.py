@@ -5,9 +5,12 @@ Storm keeps its default precision of 1e-6, and solves for the initial states onl
 """
 
 import json
+import multiprocessing
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 import stormpy
 
@@ -93,14 +96,43 @@ def test_five_large_models(benchmark, record, _imported):
     )
 
 
+def storm_within(row, seconds):
+    """Storm's answer and its CPU time, or None and its time once that has passed `seconds`."""
+    fork = multiprocessing.get_context("fork")
+    ours, theirs = fork.Pipe()
+    child = fork.Process(target=lambda: theirs.send(timed(with_storm, row)))
+    child.start()
+    try:
+        while not ours.poll(0.02):
+            assert child.is_alive() or ours.poll()
+            if (spent := sum(psutil.Process(child.pid).cpu_times()[:2])) > seconds:
+                return None, spent
+        answer, _, spent = ours.recv()
+        return answer, spent
+    finally:
+        child.kill()
+        child.join()
+
+
 @needs_qvbs
 @pytest.mark.parametrize("name", ROWS)
 def test_every_large_row(benchmark, record, _imported, name):
-    record(**benchmark.pedantic(compare, (ROWS[name],), rounds=1), states=ROWS[name]["states"])
+    """On one thread each. Storm is stopped once it is clearly the slower, which saves an hour."""
+    row = ROWS[name]
+    answer, _, cpu = benchmark.pedantic(timed, (with_feint, row, 1), rounds=1)
+    theirs, peer_cpu = storm_within(row, max(1.5 * cpu, 1))
+    assert answer == pytest.approx(row["value"], rel=1e-6)
+    assert theirs is None or answer == pytest.approx(theirs, rel=3e-6)
+    record(states=row["states"], cpu=cpu, peer_cpu=peer_cpu, ratio=peer_cpu / cpu)
+    record(peer_was_stopped=theirs is None)
 
 
 @needs_qvbs
 @pytest.mark.parametrize("name", FIVE)
-def test_two_threads_against_one(race, name):
+def test_two_threads_against_one(race, record, benchmark, name):
+    """The ceiling is what two cores gain on two whole runs, which share nothing but the machine."""
     two, one = race(lambda: with_feint(ROWS[name], 2), lambda: with_feint(ROWS[name], 1), rounds=3)
     assert two == one
+    with ThreadPoolExecutor(2) as pool:
+        both = timed(lambda: list(pool.map(with_feint, [ROWS[name]] * 2, [1, 1])))[1]
+    record(ceiling=2 * benchmark.extra_info["peer"] / both)
