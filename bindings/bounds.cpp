@@ -207,14 +207,15 @@ void bind_bounds(py::module_& module) {
       .def("admit", &admit, "truths"_a, "views"_a);
   py::class_<RealSearch>(module, "RealSearch")
       .def(py::init([](const Agent& agent, const Ball& ball, const Circuit* circuit, size_t threads,
-                       size_t cache_bytes, bool follows_pieces) {
+                       size_t cache_bytes, bool follows_pieces, bool starts_rough) {
              // A copy, as Python could go on adding to its own.
              auto own = circuit == nullptr ? nullptr : std::make_shared<const Circuit>(*circuit);
-             return std::make_unique<RealSearch>(ball, agent.rule(), own, threads, cache_bytes,
-                                                 follows_pieces);
+             return std::make_unique<RealSearch>(
+                 ball, agent.rule(), own, threads,
+                 RealSearch::Shortcuts{cache_bytes, follows_pieces, starts_rough});
            }),
            "agent"_a, "ball"_a, "circuit"_a, "threads"_a, "cache_bytes"_a,
-           "follows_pieces"_a = true)
+           "follows_pieces"_a = true, "starts_rough"_a = true)
       .def_property_readonly("cells", [](const RealSearch& self) { return self.cells(); })
       .def_property_readonly("near_ties", [](const RealSearch& self) { return self.near_ties(); })
       .def("enter", &enter, "truths"_a, "enabled"_a)

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bounds/ball.hpp"
+#include "bounds/detail.hpp"
 
 namespace feint {
 
@@ -53,8 +54,10 @@ class Bounds {
 
   /// Whether the halves of a ball are cheaper to bound than the whole, as other states share them.
   virtual bool prefers_halves(const Cell&) const { return false; }
+  /// Whether Detail::kRough saves any work.
+  virtual bool has_rough_bounds() const { return false; }
   /// Sets the cell for prospect(), influence() and clear_lead(). It must outlive their calls.
-  virtual void enclose(const double* truth, const Cell& cell) = 0;
+  virtual void enclose(const double* truth, const Cell& cell, Detail detail) = 0;
   virtual Prospect prospect(const Contest& contest) = 0;
   /// By axis: how much halving it promises.
   virtual std::span<const double> influence() const = 0;

@@ -23,9 +23,10 @@ std::optional<size_t> best_axis(const Cell& cell, std::span<const double> influe
 
 }  // namespace
 
-BranchAndBound::BranchAndBound(const Ball& ball, const double* truth, std::vector<uint8_t> wanted)
+BranchAndBound::BranchAndBound(const Ball& ball, const double* truth, std::vector<uint8_t> wanted,
+                               bool starts_rough)
     : actions_(wanted.size()) {
-  push({0, ball.around(truth), std::move(wanted)});
+  push({0, ball.around(truth), std::move(wanted), starts_rough});
 }
 
 void BranchAndBound::push(Node node) {
@@ -48,10 +49,16 @@ void BranchAndBound::step(const Ball& ball, const double* truth, const uint8_t* 
   if (std::ranges::count(node.open, 1) == 0) return;
 
   if (cells_++ == 0 && bounds.prefers_halves(node.cell)) {
-    for (Cell& half : ball.split(truth, node.cell, 0)) push({0, std::move(half), node.open});
+    for (Cell& half : ball.split(truth, node.cell, 0)) {
+      push({0, std::move(half), node.open, node.starts_rough});
+    }
     return;
   }
-  bounds.enclose(truth, node.cell);
+  if (node.starts_rough && bounds.has_rough_bounds()) {
+    exclude_roughly(truth, competes, bounds, node);
+    if (std::ranges::count(node.open, 1) == 0) return;
+  }
+  bounds.enclose(truth, node.cell, Detail::kFull);
   node.promise = -HUGE_VAL;
   for (size_t action = 0; action < actions_.size(); ++action) {
     if (node.open[action] == 0) continue;
@@ -73,6 +80,15 @@ void BranchAndBound::step(const Ball& ball, const double* truth, const uint8_t* 
   for (size_t action = 0; action < actions_.size(); ++action) {
     double& resolution = actions_[action].resolution;
     if (node.open[action] != 0) resolution = std::max(resolution, 0.0);
+  }
+}
+
+void BranchAndBound::exclude_roughly(const double* truth, const uint8_t* competes, Bounds& bounds,
+                                     Node& node) {
+  bounds.enclose(truth, node.cell, Detail::kRough);
+  for (size_t action = 0; action < node.open.size(); ++action) {
+    if (node.open[action] != 0 && bounds.prospect({action, competes}).hope < 0)
+      node.open[action] = 0;
   }
 }
 

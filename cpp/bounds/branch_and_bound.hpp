@@ -14,8 +14,10 @@ namespace feint {
 /// agrees.
 class BranchAndBound {
  public:
-  /// `wanted` marks the actions to decide.
-  BranchAndBound(const Ball& ball, const double* truth, std::vector<uint8_t> wanted);
+  /// `wanted` marks the actions to decide. If it `starts_rough`, rough bounds try the whole ball
+  /// first.
+  BranchAndBound(const Ball& ball, const double* truth, std::vector<uint8_t> wanted,
+                 bool starts_rough);
 
   /// The number of cells that it has bounded.
   size_t cells() const { return cells_; }
@@ -37,6 +39,7 @@ class BranchAndBound {
     double promise;
     Cell cell;
     std::vector<uint8_t> open;  // by action
+    bool starts_rough = false;
 
     bool operator<(const Node& other) const { return promise < other.promise; }
   };
@@ -46,6 +49,9 @@ class BranchAndBound {
     double best_lead = -std::numeric_limits<double>::infinity();  // of its proposals
   };
 
+  /// Closes the actions that rough bounds exclude from the node's cell.
+  static void exclude_roughly(const double* truth, const uint8_t* competes, Bounds& bounds,
+                              Node& node);
   /// Returns whether halving the cell could still decide the action there.
   bool try_view(const Ball& ball, const double* truth, const Contest& contest,
                 const Prospect& prospect, Bounds& bounds, std::vector<double>& proposals);

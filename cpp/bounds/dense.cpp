@@ -86,7 +86,7 @@ template <size_t kLanes, size_t kVectors>
     }
 #pragma GCC unroll 8
     for (size_t k = 0; k < 2 * kVectors; ++k) {
-      Doubles widened;
+      Doubles widened = {};
 #pragma GCC unroll 8
       for (size_t lane = 0; lane < kLanes / 2; ++lane)
         widened[lane] = weights[k * kLanes / 2 + lane];

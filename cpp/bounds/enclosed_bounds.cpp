@@ -24,21 +24,22 @@ void EnclosureCache::store(std::string key, std::shared_ptr<const Enclosure> enc
   known_.emplace(std::move(key), std::move(enclosure));
 }
 
-std::string EnclosedBounds::key_of(const double* truth, const Cell& cell) const {
+std::string EnclosedBounds::key_of(const double* truth, const Cell& cell, Detail detail) const {
   std::vector<double> numbers(truth, truth + ball_.features());
   for (size_t axis = 0; axis < cell.size(); ++axis)
     numbers[ball_.attacked()[axis]] = cell.low[axis];
   numbers.insert(numbers.end(), cell.high.begin(), cell.high.end());
+  numbers.push_back(static_cast<double>(detail));
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double)};
 }
 
-void EnclosedBounds::enclose(const double* truth, const Cell& cell) {
+void EnclosedBounds::enclose(const double* truth, const Cell& cell, Detail detail) {
   cell_ = &cell;
   const bool is_shared = cache_ != nullptr && cell.anchor.empty();
-  std::string key = is_shared ? key_of(truth, cell) : "";
+  std::string key = is_shared ? key_of(truth, cell, detail) : "";
   on_cell_ = is_shared ? cache_->find(key) : nullptr;
   if (on_cell_) return;
-  on_cell_ = std::make_shared<const Enclosure>(on_cell(truth, cell));
+  on_cell_ = std::make_shared<const Enclosure>(on_cell(truth, cell, detail));
   if (is_shared) cache_->store(std::move(key), on_cell_);
 }
 

@@ -42,7 +42,8 @@ class EnclosureCache {
 
 class EnclosedBounds : public Bounds {
  public:
-  void enclose(const double* truth, const Cell& cell) final;
+  bool has_rough_bounds() const final { return true; }
+  void enclose(const double* truth, const Cell& cell, Detail detail) final;
   std::span<const double> influence() const final { return on_cell_->influence; }
   std::span<const double> evaluate(const double* view) final;
   Lead lead(const Contest& contest) const final;
@@ -52,7 +53,7 @@ class EnclosedBounds : public Bounds {
   EnclosedBounds(const Circuit& circuit, const Ball& ball, Margin margin, EnclosureCache* cache)
       : circuit_(circuit), ball_(ball), margin_(margin), cache_(cache) {}
 
-  virtual Enclosure on_cell(const double* truth, const Cell& cell) = 0;
+  virtual Enclosure on_cell(const double* truth, const Cell& cell, Detail detail) = 0;
   virtual Enclosure on_view(const double* view) = 0;
 
   bool shares_cells() const { return cache_ != nullptr; }
@@ -68,7 +69,7 @@ class EnclosedBounds : public Bounds {
   std::shared_ptr<const Enclosure> on_cell_;
 
  private:
-  std::string key_of(const double* truth, const Cell& cell) const;
+  std::string key_of(const double* truth, const Cell& cell, Detail detail) const;
 
   EnclosureCache* cache_;
   Enclosure on_view_;

@@ -33,9 +33,9 @@ ForestBounds::Box ForestBounds::features() const {
   return box;
 }
 
-void ForestBounds::enclose(const double* truth, const Cell& cell) {
+void ForestBounds::enclose(const double* truth, const Cell& cell, Detail detail) {
   cell_ = &cell;
-  zonotope_.enclose(truth, cell);
+  zonotope_.enclose(truth, cell, detail);
   on_cell_ = features();
   centres_.clear();
   generators_.clear();

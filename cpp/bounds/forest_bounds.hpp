@@ -12,7 +12,7 @@ class ForestBounds : public Bounds {
  public:
   ForestBounds(const Circuit& circuit, const Ball& ball, Margin margin);
 
-  void enclose(const double* truth, const Cell& cell) override;
+  void enclose(const double* truth, const Cell& cell, Detail detail) override;
   Prospect prospect(const Contest& contest) override;
   std::span<const double> influence() const override { return influence_; }
   std::span<const double> evaluate(const double* view) override;

@@ -42,8 +42,8 @@ Enclosure NetworkBounds::read_scores() const {
   return scores;
 }
 
-Enclosure NetworkBounds::on_cell(const double* truth, const Cell& cell) {
-  zonotope_.enclose(truth, cell);
+Enclosure NetworkBounds::on_cell(const double* truth, const Cell& cell, Detail detail) {
+  zonotope_.enclose(truth, cell, detail);
   Enclosure scores = read_scores();
   // Halving pays by less slack and, where rivals take turns to win, by less spread.
   std::vector<double> spread(cell.size());

@@ -17,7 +17,7 @@ class NetworkBounds : public EnclosedBounds {
   Prospect prospect(const Contest& contest) override;
 
  private:
-  Enclosure on_cell(const double* truth, const Cell& cell) override;
+  Enclosure on_cell(const double* truth, const Cell& cell, Detail detail) override;
   Enclosure on_view(const double* view) override;
   Enclosure read_scores() const;
   /// The greatest value on the cell of a mix of the action's leads, with the margins that it must

@@ -83,9 +83,15 @@ double Segment::offset_of(size_t unit, size_t knot) const {
   return units_[unit].least == 0 && units_[unit].most == 0 ? 0 : offsets_[knot][unit];
 }
 
-void Segment::enclose(const double* truth, double low, double high) {
-  knots_.assign({low, high});
-  knots_.resize(low == high ? 1 : 2);
+void Segment::enclose(const double* truth, double low, double high, Detail detail) {
+  const bool is_rough = detail == Detail::kRough;
+  most_knots_ = is_rough ? kRoughKnots : kMostKnots;
+  const size_t pieces = low == high ? 0 : is_rough ? kRoughKnots - 1 : 1;
+  knots_.assign(1, low);
+  for (size_t piece = 1; piece <= pieces; ++piece) {
+    knots_.push_back(
+        std::lerp(low, high, static_cast<double>(piece) / static_cast<double>(pieces)));
+  }
   bends_.clear();
   shares_.clear();
   units_.clear();

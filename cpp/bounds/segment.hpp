@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bounds/circuit.hpp"
+#include "bounds/detail.hpp"
 #include "bounds/rows.hpp"
 
 namespace feint {
@@ -19,6 +20,8 @@ class Segment {
  public:
   /// Past so many, a kink gets no knot, and what it bends goes into the error.
   static constexpr size_t kMostKnots = 1024;
+  /// Those of a rough enclosure, evenly spaced. They fill one tile of the product with the weights.
+  static constexpr size_t kRoughKnots = 6;
 
   /// Whether the scores come from a chain of sums, clips and ReLUs, each reading the one before.
   static bool fits(const Circuit& circuit) { return chain_of(circuit).has_value(); }
@@ -27,7 +30,7 @@ class Segment {
   Segment(const Circuit& circuit, size_t attacked, Instructions instructions);
 
   /// The attacked input runs from `low` to `high`, and the others come from `truth`.
-  void enclose(const double* truth, double low, double high);
+  void enclose(const double* truth, double low, double high, Detail detail = Detail::kFull);
 
   /// Where they lie, up to rounding. No bound depends on that.
   const std::vector<double>& knots() const { return knots_; }
@@ -95,6 +98,8 @@ class Segment {
   void apply(const Function& function);
   /// Applies a function that has a kink within the unit's range.
   void cross(const Function& function, uint32_t index);
+  /// Widens the unit by how far the function leaves its chord there, in place of a new knot.
+  void absorb(const Function& function, const Crossing& crossing);
   void find_bends(const Function& function);
   /// Adds the bends' knots, and finds the ranges. `write_bend` fills their rows with what is added
   /// to the chords.
@@ -107,6 +112,7 @@ class Segment {
   Chain chain_;
   size_t attacked_;
   Instructions instructions_;
+  size_t most_knots_ = kMostKnots;
   std::vector<double> knots_;
   std::vector<Unit> units_;
   Rows offsets_{};  // in `store_`: a row a knot, and a column a unit

@@ -48,6 +48,9 @@ TEST_CASE("a segment holds the scores along it closely, with each set of instruc
         segment.enclose(truth.data(), -2 - radius, -2 + radius);
         CHECK(worst_share(chain, segment, truth, random) <= 1);
         CHECK(segment.error(0) < 0.1 * (0.1 + radius));
+        segment.enclose(truth.data(), -2 - radius, -2 + radius, Detail::kRough);
+        CHECK(segment.knots().size() == Segment::kRoughKnots);
+        CHECK(worst_share(chain, segment, truth, random) <= 1);
       }
     }
   }
@@ -61,6 +64,21 @@ TEST_CASE("a segment with too many kinks still holds the scores") {
   segment.enclose(truth.data(), -100, 100);
   CHECK(segment.knots().size() <= Segment::kMostKnots);
   CHECK(worst_share(chain, segment, truth, random) <= 1);
+}
+
+TEST_CASE("a rough segment just holds a kink between two knots") {
+  // The knots are 0, 1, … 5. At 2.5, the chord of relu(x − 2.5) lies a quarter above it.
+  Circuit circuit(1);
+  circuit.add(SumStep{1, {0}, {1}, {-2.5}, true});
+  circuit.add(FunctionStep{{1}, {Curve::kClip, 0, HUGE_VAL}});
+  circuit.set_scores({2});
+  Segment segment(circuit, 0, best_instructions());
+  const double truth = 0;
+  segment.enclose(&truth, 0, 5, Detail::kRough);
+  CHECK(segment.centre(0) + segment.offset(0, 2) == -0.125);
+  CHECK(segment.centre(0) + segment.offset(0, 3) == 0.375);
+  CHECK(segment.error(0) >= 0.125);
+  CHECK(segment.error(0) < 0.1251);
 }
 
 TEST_CASE("a segment follows sums, and a function that no layer comes after") {

@@ -31,8 +31,8 @@ Enclosure SegmentBounds::read_scores() const {
   return scores;
 }
 
-Enclosure SegmentBounds::on_cell(const double* truth, const Cell& cell) {
-  segment_.enclose(truth, cell.low[0], cell.high[0]);
+Enclosure SegmentBounds::on_cell(const double* truth, const Cell& cell, Detail detail) {
+  segment_.enclose(truth, cell.low[0], cell.high[0], detail);
   return read_scores();
 }
 

@@ -29,7 +29,7 @@ class SegmentBounds : public EnclosedBounds {
     double resolution;
   };
 
-  Enclosure on_cell(const double* truth, const Cell& cell) override;
+  Enclosure on_cell(const double* truth, const Cell& cell, Detail detail) override;
   Enclosure on_view(const double* view) override;
   Enclosure read_scores() const;
   double lead_at(size_t action, size_t rival, size_t knot) const;

@@ -19,6 +19,10 @@ std::array<double, 2> kinks_of(const Function& function) {
   return {0, HUGE_VAL};
 }
 
+double steepest_slope(const Function& function) {
+  return function.curve == Curve::kClip ? 1 : std::max(1.0, std::abs(function.low));
+}
+
 /// Calls `each` with every kink strictly between the two numbers.
 template <typename Each>
 void for_kinks(const Function& function, double from, double to, Each each) {
@@ -56,7 +60,7 @@ void Segment::apply(const Function& function) {
       unit = {ceiling};
     } else {
       if (!is_clip) {
-        unit.error *= high <= 0 ? std::abs(function.low) : std::max(1.0, std::abs(function.low));
+        unit.error *= high <= 0 ? std::abs(function.low) : steepest_slope(function);
         unit.error += relax(function, low, high).rounding;
       }
       cross(function, index);
@@ -68,10 +72,10 @@ void Segment::apply(const Function& function) {
 void Segment::cross(const Function& function, uint32_t index) {
   const Unit unit = units_[index];
   const bool is_clip = function.curve == Curve::kClip;
-  const double steepest = is_clip ? 1 : std::max(1.0, std::abs(function.low));
   const auto [floor, ceiling] = kinks_of(function);
   const double slope_below = is_clip ? 0 : function.low;
-  Unit result{function(unit.centre), unit.error + kDoubleRounding * steepest * unit.magnitude()};
+  Unit result{function(unit.centre),
+              unit.error + kDoubleRounding * steepest_slope(function) * unit.magnitude()};
   const bool varies = unit.least != 0 || unit.most != 0;
   const Rows offsets = offsets_;
   const auto value_at = [&](size_t knot) {
@@ -100,6 +104,23 @@ void Segment::cross(const Function& function, uint32_t index) {
   units_[index] = result;
 }
 
+void Segment::absorb(const Function& function, const Crossing& crossing) {
+  // The function is straight between its kinks, so it is furthest from the chord at them.
+  const double from = crossing.from, to = crossing.to;
+  const double start = function(from), rise = function(to) - start;
+  double least = 0, most = 0;
+  for_kinks(function, from, to, [&](double kink) {
+    const double gap = function(kink) - (start + (kink - from) / (to - from) * rise);
+    least = std::min(least, gap);
+    most = std::max(most, gap);
+  });
+  Unit& unit = units_[crossing.unit];
+  unit.centre += (least + most) / 2;
+  unit.error += (most - least) / 2 +
+                kDoubleRounding * steepest_slope(function) * (std::abs(from) + std::abs(to));
+  unit.allow_for_holding();
+}
+
 void Segment::find_bends(const Function& function) {
   std::ranges::sort(crossings_, {}, [](const Crossing& x) { return std::tuple(x.knot, x.unit); });
   bent_units_.clear();
@@ -107,14 +128,8 @@ void Segment::find_bends(const Function& function) {
   for (auto first = crossings_.begin(), end = first; first != crossings_.end(); first = end) {
     while (end != crossings_.end() && end->knot == first->knot) ++end;
     const std::span group(first, end);
-    if (knots_.size() + shares_.size() + 2 * group.size() > kMostKnots) {
-      // The chord misses a kink by less than the change of slope times the way to the nearer end.
-      const double turn = function.curve == Curve::kClip ? 1 : 1 + std::abs(function.low);
-      for (const Crossing& x : group) {
-        for_kinks(function, x.from, x.to, [&](double kink) {
-          units_[x.unit].error += turn * std::min(std::abs(x.from - kink), std::abs(x.to - kink));
-        });
-      }
+    if (knots_.size() + shares_.size() + 2 * group.size() > most_knots_) {
+      for (const Crossing& x : group) absorb(function, x);
       continue;
     }
     Bend bend{first->knot,        shares_.size(), 0,

@@ -45,9 +45,10 @@ void Zonotope::evaluate(const double* view) {
   run();
 }
 
-void Zonotope::enclose(const double* truth, const Cell& cell) {
+void Zonotope::enclose(const double* truth, const Cell& cell, Detail detail) {
   cell_ = &cell;
   symbols_ = cell.size();
+  most_symbols_ = detail == Detail::kRough ? symbols_ : kMaxSymbols;
   used_ = 0;
   blame_.assign(symbols_, 0);
   forms_.clear();
@@ -212,7 +213,7 @@ void Zonotope::add_slack(Form& form, double slack, const Form& cause) {
       blame_[axis] += weight * std::abs(arena_[cause.column + axis * cause.stride]);
     }
   }
-  if (cell_ == nullptr || !(slack > kLeastSlack * form.radius) || symbols_ >= kMaxSymbols) {
+  if (cell_ == nullptr || !(slack > kLeastSlack * form.radius) || symbols_ >= most_symbols_) {
     form.error += slack;
     return;
   }

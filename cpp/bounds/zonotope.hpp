@@ -9,6 +9,7 @@
 
 #include "bounds/ball.hpp"
 #include "bounds/circuit.hpp"
+#include "bounds/detail.hpp"
 
 namespace feint {
 
@@ -21,7 +22,7 @@ class Zonotope {
   Zonotope(const Circuit& circuit, std::span<const size_t> attacked, Instructions instructions);
 
   /// The inputs that are not attacked come from `truth`.
-  void enclose(const double* truth, const Cell& cell);
+  void enclose(const double* truth, const Cell& cell, Detail detail = Detail::kFull);
   /// Encloses one view, which has a value for each input.
   void evaluate(const double* view);
 
@@ -69,6 +70,7 @@ class Zonotope {
   const Cell* cell_ = nullptr;  // null for one view
   std::vector<Form> forms_;
   size_t symbols_ = 0;
+  size_t most_symbols_ = 0;
   std::vector<float> arena_;
   size_t used_ = 0;
   std::vector<double> blame_;

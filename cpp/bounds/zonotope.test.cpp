@@ -11,11 +11,12 @@ namespace feint {
 namespace {
 
 /// The scores of sampled views that lie further from the affine form than its other symbols allow.
-size_t count_escapes(const Chain& chain, const Ball& ball, Instructions with, Random& random) {
+size_t count_escapes(const Chain& chain, const Ball& ball, Instructions with, Detail detail,
+                     Random& random) {
   const std::vector<double> truth{1, -2, 0, 3, 0.5};
   const Cell cell = ball.around(truth.data());
   Zonotope zonotope(chain.circuit, ball.attacked(), with);
-  zonotope.enclose(truth.data(), cell);
+  zonotope.enclose(truth.data(), cell, detail);
   size_t escapes = 0;
   for (int trial = 0; trial < 10; ++trial) {
     std::vector<double> view = truth;
@@ -51,8 +52,10 @@ TEST_CASE("a zonotope holds the scores of every view, with each set of instructi
       for (const double radius : {1e-5, 1e-2, 0.5}) {
         std::vector<Ball::Feature> features(kInputs, {radius, -HUGE_VAL, HUGE_VAL, false});
         features[2].radius = 0;
-        CHECK(count_escapes(chain, Ball(features, HUGE_VAL), with, random) == 0);
-        CHECK(count_escapes(chain, Ball(features, radius), with, random) == 0);
+        for (const Detail detail : {Detail::kRough, Detail::kFull}) {
+          CHECK(count_escapes(chain, Ball(features, HUGE_VAL), with, detail, random) == 0);
+          CHECK(count_escapes(chain, Ball(features, radius), with, detail, random) == 0);
+        }
       }
     }
   }

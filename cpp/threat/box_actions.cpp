@@ -124,7 +124,7 @@ std::vector<uint8_t> BoxActions::may_win(const Cell& whole, std::span<const uint
     }
     if (std::ranges::count(open, 1) > 0 && cells++ < kMostCellsABox) {
       ++cells_;
-      bounds_->enclose(cell.low.data(), cell);
+      bounds_->enclose(cell.low.data(), cell, Detail::kFull);
       axis = whole_axis(cell, bounds_->influence());
       for (size_t action = 0; action < open.size(); ++action) {
         if (open[action] == 0) continue;

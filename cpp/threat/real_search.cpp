@@ -22,20 +22,21 @@ constexpr size_t kCellsAtOnce = 32;
 }  // namespace
 
 RealSearch::RealSearch(Ball ball, ActionRule rule, std::shared_ptr<const Circuit> circuit,
-                       size_t threads, size_t cache_bytes, bool follows_pieces,
-                       Instructions instructions)
+                       size_t threads, Shortcuts shortcuts, Instructions instructions)
     : ball_(std::move(ball)),
       rule_(std::move(rule)),
       circuit_(std::move(circuit)),
-      cache_(cache_bytes),
+      starts_rough_(shortcuts.starts_rough),
+      cache_(shortcuts.cache_bytes),
       index_(ball_.features() + (actions() + 63) / 64) {
   require(0 < threads && threads <= 1024, "the number of threads is out of range");
   if (!circuit_) return;
   require(circuit_->inputs() == ball_.features() && circuit_->scores() == actions(),
           "the circuit needs one input a feature, and one score an action");
   const Margin margin{ActionRule::kNearTie, rule_.tie_tolerance()};
-  EnclosureCache* cache = cache_bytes > 0 ? &cache_ : nullptr;
-  follows_pieces &= ball_.attacked().size() == 1 && Segment::fits(*circuit_);
+  EnclosureCache* cache = shortcuts.cache_bytes > 0 ? &cache_ : nullptr;
+  const bool follows_pieces =
+      shortcuts.follows_pieces && ball_.attacked().size() == 1 && Segment::fits(*circuit_);
   for (size_t thread = 0; thread < threads; ++thread) {
     if (circuit_->forest() != nullptr) {
       bounds_.push_back(std::make_unique<ForestBounds>(*circuit_, ball_, margin));
@@ -129,7 +130,7 @@ size_t RealSearch::bound(uint32_t id, size_t most_cells, Bounds& bounds,
     wanted[top] = competes[top] != 0 && access(id)[rule_.taken(top, enabled(id))] == kPossible;
   }
   if (!record.bounding)
-    record.bounding = std::make_unique<BranchAndBound>(ball_, truth(id), wanted);
+    record.bounding = std::make_unique<BranchAndBound>(ball_, truth(id), wanted, starts_rough_);
   BranchAndBound& bounding = *record.bounding;
   const size_t before = bounding.cells();
   const size_t end = std::min(most_cells, before + kCellsAtOnce);

@@ -21,11 +21,15 @@ namespace feint {
 /// Under OnDisabled::kError the disabled actions are decided as well.
 class RealSearch {
  public:
-  /// Without a circuit nothing is ever excluded. With `cache_bytes`, states share their cells.
-  /// If it `follows_pieces`, one attacked feature is bounded by the linear pieces along it.
+  struct Shortcuts {
+    size_t cache_bytes;   // for the cells that states share
+    bool follows_pieces;  // one attacked feature is bounded by the linear pieces along it
+    bool starts_rough;    // see Detail
+  };
+
+  /// Without a circuit nothing is ever excluded.
   RealSearch(Ball ball, ActionRule rule, std::shared_ptr<const Circuit> circuit, size_t threads,
-             size_t cache_bytes, bool follows_pieces = true,
-             Instructions instructions = best_instructions());
+             Shortcuts shortcuts, Instructions instructions = best_instructions());
 
   const Ball& ball() const { return ball_; }
   size_t actions() const { return rule_.actions(); }
@@ -74,6 +78,7 @@ class RealSearch {
   Ball ball_;
   ActionRule rule_;
   std::shared_ptr<const Circuit> circuit_;
+  bool starts_rough_;
   EnclosureCache cache_;
   std::vector<std::unique_ptr<Bounds>> bounds_;  // by thread
   KeyStore index_;

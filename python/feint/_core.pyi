@@ -137,6 +137,7 @@ class RealSearch(metaclass=_Pybind11Type):
         threads: int,
         cache_bytes: int,
         follows_pieces: bool = True,
+        starts_rough: bool = True,
     ) -> None: ...
     @property
     def cells(self) -> int: ...

@@ -73,6 +73,14 @@ def test_linear_pieces_decide_as_boxes_do(load, layers, activation, threat, rule
     assert (by_pieces.access == by_boxes.access).all()
 
 
+@settings(max_examples=30)
+@given(networks, threats, rules)
+def test_rough_bounds_decide_as_close_ones_do(load, network, threat, rule):
+    policy = load(network, rule)
+    close = Decided(policy, threat, without=["bracketing", "rough-bounds"])
+    assert (Decided(policy, threat).access == close.access).all()
+
+
 def span(result):
     """From the least to the greatest value that the result allows."""
     values = result.attacked
@@ -116,7 +124,7 @@ def test_no_shortcut_or_thread_changes_a_value(load, network, threat):
     usual = feint.verify(*subjects, threads=1)
     for options in (
         {"exhaustive": True},
-        {"without": ["cell-sharing", "linear-pieces"]},
+        {"without": ["cell-sharing", "linear-pieces", "rough-bounds"]},
         {"threads": 3},
     ):
         assert span(feint.verify(*subjects, **options)) == near(span(usual))

@@ -13,5 +13,6 @@ SHORTCUTS = {
     "box-search": "prove safety on boxes of states, where those are too many to list",
     "cell-sharing": "let neighbouring states share the bounds on boxes of real offsets",
     "linear-pieces": "bound real offsets on one feature by the network's linear pieces along it",
+    "rough-bounds": "try cheap, loose bounds on real offsets before the close ones",
 }
 OFF_WHEN_EXHAUSTIVE = ("early-stop", "view-skipping", "bracketing", "slicing")

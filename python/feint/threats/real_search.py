@@ -66,9 +66,11 @@ class RealSearch:
         # The balls of two states overlap only if ε exceeds half a step.
         shares = settings.uses("cell-sharing") and radii.max() > 0.5
         circuit = self._bounds.circuit if self._bounds else None
-        cache_bytes, follows_pieces = _CACHE_BYTES * bool(shares), settings.uses("linear-pieces")
         self._search = _core.RealSearch(
-            policy.agent, ball, circuit, settings.threads, cache_bytes, follows_pieces
+            *(policy.agent, ball, circuit, settings.threads),
+            cache_bytes=_CACHE_BYTES * bool(shares),
+            follows_pieces=settings.uses("linear-pieces"),
+            starts_rough=settings.uses("rough-bounds"),
         )
         self._sampler = Sampler(allowed, self._search, ball)
         self._is_eager = not settings.uses("bracketing") or policy.matched.on_disabled == "error"
