@@ -5,6 +5,7 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import feint
 from feint.simulation import attack
@@ -35,6 +36,35 @@ def test_a_wrapper_that_strays_in_a_far_corner_of_a_lake_is_found():
     env = gym.wrappers.TransformReward(lake, lambda reward: reward + (lake.unwrapped.s == 132))
     with pytest.raises(feint.ModelError, match="led to 132 with the reward 1"):
         feint.Model.from_gymnasium(env)
+
+
+class OwnLake(FrozenLakeEnv):
+    """A subclass is steered through its states, and not put into them."""
+
+
+class Gripping(gym.Wrapper):
+    """In one state, an action never slips the first way. All that it gives is in the table."""
+
+    def __init__(self, env, state):
+        super().__init__(env)
+        self.state = state
+
+    def step(self, action):
+        lake = self.unwrapped
+        if (lake.s, action) != (self.state, 2):
+            return super().step(action)
+        _, lake.s, reward, ended = lake.P[lake.s][action][lake.np_random.integers(1, 3)]
+        return lake.s, reward, ended, False, {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "state"),
+    [(FrozenLakeEnv, "8x8", 39), (FrozenLakeEnv, "8x8", 56), (OwnLake, "4x4", 14)],
+)
+def test_wrong_odds_in_one_entry_are_found(kind, size, state):
+    assert not feint.check(feint.Model.from_gymnasium(kind(map_name=size)), None, ENDS).notes
+    with pytest.raises(feint.ModelError, match=rf"does not move at P\[{state}\]\[2\] with the"):
+        feint.Model.from_gymnasium(Gripping(kind(map_name=size), state))
 
 
 def test_entries_that_could_not_be_played_are_counted():

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import math
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
+from feint.languages.gymnasium.frequencies import REFUTED, Entry, Frequencies
 from feint.languages.gymnasium.playing import refuse, reset, step
 from feint.languages.gymnasium.routes import Routes
 from feint.languages.gymnasium.table import Outcome, Table
@@ -17,37 +19,41 @@ from feint.languages.gymnasium.toy_text import is_stock
 
 _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_ENTRY, _EPISODE_STEPS = 8000, 40_000, 5, 200
 _STEERED_STEPS, _MOST_SEARCHED, _MOST_PASSES = 20_000, 500_000, 40
-# By Hoeffding's inequality, a true frequency strays this far with a chance of 2 exp(−25).
-_SURPRISE = 25
+# An entry is played again while it is more surprising than this.
+_DOUBTFUL, _RETEST_STEPS = 2, 5000
 
-# A state and an action, or None for `reset`.
-Entry = tuple[int, int] | None
+# By state, the actions to play there.
+Wanted = dict[int, list[int]]
 
 
 def check_steps(env: Any, name: str, table: Table) -> list[str]:
     """Refuse an environment that leaves its table. A note tells of entries that were not played."""
     player = _Player(env, name, table)
     player.roam()
-    if is_stock(env.unwrapped):
-        player.jump()
-    else:
-        player.steer()
+    player.play(player.least_played(), _STEERED_STEPS)
+    if player.frequencies.pooled_surprise() > REFUTED:
+        refuse(name, "does not start or move with the probabilities that its table gives")
+    player.play(player.doubtful(), _RETEST_STEPS)
     untried = player.played_less(1)
-    _check_frequencies(name, table, player.seen)
     if not untried:
         return []
     state, action = min((state, min(actions)) for state, actions in untried.items())
     return [
         f"feint could not play {sum(map(len, untried.values())):,} of the reachable entries in the "
-        f"table of {name}, such as P[{state + table.first_state}][{action + table.first_action}]. "
+        f"table of {name}, such as {_cell(table, state, action)}. "
         "It takes on trust that `step` follows them."
     ]
+
+
+def _cell(table: Table, state: int, action: int) -> str:
+    return f"P[{state + table.first_state}][{action + table.first_action}]"
 
 
 class _Player:
     def __init__(self, env: Any, name: str, table: Table) -> None:
         self._env, self._name, self._table = env, name, table
-        self.seen: dict[Entry, Counter[Any]] = defaultdict(Counter)
+        self.frequencies = Frequencies(table)
+        self.seen = self.frequencies.seen
         self._reachable = sorted({each.state for each in table.reachable() if not each.terminated})
 
     def roam(self) -> None:
@@ -63,7 +69,7 @@ class _Player:
             tries[state][action] += 0.5 + rng.random()
             state, left = self._step(state, action), left - 1
 
-    def played_less(self, times: int) -> dict[int, list[int]]:
+    def played_less(self, times: int) -> Wanted:
         """By reachable state, the actions that were played less often there."""
         actions, seen = range(len(self._table.actions)), self.seen
         return {
@@ -72,31 +78,55 @@ class _Player:
             if (left := [a for a in actions if seen[state, a].total() < times])
         }
 
-    def jump(self) -> None:
-        """Puts the environment into the states of the entries that were played least.
+    def least_played(self) -> Iterator[Wanted]:
+        """Rounds that play each entry once, twice and so on, as `step` may stray only at times."""
+        affordable = (_MOST_STEPS + _STEERED_STEPS) // (len(self._reachable) + 1) + 1
+        return map(self.played_less, range(1, min(_MOST_PASSES, affordable) + 1))
+
+    def doubtful(self) -> Iterator[Wanted]:
+        """Rounds of the entries whose outcomes look odd, until they no longer do or are refuted.
+
+        Chance evens out, while the surprise at wrong odds grows with each play.
+        """
+        self._doubts(None)
+        entries = [entry for entry in self.seen if entry]
+        while entries := [entry for entry in entries if self._doubts(entry)]:
+            wanted: Wanted = defaultdict(list)
+            for state, action in entries:
+                wanted[state].append(action)
+            yield dict(wanted)
+
+    def play(self, rounds: Iterator[Wanted], steps: int) -> None:
+        (self._jump if is_stock(self._env.unwrapped) else self._steer)(rounds, steps)
+
+    def _doubts(self, entry: Entry) -> bool:
+        if (surprise := self.frequencies.surprise(entry)) > REFUTED:
+            verb = f"move at {_cell(self._table, *entry)}" if entry else "start"
+            refuse(self._name, f"does not {verb} with the probabilities that its table gives")
+        return surprise > _DOUBTFUL
+
+    def _jump(self, rounds: Iterator[Wanted], steps: int) -> None:
+        """Puts the environment into each state.
 
         Where there are several outcomes, a wrong action often gives one of them too.
         """
-        steps = _STEERED_STEPS
-        for times in range(1, _MOST_PASSES + 1):
-            wanted = [
-                (state, action)
-                for state, actions in self.played_less(times).items()
-                for action in actions
-                if times == 1 or len(self._table.outcomes[state][action]) > 1
-            ]
-            for state, action in wanted:
-                self._start()
-                self._env.unwrapped.s = state
-                self._step(state, action)
-            if (steps := steps - max(len(wanted), len(self._reachable))) <= 0:
+        outcomes = self._table.outcomes
+        for wanted in rounds:
+            if steps <= 0:
                 return
+            for state, actions in wanted.items():
+                for action in actions:
+                    if not self.seen[state, action] or len(outcomes[state][action]) > 1:
+                        self._start()
+                        self._env.unwrapped.s = state
+                        self._step(state, action)
+                        steps -= 1
 
-    def steer(self) -> None:
-        """Walks to the entries that were played least, as `step` may stray only now and then."""
-        steps, work, state = _STEERED_STEPS, _MOST_SEARCHED, None
-        for times in range(1, _MOST_PASSES + 1):
-            routes = Routes(self._table, wanted := self.played_less(times))
+    def _steer(self, rounds: Iterator[Wanted], steps: int) -> None:
+        """Walks to each state along the table."""
+        work, state = _MOST_SEARCHED, None
+        for wanted in rounds:
+            routes = Routes(self._table, wanted)
             while wanted and steps and routes.work < work:
                 state = self._start() if state is None else state
                 action = routes.take(state)
@@ -139,20 +169,3 @@ def listed_outcome(
         f"{action + table.first_action} led to {observation} with the reward {reward}"
         f"{' and ended the episode' if ended else ''}",
     )
-
-
-def _check_frequencies(name: str, table: Table, seen: dict[Entry, Counter[Any]]) -> None:
-    """Of each outcome, and of all the first outcomes together, all the second ones, and so on."""
-    excess: dict[object, float] = defaultdict(float)
-    draws: Counter[object] = Counter()
-    for entry, counts in seen.items():
-        chances: dict[Any, float] = defaultdict(float, {} if entry else table.initial)
-        for outcome in table.outcomes[entry[0]][entry[1]] if entry else ():
-            chances[outcome[1:]] += outcome.probability
-        total = counts.total()
-        for place, (result, chance) in enumerate(chances.items() if len(chances) > 1 else ()):
-            for key in (entry, place), place:
-                excess[key] += counts[result] - chance * total
-                draws[key] += total
-    if any(2 * excess[key] ** 2 > _SURPRISE * draws[key] for key in draws):
-        refuse(name, "does not start or move with the probabilities that its table gives")
