@@ -135,6 +135,15 @@ def test_an_action_in_the_environments_turn_needs_no_flag(tmp_path):
     assert policy.match(model).actions == ("left", "right")
 
 
+def test_rounding_does_not_make_an_action_the_environments(tmp_path):
+    # In doubles the guard never holds. In fractions it does, beside left and right.
+    rest = "[rest] s / 10 + 0.2 = 0.3 -> true; endmodule"
+    model = feint.Model.from_text(CORRIDOR.replace("endmodule", rest))
+    policy = Policy(saved(tmp_path, np.array(["left", "right", "right", "left"])), "s")
+    with pytest.raises(PolicyError, match="never takes rest"):
+        policy.match(model)
+
+
 def test_a_lookup_table_that_is_too_short_says_so(corridor, tmp_path):
     entry = f'table("{saved(tmp_path, Q[:3])}", s)'
     with pytest.raises(PolicyError, match=r"no row 3, only 0 to 2\. .* ranges allow\.$"):

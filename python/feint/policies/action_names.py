@@ -79,12 +79,16 @@ def possible_rivals(own: Sequence[str], program: Program, on_disabled: OnDisable
 
 
 def _enabled(program: Program) -> dict[str, Array] | None:
-    """Where each action may be enabled, over all values that guards read; None if too many."""
+    """Where each action may be enabled, over all values that guards read.
+
+    None if those are too many, or if rounding might decide a guard otherwise than a run does.
+    """
     commands = [command for command in program.commands if command.action >= 0]
     guards = Expressions(program.nodes, [command.guard for command in commands])
     variables = [program.variables[index] for index in guards.variables]
     sizes = [variable.high - variable.low + 1 for variable in variables]
-    if math.prod(sizes) * (len(program.nodes) + len(commands)) > _MOST_GUARD_VALUES:
+    work = math.prod(sizes) * (len(program.nodes) + len(commands))
+    if guards.has_reals or work > _MOST_GUARD_VALUES:
         return None
     views = np.zeros((math.prod(sizes), len(sizes)), np.int64)
     rest = np.arange(len(views))

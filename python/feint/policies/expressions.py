@@ -109,6 +109,7 @@ class Expressions:
         used = self._reached(roots, lambda node: True)
         self._order = sorted(used)
         self.variables = self._variables_in(used)
+        self.has_reals = any(nodes[index].type == Type.REAL for index in used)
         self._columns = {variable: column for column, variable in enumerate(self.variables)}
         if any(nodes[index].op == Op.DEADLOCK for index in used):
             raise PolicyError('A policy can\'t observe "deadlock". Observe variables instead.')
