@@ -64,7 +64,7 @@ bool EnclosedBounds::can_be_seen_to_win(size_t action, size_t rival) const {
 
 double EnclosedBounds::resolution(const Enclosure& scores, size_t action, size_t rival) const {
   // The last term covers the rounding of the sums that compare them.
-  const double size = std::abs(scores.centre[rival]) + scores.radius[rival];
+  const double size = std::abs(scores.centre[rival]) + scores.radius[rival] + scores.error[rival];
   return margin_.near_tie(size) + scores.error[action] + scores.error[rival] +
          0x1p-36 * (size + std::abs(scores.centre[action]) + scores.radius[action]);
 }

@@ -20,7 +20,7 @@ class Segment {
  public:
   /// Past so many, a kink gets no knot, and what it bends goes into the error.
   static constexpr size_t kMostKnots = 1024;
-  /// Those of a rough enclosure, evenly spaced. They fill one tile of the product with the weights.
+  /// A rough enclosure has so many, evenly spaced. They fill one tile of the weight product.
   static constexpr size_t kRoughKnots = 6;
 
   /// Whether the scores come from a chain of sums, clips and ReLUs, each reading the one before.

@@ -168,6 +168,20 @@ def test_a_lead_within_rounding_is_a_near_tie_and_no_proof(load):
     assert feint.verify(GRID, policy, ENDS, feint.Threat("x", 0.499), 0).verdict == "robust"
 
 
+@pytest.mark.parametrize("without", [[], ["rough-bounds"]])
+@pytest.mark.parametrize(("gap", "verdict"), [(9e-6, "undecided"), (3e-5, "robust")])
+def test_the_relative_margin_holds_with_rough_bounds_too(load, without, gap, verdict):
+    # The first score is −20 |x − 1|, so at ε = 0.5 it leads the second by 10 `gap`.
+    model = feint.Model.from_text(
+        """mdp module m x : [0..2] init 1; y : [0..2] init 1; z : [0..2];
+        [a] z=0 -> (z'=2); [b] z=0 -> (z'=1); [c] z=0 -> (z'=1); endmodule"""
+    )
+    layers = [([[1, -1], [0, 0]], [-1, 1]), ([[-20, 0, 0]] * 2, [0, -10 * (1 + gap), -99])]
+    threat = feint.Threat("x,y", 0.5)
+    result = feint.verify(model, load([layers]), "P=? [ F z=1 ]", threat, 0, without=without)
+    assert result.verdict == verdict
+
+
 def test_scores_that_are_the_same_number_tie_exactly(load):
     twins = [([[1, 1, 0], [2, 2, 0]], [9, 9, 0])]
     dead = [([[-1], [-1]], [-5]), ([[1, 2, 3]], [0, 0, 0])]
