@@ -10,7 +10,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 import feint
 from feint.simulation import attack
 from tests.gymnasium_models.test_models import TAXI, case
-from tests.gymnasium_models.worlds import Chain
+from tests.gymnasium_models.worlds import Chain, Corridor
 
 ENDS = 'Pmin=? [ F "terminated" ]'
 
@@ -36,6 +36,32 @@ def test_a_wrapper_that_strays_in_a_far_corner_of_a_lake_is_found():
     env = gym.wrappers.TransformReward(lake, lambda reward: reward + (lake.unwrapped.s == 132))
     with pytest.raises(feint.ModelError, match="led to 132 with the reward 1"):
         feint.Model.from_gymnasium(env)
+
+
+@pytest.mark.parametrize("rewards", [(0.3, 0.1 + 0.2), (1e6, 1e6 + 1)])
+def test_outcomes_with_nearly_equal_rewards_are_no_fault(rewards):
+    env = Corridor()
+    env.P[11][0] = [(0.5, 10, reward, False) for reward in rewards]
+    assert not feint.check(feint.Model.from_gymnasium(env), None, ENDS).notes
+
+
+class Rare(Corridor):
+    """Its chances add up to a little over one, and its first step at 11 gives the rare outcome."""
+
+    def __init__(self):
+        super().__init__()
+        self.P[11][0] = [(1.0, 10, 0, False), (9e-6, 12, 0, False)]
+        self.is_due = True
+
+    def step(self, action):
+        if (self.s, action) != (11, 0) or not self.is_due:
+            return super().step(action)
+        self.is_due, self.s = False, 12
+        return self.s, 0, False, False, {}
+
+
+def test_a_rare_outcome_beside_a_chance_of_one_is_no_fault():
+    assert not feint.check(feint.Model.from_gymnasium(Rare()), None, ENDS).notes
 
 
 class OwnLake(FrozenLakeEnv):

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from feint.languages.gymnasium.frequencies import REFUTED, Entry, Frequencies
+from feint.languages.gymnasium.frequencies import REFUTED, REWARD_TOLERANCE, Entry, Frequencies
 from feint.languages.gymnasium.playing import refuse, reset, step
 from feint.languages.gymnasium.routes import Routes
 from feint.languages.gymnasium.table import Outcome, Table
@@ -80,33 +80,35 @@ class _Player:
 
     def least_played(self) -> Iterator[Wanted]:
         """Rounds that play each entry once, twice and so on, as `step` may stray only at times."""
+        # No more rounds than all the steps could finish.
         affordable = (_MOST_STEPS + _STEERED_STEPS) // (len(self._reachable) + 1) + 1
         return map(self.played_less, range(1, min(_MOST_PASSES, affordable) + 1))
 
     def doubtful(self) -> Iterator[Wanted]:
         """Rounds of the entries whose outcomes look odd, until they no longer do or are refuted.
 
-        Chance evens out, while the surprise at wrong odds grows with each play.
+        The surprise at wrong odds grows with each play, and that at bad luck does not. A round adds
+        a quarter to an entry's plays, so that few rounds are needed.
         """
-        self._doubts(None)
+        self._refute_or_doubt(None)
         entries = [entry for entry in self.seen if entry]
-        while entries := [entry for entry in entries if self._doubts(entry)]:
+        while entries := [entry for entry in entries if self._refute_or_doubt(entry)]:
             wanted: Wanted = defaultdict(list)
             for state, action in entries:
-                wanted[state].append(action)
+                wanted[state] += [action] * (1 + self.seen[state, action].total() // 4)
             yield dict(wanted)
 
     def play(self, rounds: Iterator[Wanted], steps: int) -> None:
         (self._jump if is_stock(self._env.unwrapped) else self._steer)(rounds, steps)
 
-    def _doubts(self, entry: Entry) -> bool:
+    def _refute_or_doubt(self, entry: Entry) -> bool:
         if (surprise := self.frequencies.surprise(entry)) > REFUTED:
             verb = f"move at {_cell(self._table, *entry)}" if entry else "start"
             refuse(self._name, f"does not {verb} with the probabilities that its table gives")
         return surprise > _DOUBTFUL
 
     def _jump(self, rounds: Iterator[Wanted], steps: int) -> None:
-        """Puts the environment into each state.
+        """Puts the environment into each state, and finishes every round that it starts.
 
         Where there are several outcomes, a wrong action often gives one of them too.
         """
@@ -150,7 +152,7 @@ class _Player:
         outcome = listed_outcome(
             self._name, self._table, state, action, (observation, reward, ended)
         )
-        self.seen[state, action][outcome[1:]] += 1
+        self.seen[state, action][outcome] += 1
         return None if ended or cut else outcome.state
 
 
@@ -161,7 +163,7 @@ def listed_outcome(
     observation, reward, ended = result
     for each in table.outcomes[state][action]:
         is_same = each.state + table.first_state == observation and each.terminated == ended
-        if is_same and math.isclose(each.reward, reward, rel_tol=1e-6):
+        if is_same and math.isclose(each.reward, reward, rel_tol=REWARD_TOLERANCE):
             return each
     refuse(
         name,
