@@ -81,7 +81,7 @@ def possible_rivals(own: Sequence[str], program: Program, on_disabled: OnDisable
 def _enabled(program: Program) -> dict[str, Array] | None:
     """Where each action may be enabled, over all values that guards read.
 
-    None if those are too many, or if rounding might decide a guard otherwise than a run does.
+    None if those are too many, or if a guard uses a real, which a run may round differently.
     """
     commands = [command for command in program.commands if command.action >= 0]
     guards = Expressions(program.nodes, [command.guard for command in commands])
