@@ -124,11 +124,17 @@ def test_a_worker_that_is_told_to_end_does_not_wait_for_its_job(running_cluster,
     assert stored() == []
 
 
-def test_a_worker_without_feint_is_named(running_cluster, folder):
-    Path("empty/feint").mkdir(parents=True)
-    Path("empty/feint/__init__.py").touch()
+@pytest.fixture
+def without_feint(tmp_path_factory):
+    """A PYTHONPATH under which feint can't be imported, even from an editable install."""
+    path = tmp_path_factory.mktemp("without_feint")
+    (path / "sitecustomize.py").write_text("import sys; sys.modules['feint'] = None")
+    return str(path)
+
+
+def test_a_worker_without_feint_is_named(running_cluster, folder, without_feint):
     running_cluster.scale(0)
-    running_cluster.scale(1, env=os.environ | {"PYTHONPATH": str(folder / "empty")})
+    running_cluster.scale(1, env=os.environ | {"PYTHONPATH": without_feint})
     try:
         with pytest.raises(feint.UsageError, match=r"tcp://127\.0\.0\.1.*Install feint"):
             sweep.run(write_study(), scheduler=running_cluster.address)
@@ -137,10 +143,8 @@ def test_a_worker_without_feint_is_named(running_cluster, folder):
     assert stored() == []
 
 
-def test_a_scheduler_without_feint_is_named(folder, monkeypatch):
-    Path("empty/feint").mkdir(parents=True)
-    Path("empty/feint/__init__.py").touch()
-    monkeypatch.setenv("PYTHONPATH", str(folder / "empty"))
+def test_a_scheduler_without_feint_is_named(folder, monkeypatch, without_feint):
+    monkeypatch.setenv("PYTHONPATH", without_feint)
     with Cluster(folder) as cluster, pytest.raises(feint.UsageError, match="scheduler can't"):
         sweep.run(write_study(), scheduler=cluster.address)
 
