@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import stormpy
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import feint
@@ -17,6 +17,8 @@ from tests import generators, reference
 from tests.analysis.support import near
 
 DIRECTIONS = ("min", "max")
+# For the tests whose every example takes several analyses, or a slow reference.
+fewer = settings(max_examples=25)
 budgets = st.sampled_from([None, None, 0, 1, 2])
 ltl = st.sampled_from(
     [
@@ -96,6 +98,7 @@ def test_worst_cases_match_the_reference(case, budget):
     assert budget is not None or result.attacked.states == len(attacked.choices)
 
 
+@fewer
 @given(generators.cases(), budgets, st.sampled_from([0.5, 1, 2]))
 def test_stochastic_policies_match_the_reference(case, budget, temperature):
     assume((2 * case.threat.epsilon + 1) ** len(case.threat.features) <= 9)
@@ -136,6 +139,7 @@ def test_no_shortcut_and_no_thread_count_changes_a_value(case, formula, budget):
     assert_replays(model, policy, bracketed)
 
 
+@fewer
 @given(generators.cases(), st.none() | ltl, budgets)
 def test_the_saved_attack_replays_to_the_verified_value(case, formula, budget):
     model, policy, threat = load(case)
@@ -143,6 +147,7 @@ def test_the_saved_attack_replays_to_the_verified_value(case, formula, budget):
     assert_replays(model, policy, result)
 
 
+@fewer
 @given(generators.cases(), st.none() | ltl, st.sampled_from([0, 0.05, 0.2]))
 def test_heuristics_lie_in_the_verified_range(tmp_path_factory, case, formula, beta):
     model = feint.Model.from_text(case.model.text)
@@ -159,6 +164,7 @@ def assert_within(inner, outer):
     assert inner.max <= outer.max or outer.max == near(inner.max)
 
 
+@fewer
 @given(generators.cases(), st.none() | ltl)
 def test_the_range_never_shrinks_as_epsilon_or_the_budget_grows(case, formula):
     model, policy, _ = load(case)
@@ -197,6 +203,7 @@ def test_exact_values_agree_and_settle_a_verdict_on_the_edge(case, formula, budg
         assert verified(*arguments, edge - edge / 10**15, budget=budget).robust is False
 
 
+@fewer
 @given(generators.cases(), st.sampled_from([2, 5]))
 def test_states_are_numbered_alike_on_any_number_of_threads(case, threads):
     one, many = (feint.build(*load(case), threads=count) for count in (1, threads))
