@@ -9,6 +9,7 @@ import pytest
 
 import feint
 from feint.ir.query import Probability, ReachReward
+from feint.solver.graph import Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.solve import solve
 from feint.solver.strategy.evaluation import evaluate_rules
@@ -90,7 +91,7 @@ def test_cycles_that_are_rarely_left(seed):
 @pytest.mark.parametrize("in_core", [True, False])
 def test_a_well_connected_model(in_core):
     for objective, direction in [(REACH_B, "min"), (REWARD_TO_A, "max")]:
-        assert_proved(grid(17, seed=1), objective, direction, in_core=in_core)
+        assert_proved(grid(17, seed=1), objective, direction, method=Method(in_core=in_core))
 
 
 def with_passing_states(width, seed):
@@ -147,7 +148,7 @@ def test_a_wrong_proposal_changes_nothing(monkeypatch, error):
     everywhere = replace(model, initial=np.arange(model.states, dtype=np.uint32))
     right = solve(everywhere, REWARD_TO_A, "max").value[0]
     monkeypatch.setattr(equations, "proposed_by_storm", lambda *_: (right + 1e-9) * error)
-    found = solve(everywhere, REWARD_TO_A, "max", in_core=False)
+    found = solve(everywhere, REWARD_TO_A, "max", method=Method(in_core=False))
     np.testing.assert_allclose([found.lower[0], found.upper[0]], [right, right], rtol=1e-8)
 
 

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from feint.ir.query import CumulativeReward, Probability
+from feint.solver.graph import Method
 from feint.solver.problem import SparseModel
 from feint.solver.solve import solve
 from feint.support.errors import LimitError
@@ -46,9 +47,11 @@ def test_large_models_give_the_same_on_any_threads_and_in_storm(objective):
     model = band(40_000)
     for direction in DIRECTIONS:
         alone = solve(model, objective, direction).value
-        assert (solve(model, objective, direction, threads=2).value == alone).all()
+        assert (solve(model, objective, direction, method=Method(threads=2)).value == alone).all()
         assert alone.any()
-        np.testing.assert_allclose(solve(model, objective, direction, in_core=False).value, alone)
+        np.testing.assert_allclose(
+            solve(model, objective, direction, method=Method(in_core=False)).value, alone
+        )
 
 
 def rings(count, size):
@@ -75,7 +78,9 @@ def rings(count, size):
 def test_components_solved_side_by_side_give_the_same_values():
     model = rings(7, 600)
     for direction in DIRECTIONS:
-        alone, shared = (solve(model, REACH_B, direction, threads=threads) for threads in (1, 2))
+        alone, shared = (
+            solve(model, REACH_B, direction, method=Method(threads=threads)) for threads in (1, 2)
+        )
         assert (alone.lower == shared.lower).all() and (alone.upper == shared.upper).all()
         assert alone.complete and 0 < alone.value.min() < alone.value.max() < 1
 
@@ -97,6 +102,7 @@ def test_the_core_obeys_the_watch():
 _ENDLESS = """
 import signal, sys, threading, psutil
 from feint.support.errors import LimitError
+from feint.solver.graph import Method
 from feint.solver.solve import solve
 from feint.support.limits import Watch
 from tests.solver.models import *
@@ -107,19 +113,20 @@ def endless(**options):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 host = psutil.Process()
 threads = host.num_threads()
-for options in ({}, {"in_core": False}, {"exact": True}):
+by_storm = {"method": Method(in_core=False)}
+for options in ({}, by_storm, {"exact": True}):
     try:
         endless(watch=Watch(timeout=0.3), **options)
     except LimitError:
         print("LimitError", host.num_threads() - threads, len(host.children()))
-for options in ({}, {"in_core": False}):
+for options in ({}, by_storm):
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     try:
         endless(**options)
     except KeyboardInterrupt:
         print("KeyboardInterrupt", len(host.children()))
 print("stormpy" in sys.modules, flush=True)
-endless(in_core=False)
+endless(**by_storm)
 """
 
 
@@ -153,7 +160,9 @@ def eventually_true(condition):
 def test_a_worker_that_has_ended_is_replaced():
     model = make(slow_chain(3), b=[0], initial=[3])
     for _ in range(2):
-        assert solve(model, REACH_B, "max", in_core=False).value[0, 0] == pytest.approx(0.7)
+        assert solve(model, REACH_B, "max", method=Method(in_core=False)).value[
+            0, 0
+        ] == pytest.approx(0.7)
         for child in psutil.Process().children():
             if not has_ended(child) and "feint.solver.storm.worker" in child.cmdline():
                 child.kill()

@@ -15,6 +15,7 @@ from feint.ir.query import (
     ReachReward,
     Threshold,
 )
+from feint.solver.graph import Method
 from feint.solver.problem import NeedsExactError
 from feint.solver.solve import solve
 from feint.solver.strategy.evaluation import evaluate_rules
@@ -60,7 +61,9 @@ def test_unbounded_values_are_the_best_of_all_strategies(seed):
             expected = reference.unbounded(model, objective, direction)[model.initial]
             assert_encloses(solve(model, objective, direction), expected)
             assert_encloses(solve(model, objective, direction, exact=True), expected)
-            assert_encloses(solve(model, objective, direction, in_core=False), expected)
+            assert_encloses(
+                solve(model, objective, direction, method=Method(in_core=False)), expected
+            )
 
 
 @settings(max_examples=10)
@@ -70,7 +73,7 @@ def test_bounded_values_agree_in_the_core_in_storm_and_exactly(seed):
     for objective in BOUNDED:
         for direction in DIRECTIONS:
             core = solve(model, objective, direction, budget=2)
-            storm = solve(model, objective, direction, budget=2, in_core=False)
+            storm = solve(model, objective, direction, budget=2, method=Method(in_core=False))
             exact = solve(model, objective, direction, budget=2, exact=True)
             for budget in range(3):
                 expected = reference.bounded(model, objective, direction, budget)

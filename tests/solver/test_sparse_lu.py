@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ import feint
 from feint.ir.query import Probability, ReachReward
 from feint.solver.direct import sparse_lu
 from feint.solver.direct.superlu import SuperLu
+from feint.solver.graph import Method
 from feint.solver.problem import SparseModel
 from feint.solver.solve import solve
 from feint.solver.strategy.evaluation import evaluate_rules
@@ -91,9 +91,11 @@ def assert_agree(first, second):
 @pytest.mark.parametrize(("objective", "direction"), [(REACH_B, "min"), (REWARD_TO_A, "max")])
 def test_values_are_equal_without_it_and_on_any_threads(seed, objective, direction, factored):
     model = rooms(seed, copies=2)
-    plain = solve(replace(model, sparse_lu=False), objective, direction, threads=2)
+    plain = solve(model, objective, direction, method=Method(threads=2, sparse_lu=False))
     assert not factored
-    found = [solve(model, objective, direction, threads=threads) for threads in (1, 2, 16)]
+    found = [
+        solve(model, objective, direction, method=Method(threads=threads)) for threads in (1, 2, 16)
+    ]
     assert any(factored)
     assert_agree(found[0], plain)
     for other in found[1:]:
@@ -161,11 +163,11 @@ def test_long_decompositions_have_a_process_that_never_stays_behind(monkeypatch,
     monkeypatch.setattr(sparse_lu, "_MOMENT", 0)
     watch = Watch(on_poll=on_poll)
     if end is None:
-        found = solve(model, REACH_B, "max", watch=watch, threads=threads)
+        found = solve(model, REACH_B, "max", watch=watch, method=Method(threads=threads))
         np.testing.assert_array_equal(found.upper, expected.upper)
     else:
         with pytest.raises(end):
-            solve(model, REACH_B, "max", watch=watch, threads=threads)
+            solve(model, REACH_B, "max", watch=watch, method=Method(threads=threads))
     assert started
     assert not set(host.children()) - others
 

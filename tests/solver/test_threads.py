@@ -1,7 +1,6 @@
 """No result depends on how threads share the solver's work."""
 
 import random
-from dataclasses import replace
 from fractions import Fraction
 from unittest import mock
 
@@ -11,6 +10,7 @@ from hypothesis import given, settings
 
 from feint import _core
 from feint.solver import graph
+from feint.solver.graph import Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.problem import UNCONTROLLED
 from feint.solver.solve import solve
@@ -42,14 +42,14 @@ def chained_parts(seed):
 @given(SEEDS)
 def test_values_are_equal_to_the_last_bit_however_the_work_is_shared(objective, seed):
     model = chained_parts(seed)
-    ways = (model, 2), (model, 16), (replace(model, shares_graphs=False), 16)
+    ways = Method(threads=2), Method(threads=16), Method(threads=16, shares_graphs=False)
     for direction in DIRECTIONS:
         alone = solve(model, objective, direction)
         assert alone.complete
-        for each, threads in ways:
+        for method in ways:
             # With so small a grain, a hundred states take the paths of a million.
             with mock.patch.object(graph, "GRAIN", 2):
-                shared = solve(each, objective, direction, threads=threads)
+                shared = solve(model, objective, direction, method=method)
             np.testing.assert_array_equal(
                 [shared.lower, shared.value, shared.upper], [alone.lower, alone.value, alone.upper]
             )
@@ -57,9 +57,9 @@ def test_values_are_equal_to_the_last_bit_however_the_work_is_shared(objective, 
 
 @pytest.mark.parametrize("shares_graphs", [True, False])
 def test_the_shortcut_decides_whether_threads_share_graph_analysis(shares_graphs):
-    model = replace(chained_parts(0), shares_graphs=shares_graphs)
+    method = Method(threads=2, shares_graphs=shares_graphs)
     with mock.patch.object(graph, "GRAIN", 2):
-        whole = LabelledMdp.of(model, None, method=graph.Method(threads=2)).graph
+        whole = LabelledMdp.of(chained_parts(0), None, method=method).graph
         _core.open_ledger()
         whole.kernel.end_components(whole.all_choices)
     assert (len(_core.close_ledger()[2]) > 0) == shares_graphs

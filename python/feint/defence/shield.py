@@ -223,7 +223,13 @@ def _state_views(case: Case) -> dict[str, list[int]]:
 def _optimum(case: Case, full: FullModel) -> float:
     """The best value of any policy that sees the truth, in the worst initial state."""
     is_max = case.direction == "max"
-    found = solve(full.sparse, case.query.objective, "min" if is_max else "max", watch=case.watch)
+    found = solve(
+        full.sparse,
+        case.query.objective,
+        "min" if is_max else "max",
+        watch=case.watch,
+        method=case.explorer.method,
+    )
     return full.overall(found.value[-1], np.max if is_max else np.min)
 
 

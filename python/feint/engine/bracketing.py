@@ -141,6 +141,7 @@ class Bracket:
                     budget=budget,
                     tie_rank=sparse.costly.astype(np.uint8) + unwitnessed,
                     watch=self.explorer.watch,
+                    method=self.explorer.method,
                 )
         except LimitError:
             raise

@@ -21,6 +21,7 @@ from feint.engine.scope import Scope, scope_of
 from feint.engine.world import World
 from feint.ir.program import Program, Type
 from feint.ir.query import Objective
+from feint.solver.graph import Method
 from feint.support.errors import Reason, UndecidedError
 from feint.support.limits import Watch
 from feint.support.log import Log
@@ -88,6 +89,10 @@ class Explorer:
         return _core.MOST_COMPACT if self.settings.uses("compact-indices") else 0
 
     @property
+    def method(self) -> Method:
+        return Method.of(self.settings)
+
+    @property
     def _remembering(self) -> World:
         return self.world.remembering(self.controller.memory if self.controller else ())
 
@@ -152,11 +157,6 @@ class Explorer:
             self.log.count_near_ties(controller.near_ties if controller else 0)
             self.record(states, built.was_cut_short, built.scaled_sum)
             sparse = sparse_model(self.program, scope, built, with_fractions)
-            sparse = replace(
-                sparse,
-                sparse_lu=self.settings.uses("sparse-lu"),
-                shares_graphs=self.settings.uses("parallel-graphs"),
-            )
             if channel.cost == "size":
                 sparse = replace(sparse, cost=built.amount)
             if along is not None and not built.was_cut_short:

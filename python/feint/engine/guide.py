@@ -79,7 +79,7 @@ def _first_decisions(
     count = explored.sparse.states
     sparse = replace(explored.sparse, initial=explored.sparse.all_states)
     rules = optimal_strategy(
-        sparse, objective, way, budget=explored.budget, watch=explorer.watch
+        sparse, objective, way, budget=explored.budget, watch=explorer.watch, method=explorer.method
     ).rules
     is_first = (rules.first_step == 0) & (rules.spent == 0) & (rules.mode == 0)
     decisions = np.full(count, Rules.CLEAN)

@@ -340,8 +340,7 @@ def solve_explored(
                     budget=explored.budget,
                     exact=settings.exact and not sparse.frontier.any(),
                     watch=explorer.watch,
-                    in_core=settings.uses("core-solver"),
-                    threads=settings.threads,
+                    method=replace(explorer.method, in_core=settings.uses("core-solver")),
                 )
                 whole = with_tail(mean(found) if mean else found, explorer, explored, objective)
         except LimitError as error:

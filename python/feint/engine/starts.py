@@ -112,7 +112,7 @@ def _run(explorer: Explorer, explored: Explored, until: Until, start: int) -> Ru
     """The likeliest run from `start` that satisfies `until`, with no attack if there is one."""
     sparse = explored.sparse
     rows = sparse.first_choice, sparse.first_branch, sparse.target, sparse.probability
-    kernel = Graph(*rows, explorer.watch.with_timeout(None)).kernel
+    kernel = Graph(*rows, explorer.watch.with_timeout(None), method=explorer.method).kernel
     left, goal = (formulas.holds(f, sparse.atoms.__getitem__) for f in (until.left, until.right))
     allowed, roots = np.repeat(left, np.diff(sparse.first_choice)), np.array([start])
     path = kernel.likeliest_path(roots, goal, allowed & ~sparse.costly)

@@ -70,8 +70,7 @@ def _chance(explorer: Explorer, explored: Explored, objective: Objective) -> np.
     atoms = {TRUE: ~nowhere, FALSE: explored.tail}
     sparse = replace(sparse, frontier=nowhere, atoms=atoms, reward=None, reward_error=None)
     reaching = Probability(Until(Atom(TRUE), Atom(FALSE), 0, scope_of(objective).horizon))
-    threads = explorer.settings.threads
-    return solve(sparse, reaching, "max", watch=explorer.watch, threads=threads).upper
+    return solve(sparse, reaching, "max", watch=explorer.watch, method=explorer.method).upper
 
 
 def _stake(explorer: Explorer, objective: Objective) -> float:

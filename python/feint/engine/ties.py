@@ -98,7 +98,9 @@ def _best_choices(explorer: Explorer, query: Query, sparse: SparseModel, way: Di
         costly=places > 0,
     )
     with explorer.log.phase("solve"):
-        rules = optimal_rules(everywhere, query.objective, way, watch=explorer.watch)
+        rules = optimal_rules(
+            everywhere, query.objective, way, watch=explorer.watch, method=explorer.method
+        )
     is_first = (rules.first_step == 0) & (rules.mode == 0) & (rules.decision >= 0)
     best, states = sparse.first_choice[:-1].copy(), rules.state[is_first]
     best[states] += rules.decision[is_first]

@@ -107,6 +107,7 @@ class OptimalAttack:
             budget=self._explored.budget,
             initial=start,
             watch=self._explorer.watch,
+            method=self._explorer.method,
         )
         if path is None:
             moved = "up" if way == "max" else "down"
@@ -128,8 +129,8 @@ class OptimalAttack:
         if self.attacked.by_start:
             start = np.array(self._explored.initial_weights, float)
         objective, budget = self._query.objective, self._explored.budget
-        strategy = self._strategies[way]
-        return shares_of(sparse, objective, way, strategy, start, budget, self._explorer.watch)
+        strategy, watch, method = self._strategies[way], self._explorer.watch, self._explorer.method
+        return shares_of(sparse, objective, way, strategy, start, budget, watch, method)
 
     def step(self, state: int, choice: int) -> Step:
         return steps_of(self._explorer, self._explored, np.array([state]), np.array([choice]))[0]
@@ -167,24 +168,26 @@ class OptimalAttack:
                 budget=self._explored.budget,
                 tie_rank=self._explorer.controller.tie_rank(sparse.decision),
                 watch=self._explorer.watch,
+                method=self._explorer.method,
                 is_wary=self._is_partial,
             )
         return way, self._strategies[way].rules
 
     def _value(self, way: Direction, rules: Rules) -> float:
-        solved = self.attacked
+        solved, sparse, budget = self.attacked, self._explored.sparse, self._explored.budget
+        objective, watch, method = (
+            self._query.objective,
+            self._explorer.watch,
+            self._explorer.method,
+        )
         if self._is_partial:
-            sparse, budget = self._explored.sparse, self._explored.budget
             sure = evaluate_rules(
-                sparse, self._query.objective, rules, budget=budget, watch=self._explorer.watch
+                sparse, objective, rules, budget=budget, watch=watch, method=method
             )
             solved = Solved(self._explored, {way: sure[way]}).filtered(self._query.filter)
         elif not solved.solutions[way].complete:
             # Of an open bracket, the attack reaches the end that has witnesses.
-            sparse, budget = self._explored.sparse, self._explored.budget
-            found = solve(
-                sparse, self._query.objective, way, budget=budget, watch=self._explorer.watch
-            )
+            found = solve(sparse, objective, way, budget=budget, watch=watch, method=method)
             solved = Solved(self._explored, {way: found}).filtered(self._query.filter)
         return solved.by_budget(way)[-1]
 

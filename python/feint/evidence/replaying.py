@@ -44,6 +44,7 @@ def _solve(audited: Audited, explorer: Explorer) -> Solved:
                 rules,
                 budget=attack.budget,
                 watch=explorer.watch,
+                method=explorer.method,
                 exact=sparse.has_fractions,
             )
             solutions = {

@@ -22,7 +22,8 @@ def with_moves(attack: Attack, explorer: Explorer, explored: Explored, rules: Ru
     kinds = int(sparse.decision.max()) + 2
     is_open = ~sparse.costly | (explored.run is not None)
     is_open |= np.isin(owner * kinds + sparse.decision, rules.state * kinds + rules.decision)
-    is_met = LabelledMdp.of(sparse, None).graph.kernel.reachable(sparse.initial, is_open)
+    graph = LabelledMdp.of(sparse, None, method=explorer.method).graph
+    is_met = graph.kernel.reachable(sparse.initial, is_open)
     # Where the bound of a partial attack rests on a state without a choice, that is listed too.
     is_listed = ~sparse.frontier[owner] if attack.is_partial else sparse.decision != UNCONTROLLED
     choices = np.flatnonzero(is_open & is_listed & is_met[owner])

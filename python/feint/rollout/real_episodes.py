@@ -73,7 +73,9 @@ def observe(
     player = _Player(model.env, live, explorer, query, seed)
     with explorer.log.activity("playing episodes"), _seeded_globals(seed):
         sparse, starts = _chain(player.episodes(episodes), player.scope.atoms, player.scope.rewards)
-    solution = solve(sparse, query.objective, attack.direction, watch=explorer.watch)
+    solution = solve(
+        sparse, query.objective, attack.direction, watch=explorer.watch, method=explorer.method
+    )
     value, lower, upper = (
         each[0, starts] for each in (solution.value, solution.lower, solution.upper)
     )

@@ -21,6 +21,7 @@ from feint.solver.numbers import (
     simplest_fractions,
 )
 from feint.support.limits import Watch
+from feint.support.settings import Settings
 
 GRAIN = 4096
 """So many states are worth a task for a thread. No result depends on it."""
@@ -37,8 +38,24 @@ class Method:
     """Where doubles can't tell whether a cycle's mean reward is 0, take them for the simplest
     fractions near them. That proves nothing, so it serves only to choose a strategy."""
     sparse_lu: bool = True
+    """Large components that mix slowly may go to SciPy's sparse LU."""
     shares_graphs: bool = True
-    """Both as the model says."""
+    """All threads may search for components and analyse the graph."""
+
+    @staticmethod
+    def of(settings: Settings) -> Method:
+        """In the core, since only the value of a whole property is ever asked of Storm."""
+        return Method(
+            threads=settings.threads,
+            sparse_lu=settings.uses("sparse-lu"),
+            shares_graphs=settings.uses("parallel-graphs"),
+        )
+
+    def guessing(self) -> Method:
+        return replace(self, may_guess=True)
+
+
+DEFAULT = Method()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +67,7 @@ class Graph:
     watch: Watch
     fractions: Numbers | None = None
     """The probabilities, exactly. Whatever is computed on such a graph is exact."""
-    method: Method = Method()
+    method: Method = DEFAULT
 
     @property
     def index_type(self) -> type[np.uint32 | np.int64]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from feint import _core
 from feint.ir import formulas
 from feint.ir.query import Formula, Objective
-from feint.solver.graph import Graph, Method
+from feint.solver.graph import DEFAULT, Graph, Method
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, Rules, SparseModel
 from feint.support.errors import LimitError, UsageError
@@ -50,7 +50,7 @@ class LabelledMdp:
 
     @staticmethod
     def of(
-        model: SparseModel, watch: Watch | None, exact: bool = False, method: Method | None = None
+        model: SparseModel, watch: Watch | None, exact: bool = False, method: Method = DEFAULT
     ) -> LabelledMdp:
         fractions, reward, others = None, model.reward, model.other_rewards or {}
         if exact:
@@ -60,9 +60,6 @@ class LabelledMdp:
             reward = as_fractions(model.exact_reward) if model.exact_reward else None
             others = {key: as_fractions(r) for key, r in (model.other_exact_rewards or {}).items()}
         rows = model.first_choice, model.first_branch, model.target, model.probability
-        method = replace(
-            method or Method(), sparse_lu=model.sparse_lu, shares_graphs=model.shares_graphs
-        )
         nothing = np.broadcast_to(np.int64(0), model.states)
         return LabelledMdp(
             Graph(*rows, watch or Watch(), fractions, method),

@@ -33,6 +33,7 @@ from feint.ir.query import (
     StateValue,
 )
 from feint.solver import filters, intervals
+from feint.solver.graph import Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, States, Values, as_fractions, certain
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, SparseModel
@@ -50,12 +51,16 @@ class HiddenByFrontierError(LimitError):
 
 
 def without_nested(
-    model: SparseModel, objective: Objective, evaluate: Evaluate, watch: Watch | None
+    model: SparseModel,
+    objective: Objective,
+    evaluate: Evaluate,
+    watch: Watch | None,
+    method: Method,
 ) -> tuple[SparseModel, Objective]:
     """Replaces each inner P or R operator by a new atom, and adds those atoms to the model."""
     if not formulas.has_nested_operator(objective):
         return model, objective
-    evaluator = _Evaluator(model, objective, evaluate, watch)
+    evaluator = _Evaluator(model, objective, evaluate, watch, method)
     objective = evaluator.flat(objective)
     return replace(model, atoms=evaluator.atoms), objective
 
@@ -66,20 +71,26 @@ def computed(
     direction: Direction,
     evaluate: Evaluate,
     watch: Watch | None,
+    method: Method,
     exact: bool,
 ) -> Values:
     """By initial state. The direction only picks an end of filter(range, …)."""
     if isinstance(expression, Filter) and expression.kind == "range":
         expression = replace(expression, kind=direction)
     exact = exact or model.exact_probability is not None
-    return _Evaluator(model, None, evaluate, watch).value(expression, model.initial, exact)
+    return _Evaluator(model, None, evaluate, watch, method).value(expression, model.initial, exact)
 
 
 class _Evaluator:
     """Each part is evaluated only in the states where it is needed. A truth value is 1 or 0."""
 
     def __init__(
-        self, model: SparseModel, outer: Objective | None, evaluate: Evaluate, watch: Watch | None
+        self,
+        model: SparseModel,
+        outer: Objective | None,
+        evaluate: Evaluate,
+        watch: Watch | None,
+        method: Method,
     ) -> None:
         if model.frontier.any():
             raise HiddenByFrontierError("A P or R inside a property needs the full model.")
@@ -88,7 +99,9 @@ class _Evaluator:
         self._outer_structure = getattr(outer, "structure", None)
         bare = replace(model, atoms=self.atoms, reward=None, exact_reward=None)
         bare = replace(bare, other_rewards=None, other_exact_rewards=None)
-        self._mdp = cache(lambda exact: LabelledMdp.of(bare, watch, exact))
+        # Only the core's bounds tell a probability of 0 or 1 from one that is close to it.
+        in_core = replace(method, in_core=True)
+        self._mdp = cache(lambda exact: LabelledMdp.of(bare, watch, exact, in_core))
         self._everywhere = model.all_states
         self._flat: dict[int, Any] = {}
         self._values: dict[tuple[int, bytes, bool], Values] = {}

@@ -87,10 +87,6 @@ class SparseModel:
     """By choice: a bound on the error in `reward`, where a softmax averaged terms of both signs."""
     copies: Copies | None = None
     """For a filter, if some states are not the user's model's own."""
-    sparse_lu: bool = True
-    """Whatever solves it may ask SciPy's sparse LU, for large components that mix slowly."""
-    shares_graphs: bool = True
-    """All threads may search it for components and analyse its graph."""
 
     @property
     def states(self) -> int:

@@ -15,7 +15,7 @@ from feint.ir.query import (
     RewardBounded,
     RewardToTarget,
 )
-from feint.solver.graph import Method
+from feint.solver.graph import DEFAULT, Method
 from feint.solver.labelled_mdp import LabelledMdp, useful_budget
 from feint.solver.nested import HiddenByFrontierError, computed, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
@@ -35,12 +35,11 @@ def solve(
     budget: int | None = None,
     exact: bool = False,
     watch: Watch | None = None,
-    in_core: bool = True,
-    threads: int = 1,
+    method: Method = DEFAULT,
 ) -> Solution:
     """The value from each initial state, and for each budget up to `budget` if one is given.
 
-    `exact` needs the model's weights as fractions. Without `in_core`, Storm proposes the values.
+    `exact` needs the model's weights as fractions.
     Raises NeedsExactError if only fractions can settle an inner threshold or a cycle, LimitError
     past a limit, and UndecidedError if no sound value can be given.
     """
@@ -48,12 +47,13 @@ def solve(
     rows = 1 if budget is None else budget + 1
     try:
         if isinstance(objective, Computed):
-            values = computed(model, objective.expression, direction, evaluate, watch, exact)
+            values = computed(
+                model, objective.expression, direction, evaluate, watch, method, exact
+            )
             return solution(values, None, (rows, len(model.initial)))
-        model, objective = without_nested(model, objective, evaluate, watch)
+        model, objective = without_nested(model, objective, evaluate, watch, method)
     except HiddenByFrontierError:
         return _nothing_known(objective, direction, (rows, len(model.initial)))
-    method = Method(in_core, threads)
     try:
         ends = []
         for each in _with_reward_errors(model):
@@ -64,7 +64,9 @@ def solve(
     except NeedsExactError:
         if exact or not model.has_fractions:
             raise
-        return solve(model, objective, direction, budget=budget, exact=True, watch=watch)
+        return solve(
+            model, objective, direction, budget=budget, exact=True, watch=watch, method=method
+        )
     values = ends[0] if len(ends) == 1 else _spanning(*ends)
     # A finite maximum shows that no run misses the target.
     may_miss = direction == "min" or (values[UPPER] == np.inf).any()

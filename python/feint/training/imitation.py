@@ -24,6 +24,7 @@ from feint.engine.run import explorer_for
 from feint.engine.scope import scope_of
 from feint.frontends.model import Model
 from feint.ir.query import Query
+from feint.solver.graph import Method
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import TOLERANCE, solve
 from feint.solver.strategy.optimal import optimal_rules
@@ -52,18 +53,18 @@ def imitate_scheduler(
 ) -> TrainResult:
     """Keeps the network with the best verified value, and stops if that is the optimum."""
     call = Call(model, limits)
-    how, watch = call.settings, call.watch
+    how, watch, method = call.settings, call.watch, Method.of(call.settings)
     query = require_direction(call.query(spec).for_agent(), "Imitation")
     problem = Problem(query.program, NOBODY, call.agent(matched.policy, query.program, 0), None)
     (direction,) = query.directions
     sign = 1 if direction == "max" else -1
     full = FullModel.for_planning(explorer_for(problem, call), scope_of(query.objective))
-    solved = solve(full.sparse, query.objective, direction, watch=watch)
+    solved = solve(full.sparse, query.objective, direction, watch=watch, method=method)
     optimum = full.overall(solved.value[-1], np.max if sign > 0 else np.min)
     observations = matched.encode(full.views).astype(np.float32)
     goal = Goal.against(query)
     is_decided = goal.payoff(full.states)[1] if goal else np.zeros(len(observations), bool)
-    right = _scheduled(full, query) | is_decided[:, None]
+    right = _scheduled(full, query, method) | is_decided[:, None]
     states = np.arange(len(observations))
     is_met = full.reachable(states, (right & full.among).argmax(axis=1), is_decided)
     random = reseed(settings.seed)
@@ -116,7 +117,7 @@ def imitate_scheduler(
     )
 
 
-def _scheduled(full: FullModel, query: Query) -> Flags:
+def _scheduled(full: FullModel, query: Query, method: Method) -> Flags:
     """The winning actions that do as the scheduler does when it starts in each state.
 
     A network has no memory, so of a scheduler with memory it learns the first step.
@@ -129,7 +130,7 @@ def _scheduled(full: FullModel, query: Query) -> Flags:
         initial=full.sparse.all_states,
         costly=(decision != UNCONTROLLED) & (decision != chosen[full.sparse.owner]),
     )
-    rules = optimal_rules(from_everywhere, query.objective, query.directions[0])
+    rules = optimal_rules(from_everywhere, query.objective, query.directions[0], method=method)
     departs = (rules.mode == 0) & (rules.first_step == 0) & (rules.decision != Rules.CLEAN)
     chosen[rules.state[departs]] = rules.decision[departs]
     right: Flags = full.effect == chosen[:, None]

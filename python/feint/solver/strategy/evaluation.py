@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import NoReturn
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from feint.ir.query import BOTH, CoSafeReward, Direction, Objective
 from feint.solver.bounded.induction import Horizon
-from feint.solver.graph import Method
+from feint.solver.graph import DEFAULT, Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.nested import without_nested
 from feint.solver.numbers import index_type
@@ -54,6 +55,7 @@ def evaluate_rules(
     *,
     budget: int | None = None,
     watch: Watch | None = None,
+    method: Method = DEFAULT,
     exact: bool = False,
 ) -> dict[Direction, Solution]:
     """The least and the greatest value that the environment can bring about under `rules`.
@@ -61,8 +63,8 @@ def evaluate_rules(
     Raises UsageError if the rules don't fit the model, the objective or the budget. Only an
     objective without a step bound can be `exact`.
     """
-    model, objective = without_inner_operators(model, objective, watch)
-    induced = induced_by(LabelledMdp.of(model, watch, exact), rules, budget)
+    model, objective = without_inner_operators(model, objective, watch, method)
+    induced = induced_by(LabelledMdp.of(model, watch, exact, method), rules, budget)
     miss = miss_of(induced.mdp, objective)
     solutions = {}
     for direction in BOTH:
@@ -84,6 +86,7 @@ def likeliest_run(
     limit: int = _MAX_STEPS,
     initial: int | None = None,
     watch: Watch | None = None,
+    method: Method = DEFAULT,
 ) -> Run | None:
     """The likeliest run under `rules` that satisfies the path formula (max) or violates it (min),
     cut to `limit` steps; None if there is none. For rewards, any run counts. Runs with an attack
@@ -91,16 +94,16 @@ def likeliest_run(
 
     It starts in the state `initial`, or in any initial state.
     """
-    model, objective = without_inner_operators(model, objective, watch)
+    model, objective = without_inner_operators(model, objective, watch, method)
     if initial is not None:
         model = replace(model, initial=np.array([initial], model.target.dtype))
-    run = _likeliest(model, objective, direction, rules, budget, limit, watch, 0)
+    on = partial(LabelledMdp.of, watch=watch, method=method.guessing())
+    run = _likeliest(induced_by(on(model), rules, budget), objective, direction, limit, 0)
     if run is None or not len(rules.state) or any(model.costly[step.choice] for step in run.steps):
         return run
-    twice = _remembering_attacks(model, rules)
-    attacked = _likeliest(
-        twice[0], objective, direction, twice[1], budget, limit, watch, model.states
-    )
+    doubled, twice = _remembering_attacks(model, rules)
+    induced = induced_by(on(doubled), twice, budget)
+    attacked = _likeliest(induced, objective, direction, limit, model.states)
     if attacked is None:
         return run
     states, choices, rows = model.states, len(model.costly), len(rules.state)
@@ -121,15 +124,23 @@ def harmful_run(
     budget: int | None,
     initial: int,
     watch: Watch | None,
+    method: Method,
 ) -> Run | None:
     """As `likeliest_run`, but a run that has a value must take it to `bar` or beyond."""
     run = likeliest_run(
-        model, objective, direction, rules, budget=budget, initial=initial, watch=watch
+        model,
+        objective,
+        direction,
+        rules,
+        budget=budget,
+        initial=initial,
+        watch=watch,
+        method=method,
     )
     if not isinstance(objective, Graded):
         return run
     model = replace(model, initial=np.array([initial], model.target.dtype))
-    mdp = LabelledMdp.of(model, watch, method=Method(may_guess=True))
+    mdp = LabelledMdp.of(model, watch, method=method.guessing())
     harm = Harm(objective, direction, bar)
     # A run does not say whether it ended by satisfying a co-safe formula or by refuting it.
     if run and not run.truncated and not isinstance(objective, CoSafeReward):
@@ -161,17 +172,9 @@ def _remembering_attacks(model: SparseModel, rules: Rules) -> tuple[SparseModel,
 
 
 def _likeliest(
-    model: SparseModel,
-    objective: Objective,
-    direction: Direction,
-    rules: Rules,
-    budget: int | None,
-    limit: int,
-    watch: Watch | None,
-    least_end: int,
+    induced: Induced, objective: Objective, direction: Direction, limit: int, least_end: int
 ) -> Run | None:
     """The likeliest of the runs whose last state has a number of at least `least_end`."""
-    induced = induced_by(LabelledMdp.of(model, watch, method=Method(may_guess=True)), rules, budget)
     counts = induced.mdp.state_of(np.arange(induced.mdp.graph.states)) >= least_end
     if horizon := _horizon(induced, objective, direction):
         path = timed_path(horizon, induced.schedule or induced.mdp.schedule(), limit, counts)
@@ -198,7 +201,7 @@ def _as_run(induced: Induced, path: Path, limit: int) -> Run:
 
 
 def without_inner_operators(
-    model: SparseModel, objective: Objective, watch: Watch | None
+    model: SparseModel, objective: Objective, watch: Watch | None, method: Method
 ) -> tuple[SparseModel, Objective]:
     """Turns inner operators into atoms, which is only sound if no attack can change them."""
 
@@ -206,8 +209,8 @@ def without_inner_operators(
         raise UsageError("A property with a P or R inside has no single attack.")
 
     if model.costly.any():
-        return without_nested(model, objective, refuse, watch)
-    return without_nested(model, objective, evaluate, watch)
+        return without_nested(model, objective, refuse, watch, method)
+    return without_nested(model, objective, evaluate, watch, method)
 
 
 def _horizon(induced: Induced, objective: Objective, direction: Direction) -> Horizon | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from feint.ir.query import Direction, Objective
 from feint.solver.bounded.induction import Horizon
-from feint.solver.graph import Graph, Method
+from feint.solver.graph import DEFAULT, Graph, Method
 from feint.solver.labelled_mdp import LabelledMdp, useful_budget
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Indices, Values
 from feint.solver.problem import Rules, SparseModel
@@ -52,6 +52,7 @@ def optimal_strategy(
     budget: int | None = None,
     tie_rank: NDArray[np.uint8] | None = None,
     watch: Watch | None = None,
+    method: Method = DEFAULT,
     is_wary: bool = False,
 ) -> Strategy:
     """A strategy that attains the value from every initial state, with the frontier in its favour.
@@ -59,8 +60,8 @@ def optimal_strategy(
     Of equally good choices it takes the one of least `tie_rank`, by default a clean one. If it
     `is_wary`, the frontier is against it, so that it attains what is proved.
     """
-    model, objective = without_inner_operators(model, objective, watch)
-    whole = LabelledMdp.of(model, watch, method=Method(may_guess=True))
+    model, objective = without_inner_operators(model, objective, watch, method)
+    whole = LabelledMdp.of(model, watch, method=method.guessing())
     mdp = whole if budget is None else whole.with_budget(useful_budget(budget, objective, model))
     tie_rank = model.costly.astype(np.uint8) if tie_rank is None else tie_rank
     if horizon := bounded(mdp, objective, direction):

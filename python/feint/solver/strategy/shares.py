@@ -48,9 +48,10 @@ def shares_of(
     start: Floats,
     budget: int | None,
     watch: Watch,
+    method: Method,
 ) -> Shares:
     """Under the optimal `strategy`, for runs that begin in each initial state with `start`."""
-    whole = LabelledMdp.of(model, watch, method=Method(may_guess=True))
+    whole = LabelledMdp.of(model, watch, method=method.guessing())
     with np.errstate(invalid="ignore"):
         if strategy.task is None:
             gain, visits = _bounded(whole, objective, direction, strategy.rules, start, budget)
