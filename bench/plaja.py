@@ -14,9 +14,9 @@ import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 import feint
+from bench import tables
 from bench.cases import SHARED
 from feint.channels.adversary import Adversary
 from feint.engine import safety_search as safety
@@ -26,7 +26,6 @@ from feint.engine.problem import Problem
 from feint.engine.run import explorer_for
 
 SETS = SHARED / "field" / "plaja"
-DATA = Path(__file__).parent / "data" / "plaja.json"
 NEAR_TIES = 0.005
 
 
@@ -104,9 +103,8 @@ def main():
         print(name, json.dumps(row), flush=True)
         if job is decide:
             compare(name, row)
-        data = json.loads(DATA.read_text()) if DATA.exists() else {}
-        data.setdefault(name, {})["count" if given.count else given.job] = row
-        DATA.write_text(json.dumps(dict(sorted(data.items())), indent=1) + "\n")
+        jobs = tables.load("plaja").get(name, {}) | {"count" if given.count else given.job: row}
+        tables.save("plaja", {name: jobs})
 
 
 if __name__ == "__main__":

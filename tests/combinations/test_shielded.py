@@ -12,6 +12,7 @@ import stormpy
 import feint
 from tests.analysis.support import model, near
 from tests.analysis.test_faults import ACTIONS, FAULTS, SIZE, STEPS, as_prism, draws, random_world
+from tests.combinations import grid
 
 QUERY = f"P=? [ F<={STEPS} x={SIZE - 1} ]"
 ALARM = None
@@ -116,3 +117,12 @@ def test_a_filter_over_the_starts_takes_only_the_first_memory(kind):
     assert values(f"filter(min, {step}, x=0)") != values(f"filter(max, {step}, x=0)")
     for starts in '"init"', 'x<2 & "init"':
         assert values(f"filter({kind}, 0 + {step}, {starts})") == values(step)
+
+
+@pytest.mark.parametrize("verb", grid.VERBS)
+def test_every_verb_refuses_a_shield_on_a_policy_with_a_memory(verb):
+    world = grid.world("prism")
+    policy, options = grid.agent("stacked", world)[0], grid.agent("shielded", world)[1]
+    for channel in grid.VERBS[verb]:
+        with pytest.raises(feint.UsageError, match="policy that has a memory"):
+            verb(world, policy, channel, options)

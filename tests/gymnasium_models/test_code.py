@@ -389,6 +389,20 @@ def test_the_label_truncated_does_not_overlook_the_time_limit(is_own):
     assert feint.check(model, None, 'Pmax=? [ F<=2 "truncated" ]').clean.max == 0
 
 
+def test_only_a_property_that_reads_the_label_truncated_is_refused():
+    model = feint.Model.from_gymnasium(gym.wrappers.TimeLimit(world(""), 3))
+    _, *reading, other = model.queries("""
+        label "cut" = obs>0 ? false : "truncated";
+        "soon": P>0 [ X "truncated" ];
+        Pmax=? [ F "cut" ];
+        Pmax=? [ F "soon" ];
+        Pmax=? [ F "terminated" ];""")
+    for query in reading:
+        with pytest.raises(feint.UsageError, match="would miss it"):
+            feint.check(model, None, query)
+    assert feint.check(model, None, other).clean.max == 0
+
+
 class Timed(gym.RewardWrapper):
     def reward(self, reward):
         return self.env._elapsed_steps

@@ -113,3 +113,10 @@ def test_edges_of_one_action_are_told_apart_with_their_partners_and_rewards():
     candidates = feint.inspect(model, feint.Policy(print)).candidates
     assert candidates["observe"]["globals"] == ["x", "y"]
     assert candidates["actions"]["edges:agent"] == ["agent#0", "agent#1", "agent#2"]
+
+
+def test_a_variable_named_globals_is_observed_alone_and_gets_no_note_on_the_order():
+    text = "mdp module m y : [0..1]; globals : [0..1]; [go] true -> (y'=1); endmodule"
+    model, policy = feint.Model.from_text(text), table_policy(lambda _: "go", ["globals"], ["go"])
+    assert policy.match(model).observe == ("globals",)
+    assert not feint.check(model, policy, "P=? [ F y=1 ]").notes

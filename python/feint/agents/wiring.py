@@ -43,9 +43,9 @@ def wire(
     observe: Names = settings.get("observe")
     actions: Names = settings.get("actions")
     variables = [variable.name for variable in program.variables]
-    if observe == ["globals"] and "globals" not in variables:
+    if _is_word(observe, "globals", program):
         observe = global_names(program)
-    if observe == ["observables"] and "observables" not in variables:
+    if _is_word(observe, "observables", program):
         observe = _observables(program)
     if isinstance(network, TableNetwork):
         if program.environment and not network.source.key_names:
@@ -103,6 +103,11 @@ def wire(
     if isinstance(network, TableNetwork):
         network = with_scores(network, entries, listed, program, policy.temperature)
     return network, entries, with_all_actions(network, program, listed) if environment else listed
+
+
+def _is_word(observe: Names, word: str, program: Program) -> bool:
+    """Whether `observe` is this word for several variables. A variable of that name comes first."""
+    return observe == [word] and all(variable.name != word for variable in program.variables)
 
 
 def _state_hint(network: Network, observed: int) -> str:
@@ -210,7 +215,7 @@ def named_orders(program: Program, key: str) -> dict[str, list[str]]:
 
 def notes_on_order(policy: Policy, program: Program) -> list[Note]:
     """The word "globals" does not say that it sorts, and a wrong order gives a wrong value."""
-    if policy.settings().get("observe") != ["globals"]:
+    if not _is_word(policy.settings().get("observe"), "globals", program):
         return []
     order = global_names(program)
     if order == [variable.name for variable in program.variables if not variable.is_local]:

@@ -26,7 +26,6 @@ from feint.support.progress import Listener
 from feint.support.resources import memory_limit
 from feint.support.settings import Settings
 from feint.support.shortcuts import OFF_WHEN_EXHAUSTIVE, SHORTCUTS
-from feint.support.spelling import setting
 
 if TYPE_CHECKING:
     from feint.agents.shield import Shield
@@ -80,16 +79,14 @@ class Call:
             self.model.check_constants_used(queries)
             return queries[0]
 
+    @property
+    def time_limit(self) -> int | None:
+        """The steps after which an environment cuts each episode off, as far as is known by now."""
+        return self.model._front_end.time_limit
+
     def note_time_limit(self, query: Query) -> None:
         """Say so if the property is about steps that the environment's episodes never take."""
-        limit, horizon = self.model._front_end.time_limit, scope_of(query.objective).horizon
-        is_reached = limit is not None and (horizon is None or horizon >= limit)
-        if is_reached and '"truncated"' in query.context + query.text:
-            raise UsageError(
-                f"{self.model.name} cuts each episode off after {limit:,} steps. That is not part "
-                'of the model, so the label "truncated" would miss it. Bound the property by fewer '
-                f'steps. To ask whether an episode lasts so long, write G<={limit} !"terminated".'
-            )
+        limit, horizon = self.time_limit, scope_of(query.objective).horizon
         if limit is not None and (horizon is None or horizon > limit):
             self.log.note(
                 f"{self.model.name} cuts each episode off after {limit:,} steps, and this property "
@@ -115,21 +112,18 @@ class Call:
             cache = self.cache or Cache()
             bound = cache._bind(self.model, policy, margin, self.settings, size, self.log)
             bound = bound.in_program(world)
-        if bound.memories is not None:
-            if self._shield:
-                raise UsageError(
-                    "A shield stores one decision for each observation, so it can't be used with a "
-                    f"policy that has a memory. Leave out {setting('shield')}."
-                )
-            remembering = Remembering(bound)
-            if remembering.may_be_endless and self.watch.timeout is None:
+        agent: Agent
+        if bound.memories is None:
+            agent = Softmax(bound) if bound.matched.stochastic else Greedy(bound)
+        else:
+            agent = Remembering(bound)
+            if agent.may_be_endless and self.watch.timeout is None:
                 self.watch.max_states = self.watch.max_states or _STATES_IF_ENDLESS
-            return remembering
-        agent = Softmax(bound) if bound.matched.stochastic else Greedy(bound)
         if self._shield:
             from feint.agents.shielded import Shielded
 
-            self._shield.check_origin(self.model, bound.matched)
+            if bound.memories is None:  # For any other, `plan` has the better reason.
+                self._shield.check_origin(self.model, bound.matched)
             return Shielded(agent, self._shield)
         return agent
 

@@ -23,6 +23,7 @@ from feint.engine import bracketing
 from feint.engine.explorer import NO_FRACTIONS
 from feint.engine.problem import Problem
 from feint.engine.safety_search import is_safety
+from feint.engine.scope import scope_of
 from feint.ir import formulas
 from feint.ir.program import Op
 from feint.ir.query import (
@@ -116,6 +117,18 @@ def refuse_unverifiable(query: Query) -> None:
         raise refusal
 
 
+def refuse_unseen_truncation(query: Query, model: str, time_limit: int | None) -> None:
+    """Apart from `plan`, since an environment's time limit may show only as it is explored."""
+    if time_limit is None or "truncated" not in query.labels:
+        return
+    if (horizon := scope_of(query.objective).horizon) is None or horizon >= time_limit:
+        raise UsageError(
+            f"{model} cuts each episode off after {time_limit:,} steps. That is not part of the "
+            'model, so the label "truncated" would miss it. Bound the property by fewer steps. To '
+            f'ask whether an episode lasts so long, write G<={time_limit} !"terminated".'
+        )
+
+
 def _refusals(problem: Problem, settings: Settings) -> Iterator[FeintError]:
     if problem.channel.is_adversary and problem.query:
         yield from _of_worst_case(problem.query)
@@ -181,6 +194,11 @@ def _of_channel(problem: Problem, settings: Settings) -> Iterator[str]:
                 "that fill their ranges, or leave them out and attack `s`."
             )
     if agent and agent.about().shield is not None:
+        if agent.policy.memories is not None:
+            yield (
+                "A shield stores one decision for each observation, so it can't be used with a "
+                f"policy that has a memory. Leave out {setting('shield')}."
+            )
         if not channel.shows_whole_views:
             yield (
                 "A shield works only with integer offsets on variables, as it looks each "

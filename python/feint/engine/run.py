@@ -13,7 +13,7 @@ from feint.engine.call import Call
 from feint.engine.exact_pass import decide_exactly
 from feint.engine.explorer import Explorer
 from feint.engine.harm import judge_harm
-from feint.engine.plan import Plan, controller_for, plan
+from feint.engine.plan import Plan, controller_for, plan, refuse_unseen_truncation
 from feint.engine.problem import Problem
 from feint.engine.relevance import relevant_program
 from feint.engine.safety import decide_safety
@@ -59,22 +59,16 @@ class Series:
         return Answer(self._unattacked, query, Judgement(self.clean, verdict=verdict))
 
     def explorer(self, problem: Problem, related: Sequence[Controller] = ()) -> Explorer:
-        chosen = plan(problem, self.call.settings)
-        if problem.query:
-            self.call.note_time_limit(problem.query)
-        self._unattacked = self._unattacked or self._first_explorer(problem, chosen)
-        if problem.agent is None or problem.channel is NOBODY:
-            return self._unattacked
-        controller = controller_for(problem.agent, problem.channel, self.call.settings, related)
-        return replace(self._unattacked, controller=controller)
+        return self._explorer(problem, plan(problem, self.call.settings), related)
 
     def run(self, problem: Problem, related: Sequence[Controller] = ()) -> Answer:
         """`related` are the controllers of earlier runs, with other ε."""
-        explorer, query = self.explorer(problem, related), problem.query
+        chosen = plan(problem, self.call.settings)
+        explorer, query = self._explorer(problem, chosen, related), problem.query
         assert query is not None
         solve = partial(self._solve, explorer, query, problem)
         judgement = None
-        if plan(problem, explorer.settings).searches_safety and not explorer.has_tail:
+        if chosen.searches_safety and not explorer.has_tail:
             earlier = self._searched.search if self._searched else None
             judgement = decide_safety(explorer, query, solve, problem.wants_values, earlier)
             self._searched = judgement.clean if judgement.clean.search else self._searched
@@ -83,8 +77,21 @@ class Series:
             is_settled = judgement.verdict in ("robust", "not robust")
             if is_settled and is_endless(explorer) and not earlier_limit:
                 explorer.log.drop_limit()
-        self.call.note_time_limit(query)  # The environment's own may have shown only now.
+        self._mind_time_limit(query)  # The environment's own may have shown only now.
         return Answer(explorer, query, judgement)
+
+    def _explorer(self, problem: Problem, chosen: Plan, related: Sequence[Controller]) -> Explorer:
+        if problem.query:
+            self._mind_time_limit(problem.query)
+        self._unattacked = self._unattacked or self._first_explorer(problem, chosen)
+        if problem.agent is None or problem.channel is NOBODY:
+            return self._unattacked
+        controller = controller_for(problem.agent, problem.channel, self.call.settings, related)
+        return replace(self._unattacked, controller=controller)
+
+    def _mind_time_limit(self, query: Query) -> None:
+        refuse_unseen_truncation(query, self.call.model.name, self.call.time_limit)
+        self.call.note_time_limit(query)
 
     def _first_explorer(self, problem: Problem, chosen: Plan) -> Explorer:
         settings, log = self.call.settings, self.call.log

@@ -270,6 +270,8 @@ class Query:
     """For filter(forall, …, "init"): the threshold is on each initial state, not on their mean."""
     agent: Direction | None = None
     """The min or max of a JANI property. It is the agent's, so it counts only without a policy."""
+    labels: frozenset[str] = frozenset()
+    """Those that a property in PRISM syntax names, also through the declarations that it uses."""
 
     def __post_init__(self) -> None:
         # The value is not averaged over the starts.

@@ -82,7 +82,7 @@ def parse_properties(source: Source, declared: Container[str]) -> PropertiesFile
 
 
 def parse_statement(source: Source, statement: Statement) -> Term:
-    # Parsing changes the tokens, and a property that others refer to is parsed again.
+    # Parsing changes the tokens, so it takes copies.
     def tokens() -> Iterator[Term]:
         for token in statement.tokens:
             if token.type == "UNSUPPORTED":

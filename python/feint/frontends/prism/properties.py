@@ -59,7 +59,9 @@ def compile_queries(
         if isinstance(outcome, ModelError):
             return Refused(text, each.title, outcome)
         try:
-            return with_sums(Query(text, each.title, context, program, *outcome), compiler.graph)
+            labels = compiler.labels_in(each)
+            query = Query(text, each.title, context, program, *outcome, labels=labels)
+            return with_sums(query, compiler.graph)
         except TooLarge as error:
             return Refused(text, each.title, source.error(each.start, str(error)))
         except ModelError as error:
@@ -90,6 +92,7 @@ class _PropertyCompiler(OperatorCompiler):
         self._source, self._file = source, file
         self._referenced: list[Statement] = []
         self._referring: list[str] = []
+        self._terms: dict[int, Term] = {}
         self._faults: dict[str, Flaw] = {}
         self._by_name: dict[str | None, list[Statement]] = {}
         for each in file.properties:
@@ -104,7 +107,7 @@ class _PropertyCompiler(OperatorCompiler):
 
     def question(self, statement: Statement) -> Question:
         """An operator is taken as it stands, also within a filter over the initial states."""
-        term = parser.parse_statement(self._source, statement)
+        term = self._parsed(statement)
         try:
             if isinstance(term, Operator):
                 return self.operator(term, list(map(self.value, term.operands)))
@@ -115,6 +118,20 @@ class _PropertyCompiler(OperatorCompiler):
             )
         except TooLarge as error:
             raise Flaw(term.at, str(error)) from None
+
+    def labels_in(self, statement: Statement) -> frozenset[str]:
+        """Of a property that has compiled. Its nodes don't tell, as they merge with each other."""
+        pending, seen = [self._parsed(statement)], set[Term]()
+        while pending:
+            if (term := pending.pop()) in seen:
+                continue
+            seen.add(term)
+            pending += term.operands
+            if (definition := self._definitions.get(term.text)) and definition.body:
+                pending.append(definition.body)
+            elif term.type == "QUOTED" and term.text not in self.kinds:
+                pending += map(self._parsed, self._by_name.get(term.text[1:-1], ()))
+        return frozenset(term.text[1:-1] for term in seen if term.type == "QUOTED")
 
     def context(self) -> str:
         """The declarations, and as further formulas the properties that others refer to."""
@@ -167,6 +184,11 @@ class _PropertyCompiler(OperatorCompiler):
             raise Flaw(term.at, f"'{term.text}' takes numbers, not temporal operators.")
         paths.check_size(result)
         return result
+
+    def _parsed(self, statement: Statement) -> Term:
+        if statement.start not in self._terms:
+            self._terms[statement.start] = parser.parse_statement(self._source, statement)
+        return self._terms[statement.start]
 
     def _over_initial_states(self, term: Term) -> Question | None:
         """The filters that `verify` takes: they only say which initial states count."""
@@ -225,7 +247,7 @@ class _PropertyCompiler(OperatorCompiler):
             raise Flaw(term.at, f"References are nested deeper than the limit, {MAX_PATH_DEPTH}.")
         self._referring.append(term.text)
         try:
-            body = parser.parse_statement(self._source, named[0])
+            body = self._parsed(named[0])
             node = self._node(body, self.value(body))
         except Flaw as fault:
             self._faults[term.text] = fault
