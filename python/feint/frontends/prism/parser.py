@@ -1,19 +1,12 @@
-"""Parsing with Lark, and the wording of syntax errors."""
+"""Parsing, and the wording of syntax errors."""
 
 from __future__ import annotations
 
-import os
-import sys
-import zlib
 from collections.abc import Callable, Container, Iterator
 from functools import cache, partial
-from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any
 
-import lark
-from lark import Lark, UnexpectedToken
-from lark.lexer import Lexer
-
+from feint.frontends.prism.lalr import END, Parser, UnexpectedToken
 from feint.frontends.prism.property_tokens import statements
 from feint.frontends.prism.syntax import ModelFile, PropertiesFile, Statement, Term
 from feint.frontends.prism.tokens import FUNCTIONS, expression_tokens, model_tokens
@@ -59,11 +52,11 @@ _REPEATED_SIGNS = {"==": "Write equality as =.", "&&": "Write 'and' as &."}
 def parse_model(source: Source, share_terms: bool = False) -> ModelFile:
     def tokens() -> Iterator[Term]:
         if not share_terms:
-            return model_tokens(source.text, _literals())
+            return model_tokens(source.text, _parser().literals)
         from feint.frontends.prism import shared_terms
 
         parse = partial(_parser().parse, start="expression")
-        return shared_terms.tokens(source.text, _literals(), cast(Any, parse))
+        return shared_terms.tokens(source.text, _parser().literals, parse)
 
     model: ModelFile = _parse(source, "model", tokens)
     return model
@@ -72,7 +65,7 @@ def parse_model(source: Source, share_terms: bool = False) -> ModelFile:
 def parse_properties(source: Source, declared: Container[str]) -> PropertiesFile:
     """Only the declarations are parsed; each property is left to `parse_statement`."""
     file = PropertiesFile()
-    for statement in statements(source.text, _literals(), declared):
+    for statement in statements(source.text, _parser().literals, declared):
         if statement.is_declaration:
             file.declarations.append(statement)
             file.definitions.append(_parse(source, "declaration", statement.tokens.__iter__))
@@ -96,65 +89,30 @@ def parse_statement(source: Source, statement: Statement) -> Term:
 
 
 def parse_expression(source: Source) -> Term:
-    term: Term = _parse(source, "expression", lambda: expression_tokens(source.text, _literals()))
+    term: Term = _parse(source, "expression", lambda: expression_tokens(source.text, _parser().literals))
     return term
 
 
-class _ReadyTokens(Lexer):
-    def __init__(self, _: object) -> None:
-        pass
-
-    def lex(self, tokens: Any) -> Any:  # type: ignore[override]
-        return tokens
-
-
 @cache
-def _parser() -> Lark:
-    grammar = Path(__file__).with_name("prism.lark").read_text(encoding="utf-8")
-    return Lark(
-        grammar,
-        parser="lalr",
-        lexer=_ReadyTokens,
-        start=["model", "declaration", "expression"],
-        transformer=TreeBuilder(),
-        keep_all_tokens=True,
-        cache=_table_file(grammar),
-    )
-
-
-def _table_file(grammar: str) -> str | Literal[False]:
-    """Where Lark keeps the parse table. That is a pickle, so only we may write to its folder."""
-    try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "feint"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        if status.st_uid != os.getuid() or status.st_mode & 0o022:
-            return False
-    except (OSError, RuntimeError, AttributeError):  # No home, or no user ids.
-        return False
-    # With one name, two installed releases would each rebuild the table after the other.
-    own = zlib.crc32(grammar.encode())
-    return str(folder / f"prism-{own:08x}-{sys.implementation.cache_tag}-lark-{lark.__version__}")
-
-
-@cache
-def _literals() -> dict[str, str]:
-    return {terminal.pattern.value: terminal.name for terminal in _parser().terminals}
+def _parser() -> Parser:
+    return Parser(TreeBuilder())
 
 
 def _parse(source: Source, start: str, scan: Callable[[], Iterator[Term]]) -> Any:
     with source.locating():
         try:
-            return _parser().parse(scan(), start=start)
+            return _parser().parse(scan(), start)
         except UnexpectedToken as error:
             flaw = _syntax_fault(source, start, scan(), error)
-        raise flaw  # Not in the handler: Dask pickles an error's context, and Lark's can't be.
+        raise flaw  # Not in the handler: Dask pickles an error's context, and tokens can be deep.
 
 
-def _syntax_fault(source: Source, start: str, tokens: Iterator[Term], error: Any) -> Flaw:
-    at_end = error.token.type == "$END"
+def _syntax_fault(
+    source: Source, start: str, tokens: Iterator[Term], error: UnexpectedToken
+) -> Flaw:
+    at_end = error.token is END
     at = len(source.text) if at_end else error.token.at
-    word = "" if at_end else error.token.text
+    word, expected = error.token.text, error.expected
     previous, in_system, after_operator = Term("", "", 0), False, False
     for token in tokens:
         if token.at >= at:
@@ -189,7 +147,6 @@ def _syntax_fault(source: Source, start: str, tokens: Iterator[Term], error: Any
         hint = suggestion(previous.text, FUNCTIONS)
         return Flaw(previous.at, f"Unknown function '{previous.text}'.{hint}")
 
-    expected = _accepted(error)
     # A misspelt `endmodule` reads as the start of a variable, and `endrewards` as that of a guard.
     if previous.type == "NAME" and (close := _closest(previous.text, ["endmodule", "endrewards"])):
         return Flaw(previous.at, f"Unexpected '{previous.text}'. Did you mean '{close}'?")
@@ -198,30 +155,13 @@ def _syntax_fault(source: Source, start: str, tokens: Iterator[Term], error: Any
         found = f"character {word[:40]!a}"
     hint = _HINTS.get(word) or _REPEATED_SIGNS.get(previous.text + word, "")
     if not hint:
-        keywords = [text for text, name in _literals().items() if name in expected]
+        keywords = [text for text, name in _parser().literals.items() if name in expected]
         keywords += ["mdp", "dtmc"] * ("MODEL_TYPE" in expected)
         close = _closest(word, keywords) if word.isidentifier() else None
         hint = f"Did you mean '{close}'?" if close else f"Expected {_list(expected)}."
     if at_end:
         at = previous.at + len(previous.text)
     return Flaw(at, f"Unexpected {found}. {hint}")
-
-
-def _accepted(error: Any) -> set[str]:
-    """The terminals that could have come. LALR merges states, so `error.expected` has more."""
-    table = error.state.parse_conf.parse_table.states
-    accepted = set()
-    for terminal in error.expected:
-        stack = list(error.state.state_stack)
-        while (entry := table[stack[-1]].get(terminal)) and not isinstance(entry[1], int):
-            rule = entry[1]
-            del stack[len(stack) - len(rule.expansion) :]
-            stack.append(table[stack[-1]][rule.origin.name][1])
-            if stack[-1] == error.state.parse_conf.end_state:
-                break
-        if entry:
-            accepted.add(terminal)
-    return accepted
 
 
 def _closest(word: str, keywords: list[str]) -> str | None:
@@ -238,6 +178,6 @@ def _list(expected: set[str]) -> str:
     if "INFIX" in expected:
         options.append("an operator")
         expected = expected - _CONTINUES_EXPRESSION
-    spelt = {name: f"'{text}'" for text, name in _literals().items()} | _DESCRIPTIONS
+    spelt = {name: f"'{text}'" for text, name in _parser().literals.items()} | _DESCRIPTIONS
     *others, last = sorted(spelt[name] for name in expected if name in spelt) + options
     return f"{', '.join(others)} or {last}" if others else last

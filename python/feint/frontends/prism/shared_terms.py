@@ -13,9 +13,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from lark import UnexpectedToken
-
 from feint.frontends.prism import syntax
+from feint.frontends.prism.lalr import UnexpectedToken
 from feint.frontends.prism.syntax import SHARED, Term
 from feint.frontends.prism.tokens import CLASSES, GAP, model_tokens
 from feint.ir.constants import NAME, NUMBER

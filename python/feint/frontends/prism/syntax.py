@@ -17,9 +17,6 @@ class Term:
 
     __slots__ = ("at", "operands", "text", "type")
 
-    # Lark copies these from the last token to its end marker.
-    start_pos = end_pos = line = end_line = column = end_column = None
-
     def __init__(self, type: str, text: str, at: int, operands: Sequence[Term] = ()) -> None:
         self.type = type
         self.text = text

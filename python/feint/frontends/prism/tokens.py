@@ -1,7 +1,4 @@
-"""Splits a model or an expression into the tokens of prism.lark.
-
-Lark's own lexer takes as long as all the rest of the compilation.
-"""
+"""Splits a model or an expression into the tokens of prism.lark."""
 
 from __future__ import annotations
 
