@@ -13,7 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feint.agents.export import write_match, write_policy
+from feint.agents.onnx.runtime import Session
 from feint.agents.policy import Policy
+from feint.examples import EXAMPLES
 from feint.support.errors import FeintError, FileError, PolicyError, UsageError
 from tests.policies.exports import Around, export, mlp
 
@@ -173,6 +175,18 @@ def test_scores_depend_on_neither_batch_size_nor_threads(plain, grid):
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(agrees, [0, 1, 2, 7, 256, 1025]))
     assert policy.network.with_threads(2) is policy.network.with_threads(2)
+
+
+def test_only_a_large_batch_starts_threads():
+    path = EXAMPLES["taxi"].policy
+    session = Session(path.read_bytes(), "taxi", threads=2)
+    name = onnx.load(path).graph.input[0].name
+    views = np.random.default_rng(0).integers(0, 9, (1000, 10)).astype(np.float32)
+    (few,) = session.run(None, {name: views[:50]})
+    assert [*session._loaded] == [1]
+    (many,) = session.run(None, {name: views})
+    assert [*session._loaded] == [1, 2]
+    assert np.array_equal(few, many[:50])
 
 
 def test_code_that_mixes_rows_is_run_one_by_one(views):

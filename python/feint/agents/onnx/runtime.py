@@ -23,6 +23,8 @@ from feint.support.spelling import setting
 
 CPU = "CPUExecutionProvider"
 _SUFFIX = "ExecutionProvider"
+_SHORT_RUN = 2**27
+"""Input values times the model's bytes, up to which a run is over before threads could help."""
 _TOO_NEW = re.compile(r"Opset \d+(?= is under development)|(?<=Unsupported model )IR version: \d+")
 
 
@@ -34,7 +36,8 @@ class Session:
     ) -> None:
         self._content, self._name, self._provider, self._threads = content, name, provider, threads
         self._lock = threading.Lock()
-        self._loaded: Any = None
+        self._loaded: dict[int | None, Any] = {}
+        """By the number of threads, which ONNX Runtime fixes as it loads."""
         _SESSIONS.add(self)
 
     @classmethod
@@ -46,21 +49,23 @@ class Session:
         return Session(self._content, self._name, self._provider, threads)
 
     def run(self, outputs: list[str] | None, feed: dict[str, Array]) -> list[Array]:
-        results: list[Array] = (self._loaded or self._load()).run(outputs, feed)
+        work = len(self._content) * sum(values.size for values in feed.values())
+        threads = 1 if work <= _SHORT_RUN and self._provider == CPU else self._threads
+        results: list[Array] = (self._loaded.get(threads) or self._load(threads)).run(outputs, feed)
         return results
 
-    def _load(self) -> Any:
+    def _load(self, threads: int | None) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # ONNX Runtime's default counts the machine's cores, also those denied to this process.
-        options.intra_op_num_threads = self._threads or available_cores()
+        options.intra_op_num_threads = threads or available_cores()
         # Between two batches the cores belong to the explorer.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # TF32 keeps 10 bits of each factor, which changes actions.
         tuning = {"use_tf32": "0"} if self._provider == f"CUDA{_SUFFIX}" else {}
         with self._lock:
             try:
-                loaded = self._loaded or onnxruntime.InferenceSession(
+                loaded = self._loaded.get(threads) or onnxruntime.InferenceSession(
                     self._content, options, [(self._provider, tuning)], enable_fallback=False
                 )
             except Exception as error:  # ONNX Runtime's errors share no base class
@@ -79,14 +84,14 @@ class Session:
                     f"{setting('provider')}.",
                     argument="provider",
                 )
-            self._loaded = loaded
+            self._loaded[threads] = loaded
         return loaded
 
     def _abandon(self) -> None:
         """Freeing the parent's session would wait for threads that a forked child lacks."""
-        if self._loaded is not None:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
-        self._loaded, self._lock = None, threading.Lock()
+        for loaded in self._loaded.values():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(loaded))
+        self._loaded, self._lock = {}, threading.Lock()
 
 
 _SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
