@@ -34,7 +34,8 @@ _flags = stacked(
     click.option("--imitate", metavar="PROP",
                  help="Imitate the optimal policy for this property, and use no reward."),
     click.option("--observe", metavar="LIST", multiple=True, callback=joined,
-                 help="The network's inputs; by default all variables, as declared."),
+                 help="The network's inputs; by default all variables, as declared, or onehot(s) "
+                      "on a gym: model that observes a state's number."),
     click.option("--actions", metavar="LIST", multiple=True, callback=joined,
                  help="The actions that the policy chooses among; by default all, as declared."),
     click.option("--on-disabled", type=click.Choice(_RULES),
