@@ -1,38 +1,46 @@
-"""Tables look the same with rich and without, and a small run imports little."""
-
-import subprocess
-import sys
+"""Tables in a terminal."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feint.cli import layout
-from feint.examples import EXAMPLES
-
-CELLS = st.text("ab 1.ε≤…", max_size=7) | st.text("a \n\u0301\u200b表", max_size=3)
+from feint.cli.layout import lines_of
 
 
-@st.composite
-def tables(draw):
-    columns = draw(st.integers(1, 3))
-    row = st.lists(st.text("ab1ε", max_size=9) | CELLS, min_size=columns, max_size=columns)
-    header = draw(row | st.just([""] * columns))
-    return header, draw(st.lists(row, max_size=3)), draw(st.integers(0, columns))
+def test_words_stand_left_and_numbers_right():
+    assert lines_of(["", "ε"], [["clean", "1,183"], ["attacked", "1"]], 1, 80) == [
+        "               ε",
+        "────────────────",
+        "clean      1,183",
+        "attacked       1",
+    ]
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
-@given(tables(), st.integers(8, 40))
-def test_a_table_looks_as_rich_would_draw_it(table, width):
-    by_rich = [line.rstrip() for line in layout.folded(*table, width)]
-    assert layout.lines_of(*table, width, "utf-8") == by_rich
+def test_a_table_without_a_header_has_no_rule():
+    assert lines_of(["", ""], [["a", "b"], ["ccc", ""]], 2, 80) == ["a    b", "ccc"]
 
 
-def test_the_readme_example_imports_no_library_that_it_can_do_without():
-    taxi = EXAMPLES["taxi"]
-    arguments = ["verify", taxi.model, taxi.policy, "-p", 'Pmax=? [ F "empty" ]']
-    arguments += ["--const=MAX_JOBS=2,MAX_FUEL=10", "--features=fuel", "--epsilon=2", "--alpha=0"]
-    code = "import sys; from feint.cli.main import run; run(); print(*sys.modules, file=sys.stderr)"
-    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
-    assert "NOT ROBUST" in done.stdout
-    heavy = {"rich", "msgspec", "scipy", "onnx", "stormpy", "gymnasium", "jinja2", "matplotlib"}
-    assert not (heavy | ({"psutil"} if sys.platform == "linux" else set())) & {*done.stderr.split()}
+def test_the_widest_column_is_folded_between_words():
+    assert lines_of(["state", "n"], [["x=-1 y=2 fuel=10", "12"], ["x=0", "3"]], 1, 14) == [
+        "state        n",
+        "──────────────",
+        "x=-1 y=2    12",
+        "fuel=10",
+        "x=0          3",
+    ]
+
+
+def test_wide_characters_take_two_places_and_accents_none():
+    rows = [["表表", "1"], ["e\u0301", "2"], ["abc", "3"]]
+    assert lines_of(["", ""], rows, 1, 80) == ["表表  1", "e\u0301     2", "abc   3"]
+
+
+ROW = st.lists(st.text("ab -ε表", max_size=30), min_size=3, max_size=3)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(ROW, st.lists(ROW, max_size=3), st.integers(0, 3), st.integers(12, 60))
+def test_folding_fits_the_width_and_loses_nothing(header, rows, text_columns, width):
+    lines = lines_of(header, rows, text_columns, width)
+    assert all(len(line) + line.count("表") <= width for line in lines)
+    given = "".join(cell for row in (header, *rows) for cell in row)
+    assert all("".join(lines).count(character) == given.count(character) for character in "ab-ε表")

@@ -1,73 +1,50 @@
-"""Lays a table out in lines. Rich takes longer to import than a small analysis takes to run, so it
-gets only the tables that need it."""
+"""Lays a table out in lines. Importing a library for that would add a twelfth to a small run."""
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
-from typing import Literal
-from unicodedata import category
+from itertools import zip_longest
+from unicodedata import category, east_asian_width
 
-Rows = Sequence[Sequence[str]]
-
-
-def lines_of(
-    header: Sequence[str], rows: Rows, text_columns: int, width: int, encoding: str
-) -> list[str]:
-    """A header that has any name takes the first lines, and a rule follows it."""
-    lines = in_columns(header, rows, text_columns) if encoding.lower().startswith("utf") else None
-    if lines is None or max(map(len, lines)) > width:
-        lines = folded(header, rows, text_columns, width)
-    return [line.rstrip() for line in lines]
+Row = Sequence[str]
 
 
-def in_columns(header: Sequence[str], rows: Rows, text_columns: int) -> list[str] | None:
-    """With each row on one line. None unless all cells are there and are simple to measure."""
-    if not rows or any(len(row) != len(header) for row in rows):
-        return None
-    columns = list(zip(header, *rows, strict=True))
-    widths = [max(map(len, column)) for column in columns]
-    if not (widths and all(widths) and all(_is_simple(c) for column in columns for c in column)):
-        return None
+def lines_of(header: Row, rows: Sequence[Row], text_columns: int, width: int) -> list[str]:
+    """A header that has any name takes the first lines, and a rule follows it.
 
-    def line(cells: Sequence[str]) -> str:
-        return (" " * (3 if any(header) else 2)).join(
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(cells, widths, strict=True))
-        )
+    The widest columns are folded until the table fits into `width`.
+    """
+    gap = " " * (3 if any(header) else 2)
+    columns = zip_longest(header, *rows, fillvalue="")
+    widths = [max(map(_width, column)) for column in columns]
+    gaps = len(gap) * (len(widths) - 1)
+    while sum(widths) + gaps > width and max(widths) > 2:
+        widths[widths.index(max(widths))] -= 1
 
-    above = [line(header), "─" * len(line(header))] if any(header) else []
-    return [*above, *map(line, rows)]
+    def line(cells: Row) -> str:
+        padded = []
+        for index, cell in enumerate(cells):
+            space = " " * (widths[index] - _width(cell))
+            padded.append(cell + space if index < text_columns else space + cell)
+        return gap.join(padded).rstrip()
 
+    def lines(row: Row) -> list[str]:
+        return [line(cells) for cells in zip_longest(*map(_folded, row, widths), fillvalue="")]
 
-def folded(header: Sequence[str], rows: Rows, text_columns: int, width: int) -> list[str]:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    lines = box.SIMPLE_HEAD if any(header) else None
-    table = Table(box=lines, show_header=any(header), show_edge=False, pad_edge=False)
-    for index, name in enumerate(header):
-        side: Literal["left", "right"] = "left" if index < text_columns else "right"
-        table.add_column(Text(name), justify=side, overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    console = Console(width=width, color_system=None)
-    with console.capture() as captured:
-        console.print(table)
-    return captured.get().splitlines()
+    above = [*lines(header), "─" * (sum(widths) + gaps)] if any(header) else []
+    return above + [each for row in rows for each in lines(row)]
 
 
-def _is_simple(cell: str) -> bool:
-    """Whether it is one line, in which each character takes one place."""
-    return (
-        cell == cell.strip()
-        and cell.isprintable()
-        and (cell.isascii() or all(map(_is_narrow, cell)))
-    )
+def _folded(cell: str, width: int) -> list[str]:
+    if _width(cell) <= width:
+        return [cell]
+    characters = width // max(map(_width, cell))
+    return textwrap.wrap(cell, characters, break_on_hyphens=False)
 
 
-def _is_narrow(character: str) -> bool:
-    # Beyond the mathematical signs begin pictures, and scripts in which letters join.
-    is_known = character < "\u0500" or "\u2010" <= character < "\u2300"
-    return is_known and category(character)[0] != "M"
+def _width(text: str) -> int:
+    """In a terminal, an East Asian character takes two places, and an accent takes none."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if category(c)[0] not in "MC")

@@ -35,7 +35,7 @@ COMMANDS = (
 
 _NEED_A_SHUTDOWN = frozenset({"gymnasium", "torch", "distributed", "stormpy"})
 """With these, code that is not ours may hold threads or unwritten files."""
-_SPELLINGS = {"ε": "eps", "α": "alpha", "β": "beta", "…": "...", "±": "+-"}
+_SPELLINGS = {"ε": "eps", "α": "alpha", "β": "beta", "…": "...", "±": "+-", "─": "-"}
 
 
 class _LazyGroup(click.Group):

@@ -65,7 +65,7 @@ def print_parts(parts: Iterable[str | Table]) -> None:
 def _drawn(table: Table) -> str:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_OF_A_FILE
     header, *rows = ([*map(literal, row)] for row in (table.header, *table.rows))
-    lines = lines_of(header, rows, table.text_columns, width, sys.stdout.encoding or "utf-8")
-    rule = next((at for at, line in enumerate(lines) if line and not line.strip("─-+")), 0)
+    lines = lines_of(header, rows, table.text_columns, width)
+    rule = next((at for at, line in enumerate(lines) if line and not line.strip("─")), 0)
     lines[:rule] = map(bold, lines[:rule]) if any(header) else lines[:rule]
     return "\n".join([literal(table.title)] * bool(table.title) + lines)
