@@ -57,7 +57,10 @@ def in_turns(benchmark, record):
     return in_turns
 
 
-def test_the_readme_example(in_turns, record):
+def test_the_readme_example(in_turns, record, monkeypatch, tmp_path):
+    # Both releases run from bytecode, as installed packages do, whatever the shell has set.
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     taxi = EXAMPLES["taxi"]
     arguments = ["verify", taxi.model, taxi.policy, "-p", 'Pmax=? [ F "empty" ]']
     arguments += [
@@ -72,7 +75,7 @@ def test_the_readme_example(in_turns, record):
         text = python("from feint.cli.main import main; main()", *arguments, is_before=is_before)
         return time.perf_counter() - start, text
 
-    timed(False), timed(True)  # Python compiles the modules, and Lark its table.
+    timed(False), timed(True)  # Python compiles the modules, and 0.1.0 stores its parse table.
     for text in in_turns(timed, 9):
         assert "NOT ROBUST: the impact is 1, above" in text and "1,183" in text
 
