@@ -32,7 +32,7 @@ BLAMED = r'(?:argument=|\b(?:whole_number|share|positive|non_negative)\([^,]*, )
 
 @cache
 def sources():
-    paths = [*SOURCE.rglob("*.py"), SOURCE / "__init__.pyi"]
+    paths = [*SOURCE.rglob("*.py"), *SOURCE.rglob("__init__.pyi")]
     return {path.relative_to(SOURCE).as_posix(): path.read_text("utf-8") for path in paths}
 
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from feint.examples import EXAMPLES
 from tests.cli.bridge import FALL, WORST
 from tests.cli.test_limits import ENDLESS
 
@@ -44,19 +45,27 @@ def without(*modules):
 def test_verify_as_json_needs_none_of_the_heavy_modules(folder):
     # The file format's schema is read from the folder of onnx, so that one must stay findable.
     listing = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    done = feint_after(f"{without('torch', 'matplotlib', 'rich')}; {listing}", [*VERIFY, "--json"])
+    done = feint_after(f"{without('torch', 'matplotlib')}; {listing}", [*VERIFY, "--json"])
     assert {b"onnx", b"onnxruntime"} & set(done.stderr.split()) == {b"onnxruntime"}
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["results"][0]["impact"] == pytest.approx(WORST)
 
 
-def test_a_small_run_loads_nothing_that_only_other_runs_need(folder):
+def test_the_readme_example_loads_nothing_that_only_other_runs_need():
+    taxi = EXAMPLES["taxi"]
+    arguments = ["verify", taxi.model, taxi.policy, "-p", 'Pmax=? [ F "empty" ]']
+    arguments += ["--const=MAX_JOBS=2,MAX_FUEL=10", "--features=fuel", "--epsilon=2", "--alpha=0"]
     listing = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    done = feint_after(f"import sys; {listing}", [*VERIFY, "--alpha=0.1"])
+    done = feint_after(f"import sys; {listing}", arguments)
     assert done.returncode == 1, done.stderr
-    parts = "frontends.jani.compiler", "solver.ltl", "solver.storm", "agents.bounds"
-    unneeded = {"scipy", "onnx", "torch", "stormpy", *(f"feint.{part}" for part in parts)}
-    assert not unneeded & set(done.stderr.decode().split())
+    loaded = set(done.stderr.decode().split())
+    parts = "frontends.jani.compiler", "solver.ltl", "solver.storm", "agents.bounds", "report.page"
+    unneeded = {"scipy", "onnx", "torch", "stormpy", "gymnasium", "jinja2", "matplotlib", "lark"}
+    unneeded |= {"rich", "msgspec", "gmpy2", "importlib.metadata", "concurrent.futures"}
+    unneeded |= {f"feint.{part}" for part in parts} | (
+        {"psutil"} if sys.platform == "linux" else set()
+    )
+    assert "feint.analysis.verify" in loaded and not unneeded & loaded
 
 
 @pytest.mark.parametrize(
@@ -77,7 +86,7 @@ def test_other_code_in_the_process_gets_to_finish(prelude):
 
 def test_help_needs_only_click(folder):
     modules = ("torch", "matplotlib", "gymnasium", "dask", "numpy", "stormpy", "onnxruntime")
-    done = feint_after(without(*modules, "lark", "rich", "jinja2"), ["--help"])
+    done = feint_after(without(*modules, "jinja2"), ["--help"])
     assert (done.returncode, b"verify" in done.stdout) == (0, True), done.stderr
 
 
@@ -86,6 +95,7 @@ def test_a_terminal_that_is_not_utf_8_gets_spelt_out_letters(folder):
     done = feint_after(without("torch"), [*VERIFY, "--alpha=0.1"], env=environment)
     assert done.returncode == 1
     assert "above alpha = 0.1" in done.stdout.decode("ascii")
+    assert b"\n--------" in done.stdout
 
 
 def test_a_closed_pipe_changes_neither_the_exit_code_nor_stderr(folder):

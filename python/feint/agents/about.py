@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+from feint.support.frozen import dataclass
 
 if TYPE_CHECKING:
     from feint.agents.matching import MatchedPolicy

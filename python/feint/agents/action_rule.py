@@ -7,7 +7,6 @@ for each of the policy's actions. Under `stop` the model itself enables them all
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from feint.agents.network import Array
 from feint.support.choices import OnDisabled
 from feint.support.errors import PolicyError
+from feint.support.frozen import dataclass
 from feint.support.spelling import setting
 
 LEAST_PROBABILITY = 1e-300

@@ -15,6 +15,7 @@ from feint import _core
 from feint.agents.batch import Flags, Poll
 from feint.channels.controller import Access
 from feint.channels.real_sampling import Records, Sampler
+from feint.channels.searches import UnprovedError
 
 _RECORDS_AT_ONCE = 32
 _CELLS_A_ROUND = 256
@@ -24,10 +25,6 @@ _MOST_FAILING_SHARE = 0.05
 
 Steps = Callable[[Records, int], Iterator[None]]
 """Bounds up to so many cells of each record, and yields before each step."""
-
-
-class UnprovedError(Exception):
-    """The proved allowance fails too often, or takes too long, to decide the run."""
 
 
 class RoundingProof:

@@ -23,9 +23,9 @@ from feint.agents.bounds.policy import PolicyCircuit, circuit_of
 from feint.channels.adversary import Adversary
 from feint.channels.controller import Access, Controller, OptionTable
 from feint.channels.real_perturbations import RealPerturbations
-from feint.channels.real_rounding import RoundingProof, UnprovedError
+from feint.channels.real_rounding import RoundingProof
 from feint.channels.real_sampling import Records, Sampler
-from feint.channels.searches import MAX_QUERIES, Search
+from feint.channels.searches import MAX_QUERIES, Search, UnprovedError
 from feint.support.errors import PolicyError, UndecidedError
 from feint.support.settings import Settings
 from feint.support.spelling import setting

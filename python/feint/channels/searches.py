@@ -15,6 +15,10 @@ MAX_QUERIES = 20_000_000
 """Where refining ends, unless a timeout is given."""
 
 
+class UnprovedError(Exception):
+    """The proved allowance for rounding fails too often, or takes too long, to decide the run."""
+
+
 class Search(Controller):
     """For a greedy agent: opens the actions for which it has found a view, their witness.
 

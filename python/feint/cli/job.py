@@ -8,7 +8,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -83,28 +82,33 @@ class Job:
         """
         self.queries_in_progress = 0
         self.remaining()
-        outcome: Future[_T] = Future()
+        results: list[_T] = []
+        errors: list[BaseException] = []
+        done = threading.Event()
 
         def serve() -> None:
             try:
-                outcome.set_result(work(*args, **kwargs))
+                results.append(work(*args, **kwargs))
             except BaseException as error:
-                outcome.set_exception(error)
+                errors.append(error)
+            done.set()
 
         try:
             # An executor would wait for its thread when the interpreter exits.
             context = contextvars.copy_context()
             threading.Thread(target=context.run, args=[serve], name="feint", daemon=True).start()
-            while not wait([outcome], 0.05).done:
+            while not done.wait(0.05):
                 if self.timeout is not None and self.elapsed() > self.timeout + self.grace_seconds:
                     raise LimitError(_OUT_OF_TIME, reason=Reason.TIME_LIMIT)
                 if watch := self._watch:
                     watch.check()
                 self.progress.show()
         finally:
-            self._is_abandoned |= not outcome.done()
+            self._is_abandoned |= not done.is_set()
             self.progress.wipe()
-        return outcome.result()
+        if errors:
+            raise errors.pop()
+        return results[0]
 
     def load(self, path: str, work: Callable[[], _T]) -> _T:
         """`call`, with the time booked as parsing."""

@@ -8,14 +8,13 @@ best strategy relies on an action without a witness are searched further.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from feint.agents.batch import Ints, Poll
 from feint.channels.controller import Access
-from feint.channels.real_rounding import UnprovedError
-from feint.channels.searches import Optimistic, Search
+from feint.channels.searches import Optimistic, Search, UnprovedError
 from feint.engine.explored import Explored
 from feint.engine.explorer import Explorer
 from feint.engine.solving import Solved, narrowed, solve_explored, unknown, within_limits
@@ -23,6 +22,7 @@ from feint.ir.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import LimitError, UndecidedError
+from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 from feint.support.log import Log
 

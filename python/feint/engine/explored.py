@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -18,6 +18,7 @@ from feint.ir.signs import is_never_negative
 from feint.solver.numbers import WEIGHT_ERROR
 from feint.solver.problem import UNCONTROLLED, Fractions, SparseModel
 from feint.support.errors import UndecidedError
+from feint.support.frozen import dataclass
 
 _FRONTIER = 2
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -23,6 +23,7 @@ from feint.ir.program import Program, Type
 from feint.ir.query import Objective
 from feint.solver.graph import Method
 from feint.support.errors import Reason, UndecidedError
+from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 from feint.support.log import Log
 from feint.support.settings import Settings

@@ -7,7 +7,6 @@ this file.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from feint.agents.agent import Agent
@@ -37,6 +36,7 @@ from feint.ir.query import (
     TotalReward,
 )
 from feint.support.errors import FeintError, UndecidedError, UsageError
+from feint.support.frozen import dataclass
 from feint.support.settings import Settings
 from feint.support.spelling import setting
 

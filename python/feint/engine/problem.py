@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
@@ -11,6 +10,7 @@ from feint.channels.channel import Channel
 from feint.ir.program import Program
 from feint.ir.query import Query
 from feint.support.choices import Harm
+from feint.support.frozen import dataclass
 
 Task = Literal["solve", "sample", "replay", "build", "shield", "harden"]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from feint.engine.explorer import Explorer
 from feint.engine.scope import scope_of
 from feint.ir import formulas
 from feint.ir.query import Probability, Query, Until
+from feint.support.frozen import dataclass
 
 SMALL = 1_000_000
 """A search goes on after a violation up to so many states, to see if the model is worth solving."""

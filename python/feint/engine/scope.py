@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from feint.ir.query import (
     ReachReward,
     RewardBounded,
 )
+from feint.support.frozen import dataclass
 
 _MAX_DECIDING_ATOMS = 8
 

@@ -7,7 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -15,7 +15,6 @@ import numpy as np
 
 from feint.agents.stopping import STOPPED
 from feint.engine.chance import split_by_chance
-from feint.engine.deepening import likeliest_parts
 from feint.engine.explored import Explored
 from feint.engine.explorer import Explorer
 from feint.engine.initial_distribution import averaged
@@ -37,6 +36,7 @@ from feint.results.result import Bounds, Values
 from feint.solver.problem import Copies, NeedsExactError, Solution, SparseModel
 from feint.solver.solve import solve
 from feint.support.errors import LimitError, Reason, UndecidedError
+from feint.support.frozen import dataclass
 
 T = TypeVar("T")
 
@@ -219,6 +219,7 @@ def deepening(
     if best.complete or not (limit or explored.sparse.frontier.any()):
         return
     from feint.engine.covers import Progress, enclosures  # It loads much of SciPy.
+    from feint.engine.deepening import likeliest_parts
 
     ways, starts = list(best.solutions), explored.valuations(explored.sparse.initial.astype(int))
     parts, own = likeliest_parts(explorer, objective, ways, starts), _sureness(best)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Literal
 
@@ -17,6 +17,7 @@ from feint.ir.query import Direction, Query, RewardToTarget
 from feint.results.result import Effect, Starts, Verdict
 from feint.solver.problem import Solution
 from feint.support.errors import UsageError
+from feint.support.frozen import dataclass
 
 Number = Fraction | float
 

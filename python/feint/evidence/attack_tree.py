@@ -7,11 +7,10 @@ rare.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from feint.agents.batch import Floats, Ints
+from feint.support.frozen import dataclass
 
 MAX_LEAVES = 6
 _LEAST_GAIN = 0.01

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from feint.ir.table import Table
+from feint.support.frozen import dataclass
 
 
 class Type(IntEnum):

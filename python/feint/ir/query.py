@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Literal
 
 from feint.ir.program import Op, Program, Type
 from feint.support.errors import ModelError
+from feint.support.frozen import dataclass
 
 Direction = Literal["min", "max"]
 BOTH: tuple[Direction, ...] = ("min", "max")

@@ -1,7 +1,5 @@
-"""Results as tables, pictures and pages."""
+"""Results as tables, pictures and pages. __init__.pyi lists the names, imported on first use."""
 
-from feint.report.figures import plot
-from feint.report.page import write_report
-from feint.report.supporting import supporting_results
+import lazy_loader
 
-__all__ = ["plot", "supporting_results", "write_report"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from feint.report.numbers import (
     against_the_property,
@@ -14,6 +13,7 @@ from feint.report.numbers import (
     value_in,
 )
 from feint.results.result import Effect, FeatureImpact, Result, Values
+from feint.support.frozen import dataclass
 
 
 @dataclass(frozen=True)

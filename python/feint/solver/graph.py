@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ from feint.solver.numbers import (
     index_type,
     simplest_fractions,
 )
+from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 from feint.support.settings import Settings
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from feint.solver.graph import DEFAULT, Graph, Method
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, Rules, SparseModel
 from feint.support.errors import LimitError, UsageError
+from feint.support.frozen import dataclass
 from feint.support.limits import MAX_BUDGET, Watch
 from feint.support.spelling import setting
 

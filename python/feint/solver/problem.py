@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.support.errors import UndecidedError
+from feint.support.frozen import dataclass
 
 _Indices: TypeAlias = NDArray[np.integer[Any]]
 

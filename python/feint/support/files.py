@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from feint.support import ledger
@@ -79,6 +78,8 @@ def _moved_to(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _copied_to(stream: Path) -> Iterator[Path]:
+    from tempfile import TemporaryDirectory
+
     with TemporaryDirectory() as folder:
         (scratch := Path(folder, stream.name)).touch()
         yield scratch

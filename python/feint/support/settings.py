@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from feint.support.frozen import dataclass
 from feint.support.resources import available_cores
 from feint.support.shortcuts import SHORTCUTS
 

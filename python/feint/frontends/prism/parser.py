@@ -89,7 +89,9 @@ def parse_statement(source: Source, statement: Statement) -> Term:
 
 
 def parse_expression(source: Source) -> Term:
-    term: Term = _parse(source, "expression", lambda: expression_tokens(source.text, _parser().literals))
+    term: Term = _parse(
+        source, "expression", lambda: expression_tokens(source.text, _parser().literals)
+    )
     return term
 
 

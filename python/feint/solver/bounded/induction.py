@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,7 @@ from feint.solver.problem import Rules
 from feint.solver.unbounded.objectives import between
 from feint.solver.unbounded.reachability import reach
 from feint.solver.unbounded.rewards import reach_reward
+from feint.support.frozen import dataclass
 
 _SMALLEST = 1e-150
 """The kernel raises smaller numbers to this."""

@@ -7,7 +7,7 @@ Verification of Probabilistic Systems (1997). Rewards are negated for a maximum,
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from feint.solver.reductions.stopping import with_stop
 from feint.solver.unbounded.objectives import RewardUntil, between
 from feint.solver.unbounded.reachability import OptimalChoices, Optimised, only
 from feint.support.errors import UndecidedError
+from feint.support.frozen import dataclass
 
 _TIE = 1e-9
 

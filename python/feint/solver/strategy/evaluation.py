@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import NoReturn
@@ -22,6 +22,7 @@ from feint.solver.strategy.harm import Graded, Harm, harmful_path
 from feint.solver.strategy.induced import Induced, induced_by
 from feint.solver.strategy.paths import Path, timed_path, unbounded_path
 from feint.support.errors import UsageError
+from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 
 _MAX_STEPS = 200

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from feint.solver.labelled_mdp import LabelledMdp, check_budget
 from feint.solver.numbers import Bools, Indices, ranges
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.support.errors import UsageError
+from feint.support.frozen import dataclass
 
 
 @dataclass(frozen=True, eq=False)

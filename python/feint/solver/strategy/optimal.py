@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from feint.solver.strategy.evaluation import without_inner_operators
 from feint.solver.strategy.induced import induced_by
 from feint.solver.unbounded.reachability import OptimalChoices
 from feint.support.errors import UndecidedError
+from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 
 _TIES = (1e-8, 1e-11, 0.0)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +10,7 @@ from feint.solver.bounded.induction import Horizon
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import Bools, Indices
 from feint.solver.unbounded.objectives import Reachability, RewardUntil
+from feint.support.frozen import dataclass
 
 _WINS, _LOSES = 1, 2
 _MAX_DEPTH = 10_000

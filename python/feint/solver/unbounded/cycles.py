@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, ROUNDOFF, UPPER, Bools, Floats, Numbers, simplest_fractions
 from feint.solver.problem import NeedsExactError
+from feint.support.frozen import dataclass
 from feint.support.spelling import setting
 
 _CLEAR = 1e7

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Floats, Values, complemented, opposite
 from feint.solver.unbounded.reachability import Optimised, reach
 from feint.solver.unbounded.rewards import reach_reward
+from feint.support.frozen import dataclass
 
 _MAX_LEAVES_WITH_FRONTIER = 10
 

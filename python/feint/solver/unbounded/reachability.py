@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from feint.ir.query import Direction
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, UPPER, Bools, Floats, States, Values, as_python
 from feint.solver.unbounded.equations import solve_equations
+from feint.support.frozen import dataclass
 
 
 @dataclass(frozen=True, eq=False)

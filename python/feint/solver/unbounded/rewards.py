@@ -6,8 +6,6 @@ probabilistic systems", 2011), and a potential makes rewards non-negative (Ng et
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from feint.ir.query import Direction
@@ -30,6 +28,7 @@ from feint.solver.unbounded.cycles import classify_cycles
 from feint.solver.unbounded.equations import PRECISION, greatest_totals, solve_equations
 from feint.solver.unbounded.reachability import OptimalChoices, Optimised, only
 from feint.support.errors import UndecidedError
+from feint.support.frozen import dataclass
 from feint.support.spelling import setting
 
 _SLACK = 0.01
