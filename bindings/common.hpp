@@ -13,6 +13,7 @@
 #include "program/program.hpp"
 #include "support/buffer.hpp"
 #include "support/errors.hpp"
+#include "support/index_buffer.hpp"
 #include "support/monitor.hpp"
 
 namespace py = pybind11;
@@ -79,6 +80,11 @@ py::array_t<Element> adopt_as(Items&& items) {
 template <typename Items>
 auto adopt(Items&& items) {
   return adopt_as<std::remove_cvref_t<decltype(*items.data())>>(items);
+}
+
+inline py::array adopt_numbers(IndexBuffer& numbers) {
+  return numbers.visit(
+      []<typename T>(Buffer<T>& entries) -> py::array { return adopt_as<InNumPy<T>>(entries); });
 }
 
 /// A monitor, for use without the GIL, that answers Ctrl-C and calls `poll` unless it is None.

@@ -28,16 +28,11 @@ py::object to_python(const Buffer<CancelledReward>& cancelled) {
   return py::make_tuple(adopt(choices), adopt(sizes));
 }
 
-py::array to_python(IndexBuffer& numbers) {
-  return numbers.visit(
-      []<typename T>(Buffer<T>& entries) -> py::array { return adopt_as<InNumPy<T>>(entries); });
-}
-
 /// NumPy takes over the model's memory.
 py::object to_python(SparseModel model) {
   return py::module_::import("types").attr("SimpleNamespace")(
       "first_choice"_a = adopt(model.first_choice), "first_branch"_a = adopt(model.first_branch),
-      "target"_a = to_python(model.target), "probability"_a = adopt(model.probability),
+      "target"_a = adopt_numbers(model.target), "probability"_a = adopt(model.probability),
       "keys"_a = adopt(model.keys), "kind"_a = adopt_as<uint8_t>(model.kind),
       "atoms"_a = adopt_as<bool>(model.atoms), "action"_a = adopt(model.action),
       "decision"_a = adopt(model.decision), "access"_a = adopt(model.access),

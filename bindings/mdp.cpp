@@ -36,8 +36,5 @@ void feint::bindings::bind_wide_mdp(py::module_& module) {
   bind_classes(module, "WideMdp", "WideSchedule");
 }
 #else
-void feint::bindings::bind_mdp(py::module_& module) {
-  py::register_local_exception<std::length_error>(module, "TooLargeError");
-  bind_classes(module, "Mdp", "Schedule");
-}
+void feint::bindings::bind_mdp(py::module_& module) { bind_classes(module, "Mdp", "Schedule"); }
 #endif

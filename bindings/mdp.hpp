@@ -19,11 +19,6 @@ inline std::span<const ScheduleEntry> entries(const Array<int64_t>& table) {
   return {reinterpret_cast<const ScheduleEntry*>(table.data()), rows_of(table, 4)};
 }
 
-inline py::tuple adopt_rows(OwnedMdp& mdp) {
-  return py::make_tuple(adopt(mdp.first_choice), adopt(mdp.first_branch), adopt_indices(mdp.target),
-                        adopt(mdp.probability));
-}
-
 // A validated MDP that keeps its arrays alive. Its methods are for one thread at a time.
 class Mdp {
  public:

@@ -10,20 +10,21 @@ namespace feint::inline FEINT_INDICES {
 namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
+constexpr size_t kNoTrail = std::numeric_limits<size_t>::max();
 
 // The end of a path. Its cost is minus the logarithm of its probability.
 struct Trail {
   double cost;
   Index state;
-  Index previous = kNoState;
-  int64_t choice = kNoChoice;
+  SignedIndex choice = kNoChoice;
+  size_t previous = kNoTrail;  // There may be a trail for each branch, so it is no Index.
 };
 
 double cost_of(double probability) { return std::max(0.0, -std::log(probability)); }
 
 Path trace(const std::vector<Trail>& trails, Trail end) {
   Path path{{end.state}, {}};
-  while (end.previous != kNoState) {
+  while (end.previous != kNoTrail) {
     path.choices.push_back(end.choice);
     end = trails[end.previous];
     path.states.push_back(end.state);
@@ -39,26 +40,27 @@ std::optional<Path> likeliest_path(const MdpView& mdp, States roots, Mask goal, 
                                    bool must_move, Monitor& monitor) {
   std::vector<Trail> trails;
   std::vector<double> lowest(mdp.states(), kNever);
-  using Entry = std::pair<double, Index>;
+  using Entry = std::pair<double, size_t>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;
   const auto add = [&](const Trail& trail) {
-    queue.emplace(trail.cost, static_cast<Index>(trails.size()));
+    queue.emplace(trail.cost, trails.size());
     trails.push_back(trail);
   };
   for (Index root : roots) add({0, root});
   while (!queue.empty()) {
-    const Index index = queue.top().second;
+    const size_t index = queue.top().second;
     queue.pop();
     const Trail trail = trails[index];
     if (trail.cost > lowest[trail.state]) continue;
-    if (goal[trail.state] && !(must_move && trail.previous == kNoState))
+    if (goal[trail.state] && !(must_move && trail.previous == kNoTrail))
       return trace(trails, trail);
     for (int64_t choice : mdp.choices_of(trail.state)) {
       if (!allowed[choice]) continue;
       for (int64_t branch : mdp.branches_of(choice)) {
         const Index to = mdp.target[branch];
         const double cost = trail.cost + cost_of(mdp.probability[branch]);
-        if (cost < lowest[to]) add({lowest[to] = cost, to, index, choice});
+        if (cost < lowest[to])
+          add({lowest[to] = cost, to, static_cast<SignedIndex>(choice), index});
         monitor.add(4);
       }
     }
@@ -87,7 +89,7 @@ std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const
     }
     next.clear();
     for (const Trail& trail : layer) {
-      const auto index = static_cast<Index>(trails.size());
+      const size_t index = trails.size();
       trails.push_back(trail);
       const int64_t forced = schedule.decision_of(schedule.find(trail.state, step));
       for (int64_t choice : mdp.choices_of(trail.state)) {
@@ -99,7 +101,8 @@ std::optional<Path> likeliest_timed_path(const MdpView& mdp, States roots, const
             next.push_back({kNever, to});
           }
           const double cost = trail.cost + cost_of(mdp.probability[branch]);
-          if (cost < next[slot[to]].cost) next[slot[to]] = {cost, to, index, choice};
+          if (cost < next[slot[to]].cost)
+            next[slot[to]] = {cost, to, static_cast<SignedIndex>(choice), index};
           monitor.add(1);
         }
       }

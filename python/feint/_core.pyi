@@ -21,6 +21,8 @@ _OrNone: TypeAlias = NDArray[np.int32 | np.int64]
 """States or choices, with -1 for none."""
 _Rows: TypeAlias = tuple[_Ints, _Ints, _States, _Floats]
 _Unfolding: TypeAlias = tuple[_Rows, _States, _States, _Ints, _OrNone]
+_SizeCheck: TypeAlias = Callable[[int, int, int], None]
+"""Hears of the nodes, choices and branches that a product has so far, and may raise."""
 _Path: TypeAlias = tuple[list[int], list[int]]
 
 MOST_COMPACT: int
@@ -380,8 +382,6 @@ def smallest_offsets(
     poll: _Poll = None,
 ) -> _Ints: ...
 
-class TooLargeError(Exception): ...
-
 class Schedule(metaclass=_Pybind11Type):
     def __init__(
         self, mdp: Mdp, decision: NDArray[np.int32], costly: _Flags, entries: _Ints
@@ -429,8 +429,18 @@ class Mdp(metaclass=_Pybind11Type):
         """Epochs::solve of cpp/solve/epochs.hpp for each row of `ends`, flat, and the depth."""
     def forget_predecessors(self) -> None: ...
     def unfold_budget(
-        self, roots: _States, spent: _Ints, cost: ArrayLike, budget: int, max_branches: int
+        self,
+        roots: _States,
+        spent: _Ints,
+        cost: ArrayLike,
+        budget: int,
+        most_compact: int,
+        check: _SizeCheck,
     ) -> _Unfolding: ...
+    def size_with_budgets(
+        self, roots: _States, cost: ArrayLike, budget: int
+    ) -> tuple[int, int, int]:
+        """The nodes, choices and branches of that product, with roots for each amount spent."""
     def unfold_automaton(
         self,
         roots: _States,
@@ -438,7 +448,8 @@ class Mdp(metaclass=_Pybind11Type):
         letters: int,
         first_option: _Ints,
         option: NDArray[np.uint32],
-        max_branches: int,
+        most_compact: int,
+        check: _SizeCheck,
     ) -> _Unfolding: ...
     def unfold_schedule(
         self,
@@ -446,7 +457,8 @@ class Mdp(metaclass=_Pybind11Type):
         schedule: Schedule,
         next_memory: _Ints,
         counts: bool,
-        max_branches: int,
+        most_compact: int,
+        check: _SizeCheck,
     ) -> _Unfolding: ...
     def induct(
         self,

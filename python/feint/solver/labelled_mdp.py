@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import field, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from feint import _core
 from feint.ir import formulas
 from feint.ir.query import Formula, Objective
 from feint.solver.graph import DEFAULT, Graph, Method
-from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, ranges
+from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, index_type, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, Rules, SparseModel
 from feint.support.errors import LimitError, UsageError
 from feint.support.frozen import dataclass
@@ -24,7 +25,17 @@ from feint.support.spelling import setting
 if TYPE_CHECKING:
     from feint._core import _Unfolding
 
-MAX_PRODUCT_BRANCHES = 500_000_000
+_BYTES_TO_SOLVE_A_NODE = 16
+"""The least that any method takes."""
+_BYTES_A_FRACTION = 40
+"""At the peak of copying those of the branches."""
+
+
+class ProductLimits(NamedTuple):
+    """The last arguments of a kernel that makes a product."""
+
+    most_compact: int
+    check: Callable[[int, int, int], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,31 +117,31 @@ class LabelledMdp:
 
     def with_budget(self, budget: int, *, all_lower: bool = False) -> LabelledMdp:
         """With `all_lower`, the roots are repeated for each budget 0..`budget` in turn."""
-        copies = budget + 1 if all_lower else 1
-        if copies * len(self.graph.target) > MAX_PRODUCT_BRANCHES:
-            raise LimitError(
-                f"A budget of {budget} on {len(self.graph.target):,} transitions passes the limit "
-                f"of {MAX_PRODUCT_BRANCHES:,} for their product. Lower {setting('budget')}."
-            )
+        graph, copies = self.graph, budget + 1 if all_lower else 1
+        cost = self.costly if self.cost is None else self.cost
+        at_most = copies * graph.states, copies * graph.choices, copies * len(graph.target)
+        if all_lower and self._product_bytes(*at_most) > graph.watch.room():
+            size = self._product_bytes(*graph.kernel.size_with_budgets(self.roots, cost, budget))
+            graph.watch.require_room(size, f"The model's product with {setting('budget', budget)}")
         spent = np.repeat(np.arange(copies)[::-1], len(self.roots))
         roots = np.tile(self.roots, copies)
-        cost = self.costly if self.cost is None else self.cost
         product, memory, _ = self.unfolded(
-            lambda limit: self.graph.kernel.unfold_budget(roots, spent, cost, budget, limit)
+            lambda limits: graph.kernel.unfold_budget(roots, spent, cost, budget, *limits)
         )
         return replace(product, spent=memory)
 
     def unfolded(
-        self, unfold: Callable[[int], _Unfolding]
+        self, unfold: Callable[[ProductLimits], _Unfolding]
     ) -> tuple[LabelledMdp, NDArray[np.int64], States]:
-        """The product that a kernel makes, and each node's memory and node in this MDP."""
-        try:
-            rows, roots, node, memory, origin = unfold(MAX_PRODUCT_BRANCHES)
-        except _core.TooLargeError as limit:
-            raise LimitError(
-                f"The model's product with the budget or the property passes the limit of {limit}. "
-                "Lower the budget or the step bounds."
-            ) from None
+        """The product that a kernel makes, and each node's memory and node in this MDP.
+
+        Raises LimitError as soon as the part that has been built leaves no room to solve it.
+        """
+        check = partial(check_product, self.graph.watch, self.graph.watch.room())
+        most_compact = _core.MOST_COMPACT if self.graph.index_type is np.uint32 else 0
+        limits = ProductLimits(most_compact, lambda *size: check(self._product_bytes(*size)))
+        rows, roots, node, memory, origin = unfold(limits)
+        limits.check(len(node), len(origin), len(rows[-1]))
         graph, added = Graph(*rows, self.graph.watch, None, self.graph.method), origin < 0
         if self.graph.fractions is not None:
             copied = ranges(self.graph.first_branch, origin[~added])[1]
@@ -153,6 +164,23 @@ class LabelledMdp:
             {structure: reward[origin] for structure, reward in self.other_rewards.items()},
         )
         return product, memory, node
+
+    def _product_bytes(self, nodes: int, choices: int, branches: int) -> int:
+        """The least that a product of this size takes, with the arrays that `unfolded` adds."""
+        own = np.dtype(self.graph.index_type).itemsize
+        index = np.dtype(index_type(choices, self.graph.target)).itemsize
+        rewards = (self.reward is not None) + len(self.other_rewards)
+        return (
+            nodes * (25 + own + len(self.atoms) + _BYTES_TO_SOLVE_A_NODE)
+            + choices * (13 + own + 8 * rewards)
+            + branches * (8 + index + _BYTES_A_FRACTION * self.graph.exact)
+        )
+
+
+def check_product(watch: Watch, room: float, size: float) -> None:
+    """Raises LimitError if a growing product's bytes have passed the `room` that it began with."""
+    if size > room:
+        watch.require_room(size, "A part of the model's product with the property or the attack")
 
 
 def useful_budget(budget: int, objective: Objective, model: SparseModel) -> int:

@@ -36,8 +36,8 @@ def co_safe(mdp: LabelledMdp, objective: CoSafeReward, direction: Direction) -> 
     truths = [dict(zip(nodes, row, strict=True)) for row in letters.tolist()]
     moves = _automaton(objective.path, truths, mdp.graph.watch)
     product, mode, node = mdp.unfolded(
-        lambda limit: mdp.graph.kernel.unfold_automaton(
-            mdp.roots, letter, len(letters), np.arange(moves.size + 1), moves.ravel(), limit
+        lambda limits: mdp.graph.kernel.unfold_automaton(
+            mdp.roots, letter, len(letters), np.arange(moves.size + 1), moves.ravel(), *limits
         )
     )
     # A node reads its own state, so the step from the last state of the prefix earns nothing.

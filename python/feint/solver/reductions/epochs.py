@@ -23,13 +23,13 @@ from feint.solver.numbers import (
     widened,
 )
 from feint.solver.reductions.cyclic_epochs import LEAST_VALUE, solve_epochs
-from feint.solver.reductions.reward_bounds import MAX_NODES, counter
+from feint.solver.reductions.reward_bounds import counter
 from feint.solver.unbounded.reachability import reach
 
 _MAX_WORK, _MAX_WORK_WITH_CYCLES = 2 * 10**10, 4 * 10**9
 """The most branches to visit. Past that, the product is used: it holds only what is reachable."""
-LEAST_PRODUCT_FOR_CYCLES = MAX_NODES
-"""Below this the product surely fits, and is quicker than solving equations for each count."""
+LEAST_PRODUCT_FOR_CYCLES = 20_000_000
+"""Below this the product mostly fits, and is quicker than solving equations for each count."""
 _MAX_WINDOW = 10**8
 _LEAST_WEIGHT = 1e-100
 

@@ -15,13 +15,22 @@ import numpy as np
 
 from feint.ir.query import Direction, RewardBounded, Threshold
 from feint.solver.graph import Graph
-from feint.solver.labelled_mdp import LabelledMdp
-from feint.solver.numbers import WEIGHT_ERROR, Indices, Numbers, is_exact, opposite, ranges
+from feint.solver.labelled_mdp import LabelledMdp, check_product
+from feint.solver.numbers import (
+    WEIGHT_ERROR,
+    Indices,
+    Numbers,
+    index_type,
+    is_exact,
+    opposite,
+    ranges,
+)
 from feint.solver.problem import NeedsExactError
 from feint.solver.unbounded.objectives import Reachability
 from feint.support.errors import LimitError, ModelError
 
-MAX_NODES = 20_000_000
+_BYTES_A_NODE, _BYTES_AN_ENTRY = 100, 28
+"""At the peak of unfolding: for a node in a set, and for each choice or branch."""
 
 _Advance = Callable[[Indices, Indices, Indices], Indices]
 """The next memory, from the memory, the state and the choice."""
@@ -54,7 +63,7 @@ def reward_bounded(
             place *= cap + 1
         return np.select([memory >= won, wins, goes_on], [memory, won, after], lost)
 
-    product, mode, node = mdp.unfolded(lambda limit: _unfold(mdp, advance, limit))
+    product, mode, node = mdp.unfolded(lambda _: _unfold(mdp, advance))
     is_open = advance(mode, node, mdp.graph.first_choice[node]) < won
     product = replace(product, mode=mode, frontier=product.frontier & is_open)
     direction = opposite(direction) if objective.negated else direction
@@ -87,26 +96,29 @@ def _short_fraction(double: float) -> Fraction:
     return short
 
 
-def _unfold(mdp: LabelledMdp, advance: _Advance, limit: int) -> Any:
+def _unfold(mdp: LabelledMdp, advance: _Advance) -> Any:
     """The reachable product, breadth first, in the form of the kernels' products."""
-    graph = mdp.graph
+    graph, room = mdp.graph, mdp.graph.watch.room()
+    entries = np.diff(graph.first_choice + graph.first_branch[graph.first_choice])
     seen = layer = set(mdp.roots.tolist())
-    transitions = 0
+    size = 0
     while layer:
         graph.watch.check()
-        targets = _successors(graph, np.fromiter(layer, np.int64), advance)[-1]
-        layer = set(targets.tolist()) - seen
+        keys = np.fromiter(layer, np.int64)
+        size += _BYTES_A_NODE * len(keys) + _BYTES_AN_ENTRY * int(
+            entries[keys % graph.states].sum()
+        )
+        check_product(graph.watch, room, size)
+        layer = set(_successors(graph, keys, advance)[-1].tolist()) - seen
         seen |= layer
-        transitions += len(targets)
-        if len(seen) > MAX_NODES or transitions > limit:
-            raise _too_large()
     keys = np.sort(np.fromiter(seen, np.int64))
     first_choice, choice, first_branch, branch, targets = _successors(graph, keys, advance)
-    target = np.searchsorted(keys, targets).astype(graph.index_type)
+    wide_enough = index_type(len(choice), graph.target)
+    target = np.searchsorted(keys, targets).astype(wide_enough)
     memory, state = np.divmod(keys, graph.states)
     return (
         (first_choice, first_branch, target, graph.probability[branch]),
-        np.searchsorted(keys, mdp.roots).astype(graph.index_type),
+        np.searchsorted(keys, mdp.roots).astype(wide_enough),
         state.astype(graph.index_type),
         memory,
         choice,
@@ -126,6 +138,6 @@ def _successors(graph: Graph, keys: Indices, advance: _Advance) -> tuple[Indices
 
 def _too_large() -> LimitError:
     return LimitError(
-        f"The model's product with the reward bounds passes the limit of {MAX_NODES:,} states. "
+        "The model's product with the reward bounds may pass the limit of 2⁶¹ states. "
         "Lower the bounds, or round the rewards."
     )

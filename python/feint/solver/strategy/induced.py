@@ -73,8 +73,8 @@ def _stationary(
     rows = rows[np.lexsort((memory[rows], rules.state[rows]))]
     schedule = mdp.schedule(np.column_stack([rules.state, memory, memory, decision])[rows])
     product, memory, state = mdp.unfolded(
-        lambda limit: mdp.graph.kernel.unfold_schedule(
-            mdp.roots, schedule, next_memory[rows], counts, limit
+        lambda limits: mdp.graph.kernel.unfold_schedule(
+            mdp.roots, schedule, next_memory[rows], counts, *limits
         )
     )
     rule = np.append(rows, -1)[schedule.find(state, memory)]
@@ -105,9 +105,9 @@ def _by_size(mdp: LabelledMdp, rules: Rules, budget: int) -> Induced:
 
 def _nodes(mdp: LabelledMdp, states: Indices, spent: Indices) -> tuple[Indices, Bools]:
     """The node of each state with that much spent, and whether there is one."""
-    stride = max(int(mdp.spent.max()), int(spent.max(initial=0))) + 1
+    stride = int(mdp.spent.max()) + 2
     keys = mdp.state_of(np.arange(mdp.graph.states)).astype(np.int64) * stride + mdp.spent
-    by_key, wanted = np.argsort(keys), states * stride + spent
+    by_key, wanted = np.argsort(keys), states * stride + np.minimum(spent, stride - 1)
     node = by_key[np.minimum(np.searchsorted(keys[by_key], wanted), len(keys) - 1)]
     return node, keys[node] == wanted
 

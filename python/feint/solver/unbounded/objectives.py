@@ -98,8 +98,8 @@ def _with_automaton(mdp: LabelledMdp, path: Formula, direction: Direction) -> Re
         letters = (np.arange(2 ** len(parts))[:, None] & bits) > 0
     automaton = translate(formula, parts, letters, mdp.graph.watch)
     product, mode, _ = mdp.unfolded(
-        lambda limit: mdp.graph.kernel.unfold_automaton(
-            mdp.roots, letter, len(letters), automaton.first_option, automaton.option, limit
+        lambda limits: mdp.graph.kernel.unfold_automaton(
+            mdp.roots, letter, len(letters), automaton.first_option, automaton.option, *limits
         )
     )
     graph, decided = product.graph, (mode == ACCEPT) | (mode == REJECT)
