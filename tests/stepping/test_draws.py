@@ -3,9 +3,11 @@
 # ruff: noqa: E501 (each environment is one line of a table)
 
 import math
+import random
 from fractions import Fraction as F
 
 import pytest
+import torch
 from scipy import stats
 
 from feint.support.errors import ModelError
@@ -152,6 +154,43 @@ NO_TWINS = {
     "one is unused": {"init": f"self.p = self.q = {SEEDED}; self.action_space.seed(1); self.np_random = {SEEDED}"},
 }  # fmt: skip
 
+FROM_SEED, IF_SEED = "np.random.default_rng(seed)", "if seed is not None: "
+ALL_SEEDS = "random.seed(seed); np.random.seed(seed); self.action_space.seed(seed); self.observation_space.seed(seed)"
+SEEDED_ALIKE = {
+    "two of its own": {"reset": f"self.p, self.q = {FROM_SEED}, {FROM_SEED}"},
+    "beside np_random": {"reset": f"self.p, self.q = rng, {FROM_SEED}"},
+    "only with a seed": {"init": "self.p = self.q = self.np_random", "reset": f"{IF_SEED}self.p, self.q = rng, {FROM_SEED}"},
+    "shifted alike": {"init": "self.p = self.q = self.np_random", "reset": IF_SEED + "self.p, self.q = (np.random.default_rng(seed + 1) for _ in 'pq')"},
+    "by their bits": {"init": "self.p = self.q = self.np_random", "reset": IF_SEED + "self.p, self.q = rng, np.random.Generator(np.random.PCG64(seed))"},
+    "in place": {"init": "self.p, self.q = random.Random(), random", "reset": "self.p.seed(seed); random.seed(seed)"},
+    "in place in a list": {"init": "self.all = [random.Random(), random.Random()]", "reset": "self.p, self.q = self.all\nfor each in self.all: each.seed(seed)"},
+    "made and then seeded": {"reset": "self.p, self.q = np.random.RandomState(), np.random.RandomState(); self.p.seed(seed); self.q.seed(seed)"},
+    "a local one": {"reset": f"self.n = {FROM_SEED}.integers(2)", "step": "x = self.n ^ rng.integers(2)"},
+    "a space": {"reset": f"{IF_SEED}self.action_space.seed(seed)", "step": "x = self.action_space.sample() ^ rng.integers(2)"},
+    "twice": {"reset": "random.seed(seed); self.n = random.randrange(2); random.seed(seed)", "step": "x = self.n ^ random.randrange(2)"},
+    "in each step": {"reset": "self.s = seed", "step": "x = np.random.default_rng(self.s).integers(2)"},
+    "rarely drawn from": {"reset": f"self.q = {FROM_SEED}", "step": "x = self.q.integers(2) if rng.random() < 1e-9 else 0"},
+    "a wrapper": {
+        "top": f"class Noisy(gym.ObservationWrapper):\n  def reset(self, *, seed=None, options=None):\n    self.q = {FROM_SEED}\n    return self.env.reset(seed=seed)\n  def observation(self, x): return x ^ self.q.integers(2)",
+        "step": "x = rng.integers(2)",
+        "made": "Noisy(World())",
+    },
+}  # fmt: skip
+SEEDED_APART = {
+    "three libraries": {"reset": f"{ALL_SEEDS}; self.p, self.q = random, np.random", "step": f"{AGREE} ^ rng.integers(2)"},
+    "one of two spaces": {"init": "self.observation_space = gym.spaces.Discrete(2)", "reset": ALL_SEEDS, "step": "x = self.action_space.sample() ^ random.randrange(2)"},
+    "a space with parts": {"init": "self.parts = gym.spaces.Dict(p=gym.spaces.Discrete(2))", "reset": f"{IF_SEED}self.parts.seed(seed)", "step": "x = rng.integers(2) ^ self.parts.sample()['p']"},
+    "instead of np_random": {"reset": f"self.p = self.q = {FROM_SEED}"},
+    "shifted": {"reset": "self.p, self.q = rng, np.random.default_rng(seed and seed + 1)"},
+    "spawned": {"reset": "self.p, self.q = rng.spawn(2)"},
+    "drawn seeds": {"init": "self.p = self.q = self.np_random", "reset": IF_SEED + "self.p, self.q = map(np.random.default_rng, rng.integers(2**31, size=2))"},
+    "twice before a draw": {"reset": "random.seed(seed); random.seed(seed); self.p = self.q = random"},
+    "under two names": {"init": "self.p = self.q = random.Random()", "reset": "self.p.seed(seed); self.q.seed(seed)"},
+    "a fixed function": {"step": "x = rng.integers(2) ^ np.random.default_rng(5).integers(2)"},
+    "the seed that is told": {"reset": "self.p, seed = gym.utils.seeding.np_random(seed); self.q = self.p; self.action_space.seed(seed)"},
+    "what only a seed brings about": {"reset": f"{IF_SEED}open('missing')", "step": "x = rng.integers(2)"},
+}  # fmt: skip
+
 
 def drawn(step):
     # The test against real episodes compares the types too, as the draw stays in the state.
@@ -227,6 +266,34 @@ def test_generators_that_give_the_same_numbers_are_refused(name):
 @pytest.mark.parametrize("name", NO_TWINS)
 def test_other_generators_are_independent(name):
     assert chances(Stepper(world(AGREE, **NO_TWINS[name]), "W"), 0) == (HALVES, 0)
+
+
+@pytest.mark.parametrize("name", SEEDED_ALIKE)
+def test_generators_that_the_seed_of_reset_makes_alike_are_refused(name):
+    with pytest.raises(ModelError, match="alike from the seed of reset") as refusal:
+        chances(Stepper(world(**{"step": AGREE} | SEEDED_ALIKE[name]), "W"), 0)
+    assert refusal.value.file == "world.py"
+
+
+@pytest.mark.parametrize("name", SEEDED_APART)
+def test_other_uses_of_the_seed_are_harmless(name):
+    assert chances(Stepper(world(**{"step": AGREE} | SEEDED_APART[name]), "W"), 0) == (HALVES, 0)
+
+
+def test_the_seed_that_gymnasium_tells_is_no_constant():
+    reset = f"_, seed = gym.utils.seeding.np_random(seed); x = {FROM_SEED}.random() < 1e-9"
+    with pytest.raises(ModelError, match="the seed of another"):
+        chances(Stepper(world("", reset), "W"), 0)
+
+
+def test_the_trial_with_a_seed_leaves_no_trace():
+    seeding = "self.s = seed; self.own.seed(seed); random.seed(seed); torch.manual_seed(seed)"
+    init = "self.s, self.own = None, random.Random()"
+    env = world("x = rng.integers(2)", IF_SEED + seeding, init, top="import torch")
+    before = env.np_random, env.own.getstate(), random.getstate(), torch.get_rng_state().tolist()
+    assert chances(Stepper(env, "W"), 0) == (HALVES, 0) and env.s is None
+    after = env.np_random, env.own.getstate(), random.getstate(), torch.get_rng_state().tolist()
+    assert after == before
 
 
 @pytest.mark.parametrize(("step", "why"), REFUSED.items())

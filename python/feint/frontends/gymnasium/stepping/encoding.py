@@ -111,15 +111,15 @@ class Encoder:
         self._numbers: dict[int, Key] = {}
         self._shared: set[int] = set()
         self._memories: set[int] = set()
-        self._next, self._slot = 0, ""
+        self._next, self._slot, self._path = 0, "", ""
         self.objects: list[Any] = []
         """All that can change in what was encoded."""
 
-    def all(self, parts: list[tuple[Any, str, str]]) -> list[Key]:
-        """The keys of values, each given with its slot and its level."""
+    def all(self, parts: list[tuple[Any, str, str, str]]) -> list[Key]:
+        """The keys of values, each given with its slot, its level and its path."""
         while True:
             keys, shared = [], len(self._shared)
-            for place, (value, self._slot, level) in enumerate(parts):
+            for place, (value, self._slot, level, self._path) in enumerate(parts):
                 self._next = place * CELL_STRIDE
                 is_word = type(value) in _WORDS
                 keys.append(value if is_word else self._part(value, self._slot, level))
@@ -271,7 +271,7 @@ class Encoder:
         generator = generator_in(value)
         if type(generator) in GENERATORS and not self._is_live:
             raise Unlisted(*OWN_SEED, slot=self._slot)
-        if (stand_in := self._survey.stand_ins.of(value, self._slot)) is None:
+        if (stand_in := self._survey.stand_ins.of(value, self._slot, self._path)) is None:
             return None
         key = "resident", Resident(stand_in, "a stand-in")
         # That of a generator depends on the slot, so `key` must not find it by its id.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _SETTLING_STEPS, _SETTLING_LENGTH = 120, 40
 _REAL_STEPS, _REAL_EPISODES, _REAL_LENGTH = 1000, 100, 200
 _RESET_RUNS, _RESET_SAMPLES = 600, 60
+_SEEDED_STEPS = 12
 
 
 def settle(runner: Runner, actions: int) -> None:
@@ -40,7 +42,13 @@ def settle(runner: Runner, actions: int) -> None:
             if arrival.truncated or runner.showings.facts[arrival.shown].terminated:
                 runner.sample(arrival.core, None, 0)
                 break
+    try_seed(runner, actions)
     runner.layout.is_settling = False
+
+
+def try_seed(runner: Runner, actions: int) -> None:
+    with _global_generators_kept():
+        runner.check_seeded([step % actions for step in range(_SEEDED_STEPS)])
 
 
 def play(stepper: Stepper, env: Any, name: str, taken: Mapping[int, list[int]]) -> None:
@@ -124,8 +132,12 @@ def _allowed(facts: Facts, actions: int) -> list[int]:
 def _global_generators_kept() -> Iterator[None]:
     """A program that has seeded them goes on as it would have."""
     python, numpy = random.getstate(), np.random.get_state(legacy=False)
+    torch = sys.modules.get("torch")
+    tensor = torch.get_rng_state() if torch else None
     try:
         yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+        if torch:
+            torch.set_rng_state(tensor)

@@ -29,7 +29,7 @@ OWN_SEED = (
 _COMPARABLE = frozenset({int, str, bool, bytes, type(None)})
 
 Home = tuple[str, str]
-"""Where a generator is kept: a slot, and the path of a variable that is no part of the state."""
+"""Where a generator is kept: the slot and the path of a variable."""
 
 
 class StandIn:
@@ -40,6 +40,7 @@ class StandIn:
         self._real = self.kind(np.random.PCG64(0) if self.kind in GENERATORS[:2] else 0)
         self.sources: set[StandIn] = set()
         """The stand-ins that a run has stored in this one's variable."""
+        self._drew = False
 
     @cached_property
     def _ways(self) -> Ways:
@@ -48,7 +49,12 @@ class StandIn:
 
     @property
     def has_drawn(self) -> bool:
-        return "_ways" in vars(self)
+        return self._drew or "_ways" in vars(self)
+
+    def has_drawn_anew(self) -> bool:
+        """Since this was last asked."""
+        self._drew = self.has_drawn
+        return vars(self).pop("_ways", None) is not None
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -63,12 +69,19 @@ class StandIn:
         self._ways.alarm.ring(Unlisted(what, "Keep the generator out of what is copied"))
 
     def seed(self, seed: object = None, *_: object, **named: object) -> None:
-        if seed is not None or named.get("a") is not None:
-            self._ways.alarm.ring(Unlisted(*OWN_SEED))
+        if (seed := named.get("a", seed)) is not None:
+            if self._given.trial is None:
+                self._ways.alarm.ring(Unlisted(*OWN_SEED))
+            self._given.trial.add(self, self.kind(seed))
 
     def _refuse(self, what: str) -> NoReturn:
         way_out = "Draw with integers, choice, shuffle, binomial, poisson, random or normal"
         self._ways.alarm.ring(Unlisted(what, way_out))
+
+    def _among(self, count: int) -> int:
+        if count > laws.MOST_WAYS and self._given.trial is not None:
+            return self._given.any_seed(count)
+        return self._ways.among(count)
 
     def _number(self, law: laws.Law, offset: Any = 0, scale: Any = 1, *, kind: Any = float) -> Any:
         if not float(scale):
@@ -112,7 +125,7 @@ class _NumPy(StandIn):
 
     def _whole(self, like: Any, low: Any, high: Any, endpoint: bool = False) -> Any:
         def one(low: float, high: float) -> int:
-            return int(low) + self._ways.among(int(high) - int(low) + endpoint)
+            return int(low) + self._among(int(high) - int(low) + endpoint)
 
         return _filled(like, one, *((0, low) if high is None else (low, high)))
 
@@ -298,7 +311,7 @@ class Random(StandIn):
     def randrange(self, start: int, stop: int | None = None, step: int = 1) -> int:
         self._real.randrange(start, stop, step)
         low, high = (0, int(start)) if stop is None else (int(start), int(stop))
-        return low + int(step) * self._ways.among(-((low - high) // int(step)))
+        return low + int(step) * self._among(-((low - high) // int(step)))
 
     def randint(self, a: int, b: int) -> int:
         return self.randrange(a, b + 1)

@@ -109,17 +109,16 @@ class Moments:
     def core(self, *, is_live: bool = False) -> int:
         return self._numbered(Encoder(self.survey, self._plans, is_live=is_live).all(self._parts()))
 
-    def real_generators(self) -> list[tuple[Home, Any]]:
-        """Those that the environment holds, as its owner has it."""
-        stand_ins, met = self.survey.stand_ins, list[tuple[Home, Any]]()
-        stand_ins.met = met
+    def find_generators(self, found: list[tuple[Home, Any]]) -> None:
+        """Adds those that the environment holds now, or their stand-ins."""
+        stand_ins = self.survey.stand_ins
+        stand_ins.met = found
         try:
-            self.core(is_live=True)
             for holder, name, path, *_ in self.survey.swaps:
                 stand_ins.of(holder.get(name, ABSENT), holder.slot(name), path)
+            Encoder(self.survey, self._plans, is_live=True).all(self._parts())
         finally:
             stand_ins.met = None
-        return met
 
     def check_clocks(self, now: int, *, is_reset: bool) -> None:
         """Each counter must have counted this step, whatever the time."""
@@ -153,14 +152,19 @@ class Moments:
         is_intact = survey.constants.hold()
         if is_intact and not survey.is_stale:
             return
-        groups = [survey.constants, *survey.taken]
         changes = [] if is_intact else survey.constants.changes()
-        for constants in reversed(groups):  # A later one may have been taken after the change.
-            for change in constants.changes():
-                change.is_harmless or change.undo()
+        self.undo()
+        groups = survey.constants, *survey.taken
         if refusal := next(filter(None, (each.beyond_repair() for each in groups)), None):
             raise refusal
         self._learn(changes)
+
+    def undo(self) -> None:
+        """What the last run has changed outside the state."""
+        # A later group may have been taken after the change.
+        for constants in (*reversed(self.survey.taken), self.survey.constants):
+            for change in constants.changes():
+                change.is_harmless or change.undo()
 
     def check_large(self) -> None:
         if not all(large.holds() for large in self.survey.large.values()):
@@ -174,7 +178,7 @@ class Moments:
         encoder = Encoder(survey, self._plans, is_whole=True)
         held = [cell.holder.get(cell.name, ABSENT) for cell in survey.cells]
         try:
-            return encoder.all([((*held, *values), "", STATE)])[0], encoder.objects
+            return encoder.all([((*held, *values), "", STATE, "")])[0], encoder.objects
         except (Stop, RecursionError):
             self._alarm.first = first
             return None
@@ -213,8 +217,8 @@ class Moments:
     def _sign(self, slot: str) -> int:
         return -1 if slot in self._layout.falling else 1
 
-    def _parts(self) -> list[tuple[Any, str, str]]:
-        return [(cell.holder.get(cell.name, ABSENT), cell.slot, cell.level) for cell in self._kept]
+    def _parts(self) -> list[tuple[Any, str, str, str]]:
+        return [(c.holder.get(c.name, ABSENT), c.slot, c.level, c.path) for c in self._kept]
 
     def _numbered(self, keys: list[Key]) -> int:
         numbers: list[Any] = list(map(dict.get, self._key_numbers, keys))
@@ -230,7 +234,8 @@ class Moments:
         return core
 
     def _key_of(self, value: Any) -> Hashable:
-        return Encoder(self.survey, self._plans, is_whole=True).all([(value, "", STATE)])[0]  # type: ignore[no-any-return]
+        encoder = Encoder(self.survey, self._plans, is_whole=True)
+        return encoder.all([(value, "", STATE, "")])[0]  # type: ignore[no-any-return]
 
     def _learn(self, changes: list[Change]) -> None:
         if changes and all(each.is_harmless for each in changes) and not self.survey.is_stale:

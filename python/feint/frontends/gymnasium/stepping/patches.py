@@ -9,6 +9,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 from gymnasium.utils import seeding
 
 from feint.frontends.gymnasium.stepping.generators import STAND_INS, Home, StandIn
+from feint.frontends.gymnasium.stepping.twins import TOLD_SEED, TRIAL_SEED, comes_from
 from feint.frontends.gymnasium.stepping.ways import Ways
 
 LOCK = threading.RLock()
@@ -26,6 +28,7 @@ GLOBALS: dict[type, Home] = {
 }
 """The homes of the generators behind the functions of these two modules."""
 _NEW = "a new generator", ""
+REPEATING = "a generator with the seed of another", ""
 
 
 class Generators:
@@ -39,6 +42,22 @@ class Generators:
         if (kind, home) not in self._made:
             self._made[kind, home] = STAND_INS[kind](self._ways, home)
         return self._made[kind, home]
+
+    def new(self, kind: type, seeds: tuple[Any, ...], make: Callable[[], Any]) -> Any:
+        """What a run gets for a new generator. `make` gives the real one."""
+        given, trial = [each for each in seeds if each is not None], self._ways.trial
+        if given and all(issubclass(type(each), StandIn) for each in given):
+            return given[0] if given[0].kind is kind else self.of(kind, given[0].home)
+        if comes_from(TOLD_SEED, given):
+            return self.of(kind, REPEATING)
+        if given and (trial is None or not comes_from(TRIAL_SEED, given)):
+            return make()
+        if trial is None:
+            return self.of(kind, _NEW)
+        made = STAND_INS[kind](self._ways, _NEW)
+        if given:
+            trial.add(made, make())
+        return made
 
     def used(self) -> set[Home]:
         """The homes of the generators that may have drawn."""
@@ -83,16 +102,17 @@ def _drawing(kind: type, name: str, usual: Any) -> Callable[..., Any]:
 class Maker:
     """A class or a function that makes generators. With no seed, it gives the stand-in."""
 
-    def __init__(self, usual: Any, kind: type, form: Callable[[Any], Any] = lambda g: g) -> None:
-        self._usual, self._kind, self._form = usual, kind, form
+    def __init__(self, usual: Any, kind: type, *, tells_seed: bool = False) -> None:
+        self._usual, self._kind, self._tells_seed = usual, kind, tells_seed
 
     def __call__(self, *given: Any, **named: Any) -> Any:
-        seeds = (*given, *named.values())
-        is_free = all(each is None or issubclass(type(each), StandIn) for each in seeds)
-        if running.generators is None or not is_free:
-            return self._usual(*given, **named)
-        home = next((each.home for each in seeds if each is not None), _NEW)
-        return self._form(running.generators.of(self._kind, home))
+        make, seeds = partial(self._usual, *given, **named), (*given, *named.values())
+        if running.generators is None:
+            return make()
+        if not self._tells_seed:
+            return running.generators.new(self._kind, seeds, make)
+        seed = next((each for each in seeds if each is not None), TOLD_SEED)
+        return running.generators.new(self._kind, seeds, lambda: make()[0]), seed
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, self._usual)
@@ -140,7 +160,7 @@ _PATCHES: list[tuple[dict[str, Any], dict[str, Any]]] = [
         vars(random),
         _methods(random, random.Random) | {"Random": Maker(random.Random, random.Random)},
     ),
-    (vars(seeding), {"np_random": Maker(seeding.np_random, _Generator, lambda g: (g, 0))}),
+    (vars(seeding), {"np_random": Maker(seeding.np_random, _Generator, tells_seed=True)}),
     (vars(builtins), {"print": _quiet}),
 ]
 _USUAL = [{name: variables[name] for name in patches} for variables, patches in _PATCHES]

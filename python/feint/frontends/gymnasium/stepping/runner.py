@@ -12,12 +12,18 @@ from typing import Any, NamedTuple
 from feint.frontends.gymnasium import playing
 from feint.frontends.gymnasium.layers import layers_of
 from feint.frontends.gymnasium.stepping.calls import Calls
+from feint.frontends.gymnasium.stepping.generators import Home
 from feint.frontends.gymnasium.stepping.layout import LOG, STATE, Layout
 from feint.frontends.gymnasium.stepping.lending import Loan, acting_layers
 from feint.frontends.gymnasium.stepping.loops import Loops
 from feint.frontends.gymnasium.stepping.moments import Moments
 from feint.frontends.gymnasium.stepping.outcomes import Probability
-from feint.frontends.gymnasium.stepping.patches import Generators, global_draws, global_generators
+from feint.frontends.gymnasium.stepping.patches import (
+    REPEATING,
+    Generators,
+    global_draws,
+    global_generators,
+)
 from feint.frontends.gymnasium.stepping.showing import Showings, seen
 from feint.frontends.gymnasium.stepping.stops import (
     Alarm,
@@ -31,7 +37,7 @@ from feint.frontends.gymnasium.stepping.stops import (
     is_library,
 )
 from feint.frontends.gymnasium.stepping.tripwires import Clock
-from feint.frontends.gymnasium.stepping.twins import check_independent
+from feint.frontends.gymnasium.stepping.twins import TRIAL_SEED, Trial, check_independent
 from feint.frontends.gymnasium.stepping.ways import TAIL, Ways
 from feint.support.errors import FeintError
 
@@ -79,7 +85,7 @@ class _Watched:
         self.observation_space = str(env.observation_space)
         self.trace: Any = None
 
-    def reset(self, seed: None) -> Any:
+    def reset(self, seed: int | None) -> Any:
         return self._calls.watched(partial(self._env.reset, seed=seed), (), self.trace)
 
     def step(self, action: int) -> Any:
@@ -210,10 +216,51 @@ class Runner:
 
     def check_generators(self) -> None:
         """The model takes all draws to be independent. Call it just after a real `reset`."""
-        self.give_back()
         used = self._generators.used()
-        held = self.moments.real_generators() + global_generators()
-        check_independent((home[0], each) for home, each in held if home in used)
+        if REPEATING in used:
+            raise Unlisted(
+                "draws from a generator that has the seed of another, which seeding.np_random gave",
+                "Draw from the generator that comes with that seed",
+            )
+        check_independent((home[0], each) for home, each in self._held() if home in used)
+
+    def check_seeded(self, actions: list[int]) -> None:
+        """Nor may the draws repeat each other if `reset` is given a seed. It learns no state."""
+        self.lend()
+        trial = Trial(self._held(), self._generators.used())
+        self.lend()
+        self.ways.trial = trial
+        try:
+            self.ways.sample(lambda: self._seeded(trial, actions))
+        except Outdated:
+            raise
+        except (Stop, FeintError):  # What only a seed brings about is no part of the model.
+            pass
+        finally:
+            self.ways.trial, self._calls.may_have_rejected = None, False
+            try:
+                self.moments.undo()
+            finally:
+                self.give_back()
+        if self.moments.survey.is_stale:
+            raise Outdated
+        trial.check()
+
+    def _held(self) -> list[tuple[Home, Any]]:
+        """The real generators, as the owner has them."""
+        self.give_back()
+        self.moments.find_generators(held := global_generators())
+        return held
+
+    def _seeded(self, trial: Trial, actions: list[int]) -> None:
+        self._watched.trace = None
+        enter(self.moments.restore, (self.moments.origin, None))
+        playing.reset(self._watched, self._name, TRIAL_SEED, _as_is)
+        self.moments.find_generators(trial.held)
+        for action in actions:
+            result = playing.step(self._watched, self._name, action + self._first_action, _as_is)
+            if result[2] or result[3]:
+                break
 
     def _listing(self, core: int, action: int | None, now: int) -> Listing:
         loops, is_concrete = self._loops[action is not None], False

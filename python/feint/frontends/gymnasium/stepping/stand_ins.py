@@ -69,7 +69,7 @@ class StandIns:
         own = self._generators.of(kind, home)
         if issubclass(type(generator), StandIn):
             own.sources.add(generator)
-        elif self.met is not None and type(generator) in GENERATORS:
+        if self.met is not None and type(generator) is not random.SystemRandom:
             self.met.append((home, generator))
         return own
 

@@ -143,6 +143,7 @@ class Stepper:
         for state, action in filter(None, self._known):
             taken.setdefault(state, []).append(action)
         self._attempt(lambda: episodes.check_resets(self._runner, self._listing(None)))
+        self._attempt(lambda: episodes.try_seed(self._runner, self._actions))
         episodes.play(self, self._env, self._name, taken)
         self._attempt(self._runner.lend)  # The episodes may have changed what passed for constant.
 

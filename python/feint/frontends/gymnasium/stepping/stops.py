@@ -10,6 +10,8 @@ from sys import getprofile, setprofile
 from types import FrameType, FunctionType, MethodType
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
+import gymnasium
+
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
 
@@ -81,6 +83,10 @@ def is_library(module: str | None) -> bool:
         file = getattr(sys.modules.get(package), "__file__", None)
         return file is None or file.startswith(sysconfig.get_path("stdlib"))
     return package in _LIBRARIES or is_own(module)
+
+
+def in_gymnasium(file: str) -> bool:
+    return file.startswith(gymnasium.__file__.removesuffix("__init__.py"))
 
 
 def caller(frame: FrameType | None = None) -> Place | None:

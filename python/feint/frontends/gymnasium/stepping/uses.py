@@ -9,11 +9,8 @@ from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
-import gymnasium
+from feint.frontends.gymnasium.stepping.stops import Place, in_gymnasium
 
-from feint.frontends.gymnasium.stepping.stops import Place
-
-_GYMNASIUM = gymnasium.__file__.removesuffix("__init__.py")
 _INTROSPECTION = frozenset(
     {"vars", "__dict__", "dir", "delattr", "__delattr__", "__getstate__", "dumps", "getmembers"}
 )
@@ -60,7 +57,7 @@ def place_of(slot: str, codes: Iterable[CodeType]) -> Place | None:
     found = [
         (not step.opname.startswith("STORE_"), code.co_filename, step.positions.lineno)
         for code in codes
-        if not code.co_filename.startswith(_GYMNASIUM)
+        if not in_gymnasium(code.co_filename)
         for step in dis.get_instructions(code)
         if step.opcode in dis.hasname and step.argval == name
         if step.positions and step.positions.lineno

@@ -14,6 +14,7 @@ from feint.frontends.gymnasium.stepping import laws
 from feint.frontends.gymnasium.stepping.laws import MOST_WAYS, NEGLIGIBLE, Lottery
 from feint.frontends.gymnasium.stepping.outcomes import Probability
 from feint.frontends.gymnasium.stepping.stops import Alarm, Place, Unlisted, caller
+from feint.frontends.gymnasium.stepping.twins import Trial
 
 Chances = dict[Hashable, Probability]
 
@@ -61,6 +62,8 @@ class Ways:
         """Is called inside draws, once the ways seem too many."""
         self.runs = 0
         """Of the last listing."""
+        self.trial: Trial | None = None
+        """While an episode is sampled with a seed, this notes what becomes of the seed."""
         self._rng = random.Random(0)
         self._draws: list[_Draw] = []
         self._junctions: dict[Hashable, _Junction] = {}
@@ -144,6 +147,10 @@ class Ways:
 
     def among(self, count: int) -> int:
         return self.draw(laws.even, count)  # type: ignore[no-any-return]
+
+    def any_seed(self, count: int) -> int:
+        """In a trial, a draw that is too wide for the model makes the seed of another generator."""
+        return self._rng.randrange(count)
 
     def so_far(self) -> Hashable:
         """Tells this moment of this way from all others."""
