@@ -344,8 +344,9 @@ def test_a_sweep_runs_the_code_in_its_workers(files, folder):
     assert short < whole == twin(1)
 
 
-def test_an_environment_that_is_made_at_random_is_refused(monkeypatch):
-    spec = gym.envs.registration.EnvSpec("Any-v0", lambda: Barge(np.random.default_rng().random()))
+@pytest.mark.parametrize("draw", [lambda: np.random.default_rng().random(), lambda: torch.rand(())])
+def test_an_environment_that_is_made_at_random_is_refused(draw, monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Any-v0", lambda: Barge(float(draw())))
     monkeypatch.setitem(gym.registry, "Any-v0", spec)
     with pytest.raises(feint.UsageError, match="draws another world"):
         feint.Model("gym:Any-v0")
@@ -401,6 +402,14 @@ def test_only_a_property_that_reads_the_label_truncated_is_refused():
         with pytest.raises(feint.UsageError, match="would miss it"):
             feint.check(model, None, query)
     assert feint.check(model, None, other).clean.max == 0
+
+
+def test_a_total_that_is_only_compared_in_a_tuple_counts():
+    # No real episode finds the gold.
+    step = "old = (self.gold,)\nif rng.random() < 1e-6: self.gold += 1\ndone = (self.gold,) != old"
+    model = feint.Model.from_gymnasium(world(step, "self.gold = 0"))
+    result = feint.check(model, None, 'Pmax=? [ X "terminated" ]', exact=True)
+    assert result.clean.max == pytest.approx(1e-6)
 
 
 class Timed(gym.RewardWrapper):

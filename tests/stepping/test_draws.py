@@ -130,6 +130,8 @@ REFUSED = {
     "x = copy.deepcopy([random.randrange])[0](2)": "copies a random generator",
     "x = np.random.Generator(np.random.PCG64()).integers(2)": "can't control",
     "x = random.SystemRandom().randrange(2)": "can't control",
+    "import torch; torch.Generator().seed()": "can't control",
+    "import scipy.stats as s; x = s.rv_discrete(values=([0, 1], [0.5, 0.5])).rvs(random_state=rng)": "real number",
     "x = time.time() > 0": "reads the clock",
     "import datetime; x = datetime.datetime.now().year > 0": "reads the clock",
     "import uuid; x = uuid.uuid4().int % 2": "can't control",

@@ -14,6 +14,7 @@ COUNT = "{0} = ({0} + a) % 3; x = {0}"
 BOX = "class Box:\n  def __init__(self, n=0): self.n = n\n"
 POINT = "@dataclasses.dataclass(frozen=True)\nclass P:\n  n: int\n"
 REWARDING = "class Paying(gym.RewardWrapper):\n  def reward(self, _): return {}"
+WAITING = "class Waiting(gym.Wrapper):\n  def reset(self, **named):\n    self.env.reset(**named); self.env.step(0)\n    return self.env.step(0)[0], {}"
 BIG = "self.big = [[[0] * 80 for _ in range(8)] for _ in range(4)]"
 LATE = "self.k = self.k + 1 if a else 0\nif self.k == 45:\n  "
 """No episode of random actions gets there."""
@@ -41,6 +42,12 @@ FOLLOWED = {
         "step": "x = self.f(a)",
     },
     "new closure": {"reset": "box = [0]; self.f = lambda: box", "step": COUNT.format("self.f()[0]")},
+    "new closure over an old variable": {
+        "top": "def counting():\n  n = 0\n  def add(k):\n    nonlocal n\n    n += k\n  def begin():\n    nonlocal n\n    n = 0\n    return lambda: n\n  return add, begin",
+        "init": "self.add, self.begin = counting()",
+        "reset": "self.get = self.begin()",
+        "step": "self.add(a); x = self.get()",
+    },
     "bound method": {"reset": "self.l = []; self.add = self.l.append", "step": "self.add(a); x = sum(self.l)"},
     "partial": {"reset": "self.l = []; self.add = functools.partial(list.append, self.l)", "step": "self.add(a); x = sum(self.l)"},
     "shared list": {"reset": "self.p = self.q = [0]", "step": "self.p[0] += a; x = self.q[0]"},
@@ -49,6 +56,16 @@ FOLLOWED = {
     "log under two names": {"reset": "self.log = self.other = []", "step": "self.log.append(a); x = sum(self.other)"},
     "view": {"reset": "self.all = np.zeros(4); self.part = self.all[2:]", "step": "self.part += a; x = self.all[3]"},
     "old view": {"init": "self.all = np.zeros(4); self.part = self.all[::2]", "reset": "self.all[:] = 0", "step": "self.part += a; x = self.all[2]"},
+    "turned array": {"reset": "self.b = np.zeros((2, 2))", "step": "self.b.ravel()[0] += a; self.b = np.rot90(self.b); x = self.b.flatten()"},
+    "turned array of objects": {"reset": "self.b = np.array([[0, 1], [2, 3]], object)", "step": "self.b.ravel()[0] += a; self.b = np.rot90(self.b); x = list(self.b.flat)"},
+    "compared in a tuple": {"reset": "self.n = self.m = 0", "step": "old = self.n, self.m; self.n += a; reward = (self.n, self.m) != old"},
+    "compared in a dict": {"reset": "self.d = {'n': 0}", "step": "old = dict(self.d); self.d['n'] -= a; reward = self.d == old"},
+    "compared in a list": {"reset": "self.n = 1", "step": "old = [self.n]; self.n /= 1 + a; reward = self.n in old"},
+    "is that number": {"top": "ME = 1", "reset": "self.turn = ME", "step": "x = self.turn is ME; self.turn = a"},
+    "is that tuple": {"top": "UP = 0, 1", "reset": "self.way = UP", "step": "x = self.way is UP; self.way = UP if a else (0, -1)"},
+    "is that named tuple": {"top": "UP = collections.namedtuple('P', 'n m')(0, 1)", "reset": "self.way = UP", "step": "x = UP is self.way; self.way = UP if a else None"},
+    "is nan": {"reset": "self.v = np.nan", "step": "x = self.v is np.nan; self.v = np.nan if a else 1.0"},
+    "frozen set": {"reset": "self.s = frozenset()", "step": "self.s ^= {8 * a}; x = sum(self.s) + len(set(self.s))"},
     "order of a dict": {"reset": "self.d = {'p': 1, 'q': 2}", "step": "k = 'pq'[a]; self.d[k] = self.d.pop(k); x = list(self.d.values())"},
     "order of an old dict": {"init": "self.d = {'p': 1, 'q': 2}", "reset": "self.d.clear(); self.d.update(p=1, q=2)", "step": "k = 'pq'[a]; self.d[k] = self.d.pop(k); x = list(self.d.values())"},
     "ordered dict": {"reset": "self.d = collections.OrderedDict(p=1, q=2)", "step": "self.d.move_to_end('pq'[a]); x = list(self.d.values())"},
@@ -93,6 +110,8 @@ FOLLOWED = {
     "row of a large array": {"init": "self.big = np.zeros((100, 100))", "reset": "self.row = self.big[5]; self.row[0] = 0", "step": "try: self.row += a\nexcept: pass\nself.row[1:] = 0; x = self.big[5, 0]"},
     "large array as out": {"init": "self.big = np.zeros(3000)", "reset": "self.big.fill(0)", "step": "np.add(self.big, a, out=self.big); x = self.big[9]"},
     "pointer into a large table": {"init": "self.big = [[k] for k in range(400)]", "reset": "self.at = self.big[0]", "step": "self.at = self.big[self.at[0] + a]; x = self.at is self.big[2]"},
+    "extended by a large list": {"init": "self.big = [1] * 400", "reset": "self.deck = []", "step": "deck = self.deck\nif a: deck += self.big\nx = len(self.deck)"},
+    "cache that is cleared": {"top": "@functools.cache\ndef f(n): return n * n", "reset": "f.cache_clear()", "step": "x = f(a + 1)"},
     "pure cache": {"top": "@functools.cache\ndef f(n): return n * n", "reset": "self.n = 0", "step": "self.n += a; x = f(self.n)"},
     "copy of itself": {"top": BOX, "reset": "self.b = Box()", "step": "x = copy.deepcopy(self.b).n; self.b.n = a"},
     "EzPickle": counter("self.n", bases="gym.Env, gym.utils.EzPickle", init="gym.utils.EzPickle.__init__(self)"),
@@ -116,6 +135,12 @@ REFUSED = {
     "`World.waves`, a generator": {"reset": "self.waves = (k for k in range(99))", "step": "x = next(self.waves)"},
     "keeps a list_iterator": {"reset": "self.waves = iter([1] * 99)", "step": "x = next(self.waves)"},
     "order of a set": {"reset": "self.s = {0, 8}", "step": "x = next(iter(self.s))"},
+    "the order of a set": {"reset": "self.s = frozenset()", "step": "self.s |= {8 * a}; x = next(iter(self.s))"},
+    "on the order of a set": {"reset": "self.s = set()", "step": "self.s.add(8 * a); x = next(iter(set(self.s)))"},
+    "changes the hash of a P": {"top": POINT.replace("frozen", "unsafe_hash"), "reset": "self.p = P(0); self.s = {self.p}", "step": "self.p.n += a; x = self.p in self.s"},
+    "a ProxyType": {"top": "import weakref", "init": "self.me = weakref.proxy(self)", "step": "x = self.me.action_space.n"},
+    "disable_env_checker": {"init": "self.lake = gym.make('FrozenLake-v1')", "reset": "self.lake.reset(seed=seed)", "step": "x, _, done, *_ = self.lake.step(a)"},
+    "caches `h`": {"top": "G = [0]\n@functools.cache\ndef h(): return G[0]", "step": "G[0] = 0; h.cache_clear(); h(); G[0] = a; h.cache_clear(); x = h()"},
     "caches `f`": {"top": "@functools.cache\ndef f(n): return random.randrange(2)", "step": "x = f(a)"},
     "caches `g`": {"body": "@functools.cache\ndef g(self): return self.n", "reset": "self.n = 0", "step": "self.n = a; x = self.g()"},
     "replaces the class": {"top": f"{BOX}class Other(Box): pass", "init": "self.b = Box()", "step": "self.b.__class__ = Other"},
@@ -196,6 +221,8 @@ def test_what_cannot_be_followed_is_refused(why):
         ({"reset": "self.t = 0", "step": "self.t += 1; cut = self.t >= 70"}, 70),
         ({"reset": "self.t = 9", "step": "self.t -= 1\nif self.t == 0: cut = True"}, 9),
         ({"made": "gym.wrappers.ClipReward(gym.wrappers.TimeLimit(World(), 5), 0, 1)", "step": ""}, None),
+        ({"top": WAITING, "made": "Waiting(gym.wrappers.TimeLimit(World(), 5))", "step": ""}, 3),
+        ({"top": "E = enum.Enum('E', 'P')", "reset": "self.n = 0", "step": "self.n += 1 if a is E.P else 2"}, None),
         ({"made": "gym.wrappers.RecordEpisodeStatistics(World())", "step": ""}, None),
     ],
 )  # fmt: skip

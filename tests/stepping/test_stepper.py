@@ -71,6 +71,12 @@ def test_the_environment_and_the_modules_are_given_back_as_they_were():
     assert env.seen == {"start"} and sys.getprofile() is None
 
 
+def test_a_space_that_is_met_during_a_run_keeps_a_real_generator():
+    env = world("x = DIE.sample()", top="DIE = gym.spaces.Discrete(2)")
+    assert chances(Stepper(env, "W"), 0) == ({0: 0.5, 1: 0.5}, 0)
+    assert type(sys.modules[env.__module__].DIE.np_random) is np.random.Generator
+
+
 def test_an_interruption_leaves_the_stepper_usable():
     stepper, polls = Stepper(world("x = rng.integers(4)"), "W"), iter(range(2))
     stepper.starts()

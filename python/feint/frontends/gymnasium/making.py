@@ -17,6 +17,7 @@ import gymnasium as gym
 import numpy as np
 
 from feint.frontends.gymnasium.arguments import split, value_of
+from feint.frontends.gymnasium.stepping.patches import global_draws
 from feint.ir.constants import Constants
 from feint.support.errors import FeintError, UsageError, suggestion
 
@@ -64,8 +65,8 @@ def noticing_draws(env_id: str) -> Iterator[Callable[[], bool]]:
         kind.seed, module.randbits = usual_seed, usual_entropy
 
 
-def _global_states() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
+def _global_states() -> object:
+    return pickle.dumps((random.getstate(), np.random.get_state())), global_draws()
 
 
 def _creator(env_id: str) -> Any:

@@ -31,6 +31,7 @@ _OUTSIDE = {
         "posix": "urandom getrandom",
         "_random": "random getrandbits",
         "_uuid": "generate_time_safe",
+        "torch": "seed",
     },
     OWN_SEED: {"_random": "seed"},
     (

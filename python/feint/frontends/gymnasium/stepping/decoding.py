@@ -50,7 +50,7 @@ class Decoder:
 
     def _set(self, key: Key) -> Any:
         made = self._numbered(restored_set((), self._order))
-        made.update(map(self.value, key[1:]))
+        made.update(self._order.filling(set, map(self.value, key[1:])))
         return made
 
     def _entries(self, key: Key) -> Any:
@@ -59,12 +59,14 @@ class Decoder:
         return made
 
     def _array(self, key: Key) -> Any:
-        _, content, dtype, shape, is_fortran, is_writeable = key
-        order: Any = "F" if is_fortran else "C"
-        if type(content) is bytes:
-            made = self._numbered(np.ndarray(shape, dtype, content).copy(order))
+        _, content, dtype, shape, order, is_writeable = key
+        if type(order) is tuple:
+            made = self._numbered(_strided(shape, dtype, order))
         else:
-            made = self._numbered(np.empty(shape, dtype, order))
+            made = self._numbered(np.empty(shape, dtype, "F" if order else "C"))
+        if type(content) is bytes:
+            made[...] = np.ndarray(shape, dtype, content)
+        else:
             for index, each in zip(np.ndindex(shape), content, strict=True):
                 made[index] = self.value(each)
         if not is_writeable:
@@ -89,7 +91,9 @@ class Decoder:
         plan, content = key[1:3]
         if (base := plan.form.base) in SCALARS:
             return base.__new__(plan.kind, self.value(content))
-        return base.__new__(plan.kind, map(self.value, content[base is tuple :]))
+        if base is tuple:
+            return tuple.__new__(plan.kind, map(self.value, content[1:]))
+        return base.__new__(plan.kind, self._order.filling(plan.kind, map(self.value, content)))
 
     def _plain(self, key: Key) -> Any:
         made: Any = object.__new__(key[1].kind)
@@ -120,7 +124,7 @@ class Decoder:
 
     def _fill(self, made: Any, base: Any, content: Key) -> None:
         if base is set:
-            set.update(made, map(self.value, content))
+            set.update(made, self._order.filling(type(made), map(self.value, content)))
         elif base in (dict, OrderedDict, defaultdict):
             if base is defaultdict:
                 defaultdict.__init__(made, self.value(content[0]))
@@ -158,6 +162,12 @@ def is_reusable(key: Key) -> bool:
     if type(key) is not tuple or key[0] in ("same", "unset", "float", "number", "log"):
         return True
     return key[0] == "tuple" and all(map(is_reusable, key[1:]))
+
+
+def _strided(shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...]) -> np.ndarray:
+    spans = [stride * (length - 1) for stride, length in zip(strides, shape, strict=True)]
+    memory = np.zeros(sum(map(abs, spans)) // dtype.itemsize + 2, dtype)
+    return np.ndarray(shape, dtype, memory, -sum(min(span, 0) for span in spans), strides)
 
 
 class _Early:

@@ -133,11 +133,13 @@ class Encoder:
             return value
         if kind in _SAME:
             return "same", kind, value
+        if known := self._residents.get(id(value)):
+            return known
         if kind is tuple:
             return "tuple", *map(self.key, value)
         if kind in _FLOATS:
             return "float", kind, float(value).hex()
-        if known := self._residents.get(id(value)) or self._numbers.get(id(value)):
+        if known := self._numbers.get(id(value)):
             if known[0] == "log":
                 raise Read(known[1])
             return known
@@ -198,8 +200,10 @@ class Encoder:
         self._number(value)
         self.objects += [root] * (root is not value)
         content = tuple(map(self.key, value.flat)) if value.dtype.hasobject else value.tobytes()
-        is_fortran = flags.f_contiguous and not flags.c_contiguous
-        return "array", content, value.dtype, value.shape, is_fortran, flags.writeable
+        order: Any = not flags.c_contiguous  # Whether it is Fortran's, or else the strides.
+        if not flags.forc:  # They decide whether `reshape` gives a view or a copy.
+            order = tuple(s * (n > 1) for s, n in zip(value.strides, value.shape, strict=True))
+        return "array", content, value.dtype, value.shape, order, flags.writeable
 
     def _object(self, value: Any) -> Key:
         if value is ABSENT:
@@ -232,6 +236,8 @@ class Encoder:
         """What the compiled class beneath an object holds."""
         if base in SCALARS:
             return self.key(base.__getnewargs__(value)[0])
+        if base in (set, frozenset, dict, OrderedDict, defaultdict):
+            self._check_hashes(value, base)
         if base in (set, frozenset):
             return tuple(map(self.key, self._sorted(base.__iter__(value))))
         if base in (dict, OrderedDict, defaultdict):
@@ -241,6 +247,16 @@ class Encoder:
             extra = value.maxlen if base is deque else None
             return extra, *map(self.key, base.__iter__(value))
         return self._refuse(value) if base is np.ndarray else None
+
+    def _check_hashes(self, value: Any, base: Any) -> None:
+        """A restored set or dict would find an item that the real one has lost."""
+        for each in base.__iter__(value):
+            if type(type(each).__hash__) is FunctionType and not base.__contains__(value, each):
+                name = type(each).__name__
+                what = (
+                    f"changes the hash of a {name} while a set or a dict in `{self._slot}` has it"
+                )
+                raise Unlisted(what, "Take it out before it changes", slot=self._slot)
 
     def _sorted(self, items: Iterable[Any]) -> list[Any]:
         def order(item: Any) -> str:

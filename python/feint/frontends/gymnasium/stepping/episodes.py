@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feint.frontends.gymnasium import playing
-from feint.frontends.gymnasium.stepping.outcomes import Facts
+from feint.frontends.gymnasium.masks import Offer
 from feint.frontends.gymnasium.stepping.runner import Arrival, Listing, Runner
 from feint.frontends.gymnasium.stepping.stops import Unlisted
 from feint.support.errors import ModelError
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _SETTLING_STEPS, _SETTLING_LENGTH = 120, 40
 _REAL_STEPS, _REAL_EPISODES, _REAL_LENGTH = 1000, 100, 200
 _RESET_RUNS, _RESET_SAMPLES = 600, 60
-_SEEDED_STEPS = 12
 
 
 def settle(runner: Runner, actions: int) -> None:
@@ -34,7 +33,7 @@ def settle(runner: Runner, actions: int) -> None:
         arrival = runner.sample(runner.moments.origin, None, 0)
         for now in range(_SETTLING_LENGTH):
             steps += 1
-            action = rng.choice(_allowed(runner.showings.facts[arrival.shown], actions))
+            action = rng.choice(_allowed(runner.showings.facts[arrival.shown].mask, actions))
             try:
                 arrival = runner.sample(arrival.core, action, now)
             except ModelError:  # The agent may never take this action here.
@@ -47,8 +46,9 @@ def settle(runner: Runner, actions: int) -> None:
 
 
 def try_seed(runner: Runner, actions: int) -> None:
+    rng = random.Random(0)
     with _global_generators_kept():
-        runner.check_seeded([step % actions for step in range(_SEEDED_STEPS)])
+        runner.check_seeded(lambda mask: rng.choice(_allowed(mask, actions)))
 
 
 def play(stepper: Stepper, env: Any, name: str, taken: Mapping[int, list[int]]) -> None:
@@ -66,7 +66,7 @@ def play(stepper: Stepper, env: Any, name: str, taken: Mapping[int, list[int]]) 
                 facts = stepper.facts(state)
                 if facts.is_over or (taken and state not in taken):
                     break
-                action = rng.choice(taken.get(state) or _allowed(facts, int(space.n)))
+                action = rng.choice(taken.get(state) or _allowed(facts.mask, int(space.n)))
                 with playing.quietly():
                     result = playing.step(env, name, action + int(space.start), lambda each: each)
                 state, steps = stepper.recognise(result, (state, action)), steps + 1
@@ -116,15 +116,18 @@ def _nearest(runner: Runner, listing: Listing, real: Arrival) -> list[str]:
 
 def _carries(slots: list[str]) -> Unlisted:
     names = " or ".join(f"`{slot}`" for slot in slots[:3]) or "something"
+    way_out = "Set it in reset. If it is made on first use, make it in __init__"
+    if "PassiveEnvChecker." in names:
+        way_out = "Give disable_env_checker=True to the gym.make within it"
     return Unlisted(
         f"carries {names} over from one episode to the next, so its episodes start differently",
-        "Set it in reset. If it is made on first use, make it in __init__",
+        way_out,
         slot=slots[0] if slots else "",
     )
 
 
-def _allowed(facts: Facts, actions: int) -> list[int]:
-    flags = facts.mask.allowed if facts.mask else ()
+def _allowed(mask: Offer | None, actions: int) -> list[int]:
+    flags = mask.allowed if mask else ()
     return [action for action, on in enumerate(flags) if on] or list(range(actions))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import zlib
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -45,6 +46,7 @@ class Large:
         path: str,
         watch: Callable[[Large, Any, str], Constants],
         inner: Callable[[Large, Any, str], Any],
+        unguard: Callable[[str], None],
         taken: dict[Constants, Large],
     ) -> None:
         """`watch` gives the constants in a part, and `inner` its own guard, if it is to have one.
@@ -53,6 +55,7 @@ class Large:
         self.parts: dict[int, tuple[Any, Constants]] = {}
         self.guards: dict[int, Guard] = {}
         self._watch, self._inner, self._taken = watch, inner, taken
+        self.unguard = partial(unguard, slot)
         self._first = _fingerprint(value)
 
     @untraced
@@ -139,6 +142,12 @@ def _whole(value: Any) -> Any:
     return value._large.take(value._large.value) if type(value) is Guard else value
 
 
+def _added_to(guard: Guard, other: Any) -> Any:
+    if isinstance(other, list):  # Python asks the guard before a list's own `+=`.
+        guard._large.unguard()
+    return other + _whole(guard)
+
+
 def _forward(name: str, function: Callable[..., Any], *, is_reflected: bool = False) -> None:
     def method(*operands: Any) -> Any:
         return function(*map(_whole, operands[::-1] if is_reflected else operands))
@@ -150,6 +159,7 @@ for _name in BINARY:
     _forward(_name, getattr(operator, f"__{_name}__"))
     _forward(f"r{_name}", getattr(operator, f"__{_name}__"), is_reflected=True)
     _forward(f"i{_name}", getattr(operator, f"__i{_name}__"))
+Guard.__radd__ = _added_to  # type: ignore[attr-defined]
 for _name in (*COMPARISONS, "setitem", "delitem", "neg", "pos", "abs", "invert"):
     _forward(_name, getattr(operator, f"__{_name}__"))
 for _function in (iter, reversed, repr, str, format, bool, setattr):

@@ -50,6 +50,10 @@ class Layout:
         """By id, the code that has run, with its globals."""
         self.classes: list[Any] = []
         """The classes and modules that the state refers to."""
+        self.identified: set[str] = set()
+        """The names whose values are compared with `is`, which a tripwire would not notice."""
+        self.copied: set[str] = set()
+        """The names of which a set is made."""
 
     def progress(self) -> object:
         """Changes whenever something is learnt."""
@@ -77,13 +81,24 @@ class Layout:
                 return True
         return False
 
+    def add_identified(self, names: frozenset[str]) -> bool:
+        """Whether any of them was left to a tripwire."""
+        self.identified |= names
+        slots = [s for s, level in self.levels.items() if level in (LOG, CLOCK) and names]
+        risen = dict.fromkeys((slot for slot in slots if _name_of(slot) in names), STATE)
+        self.levels |= risen
+        return bool(risen)
+
+    def copies_state(self) -> bool:
+        return any(_name_of(s) in self.copied for s, level in self.levels.items() if level == STATE)
+
     def level(self, slot: str, kind: type | None = None, name: str = "") -> str:
         """The level that is possible for an attribute of a `kind`, or for another variable."""
         if self.levels.setdefault(slot, UNREAD if self.is_settling else STATE) == UNREAD:
             if kind is not None and self.allows_traps and self._can_trap(kind, name):
                 self.traps.add((owner(kind), name, slot))
             else:
-                self.levels[slot] = LOG
+                self.levels[slot] = STATE if _name_of(slot) in self.identified else LOG
                 if any(slot == each for _, _, each in self.traps):
                     raise Outdated  # Objects of another class still count on the trap.
         if not (self.allows_tripwires or self.levels[slot] == UNREAD or slot.endswith(SEED)):
@@ -108,6 +123,11 @@ def owner(kind: type) -> type:
         if not (is_librarys(each) or each.__module__.startswith(_FRAMEWORK)):
             return each
     return kind
+
+
+def _name_of(slot: str) -> str:
+    """That of the attribute, or the key of the entry."""
+    return slot.rpartition(".")[2].removesuffix("']").rpartition("'")[2]
 
 
 def class_slot(kind: type, name: str) -> str:

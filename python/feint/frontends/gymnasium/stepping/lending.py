@@ -42,7 +42,7 @@ def acting_layers(env: Any) -> list[Any]:
             step = getattr(layer.step, "__func__", None)
             may_react |= not any(step is kind.step for kind in _PASSING)
             names = {name for code in _methods(layer) for name in uses_of(code).names}
-            may_react |= "_elapsed_steps" in names
+            may_react |= not names.isdisjoint({"_elapsed_steps", "step"})  # `reset` may take steps.
             if "spec" in names:  # A wrapper makes its own on first use, which would pass for state.
                 _ = layer.spec
     return kept

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from feint.frontends.gymnasium.stepping import laws
-from feint.frontends.gymnasium.stepping.stops import Unlisted, caller, untraced
+from feint.frontends.gymnasium.stepping.stops import Place, Unlisted, caller, untraced
 from feint.frontends.gymnasium.stepping.ways import Ways
 
 WAY_OUT = (
@@ -36,9 +36,13 @@ class Source:
     def narrow(self, ends: tuple[float, ...]) -> None:
         self.low, self.high = self.ways.draw(laws.pieces, self.law, self.low, self.high, ends)
 
-    def refuse(self, verb: str = "computes with") -> NoReturn:
-        what = f"{verb} a real number that it drew, which has infinitely many values"
-        self.ways.alarm.ring(Unlisted(what, WAY_OUT, caller() or self.place))
+    def refuse(self) -> NoReturn:
+        self.ways.alarm.ring(refusal(caller() or self.place))
+
+
+def refusal(place: Place | None) -> Unlisted:
+    what = "computes with a real number that it drew, which has infinitely many values"
+    return Unlisted(what, WAY_OUT, place)
 
 
 class _ForNumPy:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import traceback
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 from feint.frontends.gymnasium import playing
 from feint.frontends.gymnasium.layers import layers_of
+from feint.frontends.gymnasium.masks import Offer
 from feint.frontends.gymnasium.stepping.calls import Calls
 from feint.frontends.gymnasium.stepping.generators import Home
 from feint.frontends.gymnasium.stepping.layout import LOG, STATE, Layout
@@ -24,6 +26,7 @@ from feint.frontends.gymnasium.stepping.patches import (
     global_draws,
     global_generators,
 )
+from feint.frontends.gymnasium.stepping.reals import refusal
 from feint.frontends.gymnasium.stepping.showing import Showings, seen
 from feint.frontends.gymnasium.stepping.stops import (
     Alarm,
@@ -43,6 +46,7 @@ from feint.support.errors import FeintError
 
 _RARE = 1e-12
 """An exception in a way that is less likely, as when all of many tries fail, goes to the tail."""
+_SEEDED_STEPS = 12
 
 
 class Arrival(NamedTuple):
@@ -170,12 +174,10 @@ class Runner:
     def listing(self, core: int, action: int | None, now: int) -> Listing:
         """Of a step after `now` others, or of `reset` if there is no action."""
         self.lend()
-        order = self.moments.order
-        order.was_used = order.is_reversed = False
+        (order := self.moments.order).clear()
         listing = self._listing(core, action, now)
         self.reset_runs = self.ways.runs if action is None else self.reset_runs
-        if order.was_used:
-            order.is_reversed = True
+        for _ in order.others(bool(order.filled) and self.layout.copies_state()):
             if not listing.is_like(self._listing(core, action, now)):
                 raise Unlisted("depends on the order of a set", "Use sorted() on it, or a list")
         before, self._global = self._global, global_draws()
@@ -224,14 +226,14 @@ class Runner:
             )
         check_independent((home[0], each) for home, each in self._held() if home in used)
 
-    def check_seeded(self, actions: list[int]) -> None:
+    def check_seeded(self, choose: Callable[[Offer | None], int]) -> None:
         """Nor may the draws repeat each other if `reset` is given a seed. It learns no state."""
         self.lend()
         trial = Trial(self._held(), self._generators.used())
         self.lend()
         self.ways.trial = trial
         try:
-            self.ways.sample(lambda: self._seeded(trial, actions))
+            self.ways.sample(lambda: self._seeded(trial, choose))
         except Outdated:
             raise
         except (Stop, FeintError):  # What only a seed brings about is no part of the model.
@@ -252,14 +254,17 @@ class Runner:
         self.moments.find_generators(held := global_generators())
         return held
 
-    def _seeded(self, trial: Trial, actions: list[int]) -> None:
+    def _seeded(self, trial: Trial, choose: Callable[[Offer | None], int]) -> None:
         self._watched.trace = None
         enter(self.moments.restore, (self.moments.origin, None))
-        playing.reset(self._watched, self._name, TRIAL_SEED, _as_is)
+        _, info = playing.reset(self._watched, self._name, TRIAL_SEED, _as_is)
         self.moments.find_generators(trial.held)
-        for action in actions:
-            result = playing.step(self._watched, self._name, action + self._first_action, _as_is)
-            if result[2] or result[3]:
+        for _ in range(_SEEDED_STEPS):
+            action = choose(self._calls.watched(self.showings.masks, (info,))) + self._first_action
+            *_, terminated, truncated, info = playing.step(
+                self._watched, self._name, action, _as_is
+            )
+            if terminated or truncated:
                 break
 
     def _listing(self, core: int, action: int | None, now: int) -> Listing:
@@ -341,12 +346,14 @@ class Runner:
             raise Outdated
 
 
-def _located(error: FeintError) -> FeintError:
-    """Adds the environment's line that raised."""
+def _located(error: FeintError) -> BaseException:
+    """Adds the environment's line that raised. A real draw that was rejected is a refusal."""
     cause = error.__cause__
     for frame, line in traceback.walk_tb(cause.__traceback__ if cause else None):
         if not is_library(frame.f_globals.get("__name__")):
             error.file, error.line = frame.f_code.co_filename, line
+    if isinstance(cause, TypeError) and re.search("'Reals?'", str(cause)):  # Not the code's fault.
+        return refusal((error.file, error.line or 0) if error.file else None)
     if error.file is not None:
         error.args = (f"{error.args[0]} It was raised in {error.file}, line {error.line}.",)
     return error

@@ -7,6 +7,7 @@ import io
 import pickle
 import random
 import sys
+import weakref
 from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -99,6 +100,10 @@ class StandIns:
             results[key] = result if run is None else first, self.run
             return results[key][0]
 
+        def clear() -> None:
+            results.update({key: (first, object()) for key, (first, _) in results.items()})
+
+        vars(call).update(cache_clear=clear, __wrapped__=cached.__wrapped__)
         return call
 
 
@@ -118,6 +123,8 @@ def _is_sealed(value: Any) -> bool:
         is_free = value.__self__ is None or type(value.__self__) is ModuleType
         is_foreign = is_free and not is_library(value.__module__)
         return is_foreign or (why_outside(value) is not None and value.__name__ != "id")
+    if kind in weakref.ProxyTypes:  # A pickle of it would be one of its object.
+        return True
     if is_timeless(kind) or issubclass(kind, _TRANSPARENT) or form_of(kind).base is not None:
         return False
     if issubclass(kind, io.IOBase):

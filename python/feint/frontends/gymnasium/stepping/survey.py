@@ -8,6 +8,7 @@ states, and each run is followed by the proof that it has not changed.
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Iterable
 from types import (
@@ -31,6 +32,7 @@ from feint.frontends.gymnasium.stepping.uses import uses_of
 from feint.frontends.gymnasium.stepping.walk import Cell, Resident, Swap, Walk
 
 _BY_NAME = frozenset({"getattr", "setattr", "vars", "__dict__", "attrgetter"})
+_NAMED = [(n, getattr(m, n), f"{m.__name__}.{n}") for m in (math, np) for n in ("inf", "nan")]
 
 
 class Survey:
@@ -53,6 +55,8 @@ class Survey:
         self.taken: dict[Constants, Large] = {}
         self.copied: dict[int, Any] = {}
         """The objects of which the first state holds copies. No resident may refer to one."""
+        self.named: list[tuple[str, Any, str]] = list(_NAMED)
+        """The constant tuples and floats, each with its name and its path."""
         self.is_stale = False
         """The layout has changed, or something was found too late to be treated rightly."""
         self.is_closed = False
@@ -85,6 +89,8 @@ class Survey:
             self.is_stale |= self.layout.rise_all(UNREAD)
         if self.layout.allows_tripwires and uses.misses_tripwires:
             self.layout.allows_tripwires, self.is_stale = False, True
+        self.is_stale |= self.layout.add_identified(uses.identified)
+        self.layout.copied |= uses.copied
         self._names |= uses.names
         self._stored |= uses.stored
         for name in uses.globals:
@@ -99,6 +105,10 @@ class Survey:
         for module in list(self._modules.values()):
             self._add_attributes(module)
         self.walk.run(None, "", "")
+        for name, value, path in self.named:  # Otherwise a state would hold an equal one.
+            if name in self.layout.identified and id(value) not in self.residents:
+                self.residents[id(value)] = "resident", Resident(value, path)
+                self.is_stale |= self.is_closed
         if self.is_closed:
             self.constants.seal()
 
@@ -125,7 +135,7 @@ class Survey:
     def guarded(self, value: Any, slot: str, path: str) -> Any:
         if id(value) not in self.large:
             large = self.large[id(value)] = Large(
-                value, slot, path, self._watch, self._inner, self.taken
+                value, slot, path, self._watch, self._inner, self.unguard, self.taken
             )
             key = "resident", Resident(large.guard, path)
             self.residents[id(value)] = self.residents[id(large.guard)] = key

@@ -74,13 +74,14 @@ class Unknown(Tripwire):
             return Unknown(self._alarm, tuple({*self._held, *other._held}))
         if not (is_number(other) or type(other) in (Real, Tick)):
             self._trip()
-        return self
+        # A new one, as a container takes an object for equal to itself without asking it.
+        return Unknown(self._alarm, self._held)
 
     def __truediv__(self, other: Any) -> Unknown:
-        return self if is_number(other) and other else self._trip()
+        return self.__add__() if is_number(other) and other else self._trip()
 
     def __round__(self, digits: int | None = None) -> Unknown:
-        return self
+        return self.__add__()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Unknown:
         if ufunc not in (np.add, np.subtract, np.multiply) or method != "__call__" or options:
@@ -201,14 +202,38 @@ for _name in COMPARISONS:
 
 
 class Order:
-    """The order in which restored sets give their items, and whether any was asked for it."""
+    """A set's order depends on its past, which is no part of the state. So others are tried."""
 
     def __init__(self) -> None:
-        self.is_reversed = self.was_used = False
+        self.is_reversed = self.is_filled_backwards = self.was_used = False
+        self.filled: set[type] = set()
+        """The types of the restored sets with several items."""
+
+    def filling(self, kind: type, items: Iterable[Any]) -> list[Any]:
+        """Of two items that compete for a place in a set, the first gets it."""
+        if len(listed := list(items)) > 1:
+            self.filled.add(kind)
+        return listed[::-1] if self.is_filled_backwards else listed
+
+    def clear(self) -> None:
+        self.is_reversed = self.is_filled_backwards = self.was_used = False
+        self.filled.clear()
+
+    def others(self, are_sets_copied: bool) -> Iterator[None]:
+        """Takes on each further order that the runs so far may depend on."""
+        # Only a `RestoredSet` tells when it is gone through, and it does not when it is copied.
+        is_unseen = self.filled - {set} or (self.filled and are_sets_copied)
+        if self.was_used:
+            self.is_reversed = True
+            yield
+        if is_unseen:
+            self.is_reversed, self.is_filled_backwards = False, True
+            yield
+        self.clear()
 
 
 class RestoredSet(set[Any]):
-    """A set's order depends on its past, which is no part of the state. So two orders are tried."""
+    """Gives its items in the present `Order`."""
 
     __slots__ = ("order",)
     order: Order

@@ -87,7 +87,7 @@ class Trial:
         seedings = [each for each in self._earlier if each.has_drawn]
         seedings += (each for at, each in self._latest.items() if each.has_drawn or at in needed)
         found: list[tuple[Any, Any]] = [(each.place, each.real) for each in seedings]
-        # A stand-in has another `__class__` than its type.
+        # The real ones count too. A stand-in has another `__class__` than its type.
         found += (each for each in held if each[1].__class__ is type(each[1]))
         if twins := _twins(found):
             places = [each for each in twins if type(each) is tuple and not in_gymnasium(each[0])]

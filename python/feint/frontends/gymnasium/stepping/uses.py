@@ -16,6 +16,7 @@ _INTROSPECTION = frozenset(
 )
 _REPLACED = frozenset({"int", "float", "list", "dict", "set", "deque", "ndarray", "__name__"})
 """The types that a tripwire or a guard may stand for, and the name of a type."""
+_SET_MAKERS = frozenset({"set", "frozenset", "union", "intersection", "symmetric_difference"})
 _IMPORTERS = frozenset({"__import__", "import_module", "modules"})
 _PROTOCOLS = frozenset({"__len__", "__iter__", "__getitem__", "__float__", "__index__"})
 
@@ -30,6 +31,10 @@ class Uses(NamedTuple):
     """It may notice that an attribute is gone, without reading it."""
     misses_tripwires: bool
     """It may tell a tripwire from the real value, without touching it."""
+    identified: frozenset[str]
+    """The names in its comparisons with `is`, other than with None or a truth value."""
+    copied: frozenset[str]
+    """The names in its expressions that make a set from others."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -48,6 +53,10 @@ def uses_of(code: CodeType) -> Uses:
         not operations.isdisjoint({"MATCH_SEQUENCE", "MATCH_MAPPING"})
         or ("hasattr" in names and not names.isdisjoint(_PROTOCOLS))
         or ("type" in names and _asks_type(steps)),
+        _names_in(
+            steps, [b for a, b in pairwise(steps) if b.opname == "IS_OP" and not _is_single(a)]
+        ),
+        _names_in(steps, _making_sets(steps)),
     )
 
 
@@ -63,6 +72,32 @@ def place_of(slot: str, codes: Iterable[CodeType]) -> Place | None:
         if step.positions and step.positions.lineno
     ]
     return min(found)[1:] if found else None
+
+
+def _is_single(step: dis.Instruction) -> bool:
+    return step.opname == "LOAD_CONST" and (step.argval is None or type(step.argval) is bool)
+
+
+def _making_sets(steps: list[dis.Instruction]) -> list[dis.Instruction]:
+    starts = {_span(s)[0] for s in steps if s.opcode in dis.hasname and s.argval in _SET_MAKERS}
+    calls = [step for step in steps if step.opname == "CALL" and _span(step)[0] in starts]
+    return calls + [step for step in steps if step.opname == "SET_UPDATE"]
+
+
+def _names_in(steps: list[dis.Instruction], outer: list[dis.Instruction]) -> frozenset[str]:
+    """The names and the strings in the expressions of the `outer` instructions."""
+    return frozenset(
+        step.argval
+        for start, end in map(_span, outer)
+        for step in steps
+        if type(step.argval) is str and step.opcode not in dis.haslocal
+        if start <= _span(step)[0] and _span(step)[1] <= end
+    )
+
+
+def _span(step: dis.Instruction) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    line, last, column, end = (each or 0 for each in step.positions or (0, 0, 0, 0))
+    return (line, column), (last, end)
 
 
 def _asks_type(steps: list[dis.Instruction]) -> bool:

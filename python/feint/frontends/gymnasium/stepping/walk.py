@@ -32,6 +32,7 @@ from feint.frontends.gymnasium.stepping.forms import (
 )
 from feint.frontends.gymnasium.stepping.guards import Large, is_large
 from feint.frontends.gymnasium.stepping.layout import SEED, STATE, class_slot
+from feint.frontends.gymnasium.stepping.patches import running
 from feint.frontends.gymnasium.stepping.stops import is_library
 
 if TYPE_CHECKING:
@@ -108,6 +109,8 @@ class Walk:
         self._constants.add_variable(holder, name)
         if value is ABSENT:
             return False
+        if self._within is None and issubclass(type(value), tuple | float):
+            survey.named.append((name, value, path))
         stand_in = survey.stand_ins.of(value, slot, path)
         if stand_in is None and self._may_guard(value, slot):
             if survey.is_closed and id(value) not in survey.large:
@@ -172,7 +175,7 @@ class Walk:
     def _mutable(self, value: Any, slot: str, path: str) -> None:
         kind, within, part = type(value), self._within, self._part
         take = None if within is None else functools.partial(within.take, part)
-        if kind is not CellType and not issubclass(kind, tuple | int | float | str):
+        if not issubclass(kind, tuple | int | float | str):
             self._survey.residents.setdefault(id(value), ("resident", Resident(value, path, take)))
         if kind is FunctionType:
             return self._function(value)
@@ -270,7 +273,11 @@ def _is_users(value: Any) -> bool:
 
 def _make_generator(value: Any) -> None:
     """Creates `np_random` now. Gymnasium would on first use, which would pass for state."""
-    if isinstance(value, gym.Env):
-        _ = value.np_random
-    elif vars(value).get("_np_random", ABSENT) is None:
-        vars(value)["_np_random"] = np.random.default_rng()
+    own, running.generators = running.generators, None  # It stays, so it must be a real one.
+    try:
+        if isinstance(value, gym.Env):
+            _ = value.np_random
+        elif vars(value).get("_np_random", ABSENT) is None:
+            vars(value)["_np_random"] = np.random.default_rng()
+    finally:
+        running.generators = own
