@@ -61,7 +61,7 @@ def test_the_readme_example_loads_nothing_that_only_other_runs_need():
     loaded = set(done.stderr.decode().split())
     parts = "frontends.jani.compiler", "solver.ltl", "solver.storm", "agents.bounds", "report.page"
     unneeded = {"scipy", "onnx", "torch", "stormpy", "gymnasium", "jinja2", "matplotlib", "lark"}
-    unneeded |= {"rich", "msgspec", "gmpy2", "importlib.metadata", "concurrent.futures"}
+    unneeded |= {"rich", "gmpy2", "importlib.metadata", "concurrent.futures"}
     unneeded |= {f"feint.{part}" for part in parts} | (
         {"psutil"} if sys.platform == "linux" else set()
     )

@@ -5,11 +5,12 @@
 Any exception will do. Only the death of the interpreter is a failure.
 """
 
-import dataclasses
 from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 import feint
 from feint import _core
@@ -85,9 +86,9 @@ def _damaged(generator, value):
         return value
     if isinstance(value, np.ndarray):
         return generator.choice([value[:0], value[1:], value.T, value[None], value.repeat(2, 0)])
-    if dataclasses.is_dataclass(value):
-        name = generator.choice(dataclasses.fields(value)).name
-        return dataclasses.replace(value, **{name: _damaged(generator, getattr(value, name))})
+    if isinstance(value, Struct):
+        name = generator.choice(value.__struct_fields__)
+        return replace(value, **{name: _damaged(generator, getattr(value, name))})
     if isinstance(value, list | tuple) and value:
         entries, at = list(value), generator.randrange(len(value))
         entries[at : at + 1] = [_damaged(generator, entries[at])] * generator.choice(

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from hypothesis import given, settings
+from msgspec.structs import asdict
 
 from bench import parsing
 from feint.frontends.model import Model
@@ -34,7 +35,7 @@ def both_ways(text, constants=None):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(front_end, "SHARE_TERMS_FROM", length)
             try:
-                outcomes.append(vars(Model.from_text(text, constants).program))
+                outcomes.append(asdict(Model.from_text(text, constants).program))
             except FeintError as error:
                 outcomes.append(str(error))
     assert outcomes[0] == outcomes[1], text

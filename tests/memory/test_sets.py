@@ -2,13 +2,13 @@
 
 import copy
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 import torch
 from gymnasium import spaces
+from msgspec.structs import replace
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from torch import nn
 

@@ -1,11 +1,11 @@
 """Small sparse models, written by hand or drawn at random."""
 
 import random
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from feint.ir.query import (
     And,

@@ -2,11 +2,11 @@
 
 import random
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import stormpy
+from msgspec.structs import replace
 
 from feint.ir.query import And, Atom, Next, Not, Or, Probability, Until
 from feint.solver.solve import solve

@@ -1,6 +1,5 @@
 """Only memory limits a product, and its indices are as wide as its own size needs."""
 
-from dataclasses import replace
 from fractions import Fraction
 from unittest import mock
 
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import asdict, replace
 
 import feint
 from feint import _core
@@ -100,7 +100,7 @@ def test_wide_products_give_the_same_values_attacks_and_runs(objective, seed, bu
             *evaluate_rules(model, objective, attack, budget=budget).values(),
         ]
         run = likeliest_run(model, objective, way, attack, budget=budget)
-        return [vars(attack), *map(vars, solutions), run]
+        return [asdict(attack), *map(asdict, solutions), run]
 
     compact = findings()
     with compact_up_to(len(model.decision) + spare):

@@ -1,11 +1,11 @@
 """Bounds on large models that mix slowly or leave their cycles rarely, against exact values."""
 
 import random
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import feint
 from feint.ir.query import Probability, ReachReward

@@ -1,9 +1,9 @@
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from msgspec.structs import replace
 
 from feint.ir.query import (
     And,

@@ -1,8 +1,7 @@
-from dataclasses import astuple
-
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
+from msgspec.structs import astuple
 
 from feint.ir.query import And, CumulativeReward, Next, Probability, ReachReward
 from feint.solver.problem import UNCONTROLLED, Rules

@@ -10,19 +10,18 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
+from msgspec import Struct
 
 from feint.agents.network import Array
 from feint.support.choices import OnDisabled
 from feint.support.errors import PolicyError
-from feint.support.frozen import dataclass
 from feint.support.spelling import setting
 
 LEAST_PROBABILITY = 1e-300
 _LOWEST = np.float64(np.finfo(float).min)
 
 
-@dataclass(frozen=True)
-class ActionRule:
+class ActionRule(Struct, frozen=True):
     actions: tuple[str, ...]
     on_disabled: OnDisabled = "mask"
     temperature: float = 1.0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,6 @@ from feint.agents.action_rule import ask_for_rule
 from feint.agents.bound_policy import BoundPolicy
 from feint.agents.network import describe
 from feint.support.errors import PolicyError
-from feint.support.frozen import dataclass
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]

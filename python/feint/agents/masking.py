@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from feint.agents.network import Network
 from feint.ir.program import ActionMask, Node, Op, Program, Type

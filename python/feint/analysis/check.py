@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.agents.policy import Policy
 from feint.channels.attack import Attack
@@ -101,11 +102,13 @@ def check(
         count = whole_number(sample, "sample", 1, 100_000_000)
         explorer = explorer_for(replace(problem, task="sample"), call)
         estimate = estimate_value(explorer, asked, count, whole_number(seed, "seed", 0, 2**62))
-        return logged(replace(result, estimate=estimate, complete=not call.log.limit), explorer)
+        return logged(
+            dataclasses.replace(result, estimate=estimate, complete=not call.log.limit), explorer
+        )
     answer = run(problem, call)
     if isinstance(attack, Timed):
         attacks = _expected_attacks(answer.explorer, asked)
-        result = replace(result, expected_attacks=attacks, complete=not attacks.bounds)
+        result = dataclasses.replace(result, expected_attacks=attacks, complete=not attacks.bounds)
     return logged(summary(with_starts(result, answer), answer), answer.explorer)
 
 
@@ -131,4 +134,6 @@ def _expected_attacks(explorer: Explorer, query: Query) -> Values:
     explored = replace(explored, sparse=sparse)
     counted = TotalReward(0) if scope.horizon is None else CumulativeReward(0, scope.horizon)
     count = solve_explored(explorer, explored, counted, BOTH).values(BOTH)
-    return replace(count, bounds={d: (max(low, 0.0), up) for d, (low, up) in count.bounds.items()})
+    return dataclasses.replace(
+        count, bounds={d: (max(low, 0.0), up) for d, (low, up) in count.bounds.items()}
+    )

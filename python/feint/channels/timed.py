@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from feint.channels.controller import Access, Enumeration
 from feint.channels.threat import Threat
 from feint.ir.program import Program
 from feint.support.errors import UsageError
-from feint.support.frozen import dataclass
 from feint.support.settings import Settings
 
 

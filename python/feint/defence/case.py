@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-from dataclasses import replace
 from typing import Any, Literal, cast
+
+from msgspec.structs import replace
 
 from feint.agents.about import About
 from feint.agents.cache import Cache
@@ -99,7 +101,7 @@ class Case:
         self.notes.append(Note(sentence, kind))
 
     def about(self) -> About:
-        return replace(about(self.explorer), offsets=self.allowed.threat.offsets)
+        return dataclasses.replace(about(self.explorer), offsets=self.allowed.threat.offsets)
 
     def options(self, policy: Policy | None = None, **more: Any) -> Options:
         """The options for the next analysis, with the time that is left as its timeout."""
@@ -143,7 +145,7 @@ class Case:
     def verify(self, policy: Policy, threat: Threat | None = None, **more: Any) -> Result:
         threat = threat or self.allowed.threat
         # A threshold would let the search of a wide threat end before it has the value.
-        query = replace(self.query, threshold=None)
+        query = dataclasses.replace(self.query, threshold=None)
         result = verify(self.model, policy, query, threat, **self.options(policy, **more))
         self._last_limit = result.limit
         return result

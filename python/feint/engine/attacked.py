@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.channels.searches import Search
 from feint.engine import bracketing
@@ -86,7 +87,9 @@ def _judge(
         if controller.obstacle and judgement.verdict == "robust":
             # Only a bound that no value can break gets here.
             unproved = {d: replace(s, complete=False) for d, s in attacked.solutions.items()}
-            judgement = judge(query, clean, replace(attacked, solutions=unproved), alpha)
+            judgement = judge(
+                query, clean, dataclasses.replace(attacked, solutions=unproved), alpha
+            )
             return replace(judgement, verdict="undecided")
         if bracket and not attacked.complete and judgement.verdict in ("robust", "not robust"):
             explorer.log.note(SETTLED_EARLY, kind="method")
@@ -153,4 +156,4 @@ def _no_better_than(clean: Solved, attacked: Solved) -> Solved:
         return replace(solution, upper=worse(solution.upper, before.upper))
 
     solutions = {d: tightened(d, solution) for d, solution in attacked.solutions.items()}
-    return replace(attacked, solutions=solutions)
+    return dataclasses.replace(attacked, solutions=solutions)

@@ -7,10 +7,12 @@ best strategy relies on an action without a witness are searched further.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from feint.agents.batch import Ints, Poll
 from feint.channels.controller import Access
@@ -22,7 +24,6 @@ from feint.ir.query import Direction, Query
 from feint.solver.problem import Solution
 from feint.solver.strategy.optimal import optimal_rules
 from feint.support.errors import LimitError, UndecidedError
-from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 from feint.support.log import Log
 
@@ -32,8 +33,7 @@ _PRECISION = 1e-6
 _SPARE_STATES = 10_000
 
 
-@dataclass(frozen=True)
-class Bracket:
+class Bracket(Struct, frozen=True):
     explorer: Explorer
     query: Query
     search: Search
@@ -85,7 +85,7 @@ class Bracket:
                     # Each action has a witness or is excluded, so the two models are this one.
                     is_unattacked = optimistic.explored.is_unattacked
                     is_unattacked &= not optimistic.explored.has_ties
-                    yield replace(optimistic, is_unattacked=is_unattacked)
+                    yield dataclasses.replace(optimistic, is_unattacked=is_unattacked)
                     return
                 if revision != self.search.revision:
                     witnessed = self._solve(explorer, directions)
@@ -120,7 +120,7 @@ class Bracket:
             # The gap has another cause: a state with a faulty command, or a draw in value.
             unwitnessed = explored.access == Access.POSSIBLE
             states = explored.owners(unwitnessed | explored.sparse.frontier[explored.sparse.owner])
-        batch = replace(explorer.batch(explored.valuations(states)), poll=poll)
+        batch = dataclasses.replace(explorer.batch(explored.valuations(states)), poll=poll)
         with explorer.log.phase("explore"):
             is_limited = explorer.watch.timeout is None
             return self.search.refine(batch[batch.is_decision], is_limited=is_limited)

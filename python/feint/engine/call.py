@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from feint.agents.agent import Agent
 from feint.agents.cache import Cache

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.agents.batch import Floats, Ints
 from feint.agents.bounds.recurrent_step import StepBounds

@@ -6,8 +6,9 @@ the very model that the first one bounded. The setting `exact` may build another
 
 from __future__ import annotations
 
-from dataclasses import replace
 from fractions import Fraction
+
+from msgspec.structs import replace
 
 from feint.engine.attacked import judge_attacked
 from feint.engine.explorer import Explorer

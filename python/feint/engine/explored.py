@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint import _core
@@ -18,13 +19,11 @@ from feint.ir.signs import is_never_negative
 from feint.solver.numbers import WEIGHT_ERROR
 from feint.solver.problem import UNCONTROLLED, Fractions, SparseModel
 from feint.support.errors import UndecidedError
-from feint.support.frozen import dataclass
 
 _FRONTIER = 2
 
 
-@dataclass(frozen=True, eq=False)
-class Explored:
+class Explored(Struct, frozen=True, eq=False):
     sparse: SparseModel
     world: World
     """With the loop's memory."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint import _core
@@ -23,7 +24,6 @@ from feint.ir.program import Program, Type
 from feint.ir.query import Objective
 from feint.solver.graph import Method
 from feint.support.errors import Reason, UndecidedError
-from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 from feint.support.log import Log
 from feint.support.settings import Settings
@@ -40,8 +40,7 @@ _GREATEST_MEMORY_SHARE = 2 * _MEMORY_SHARE
 _STATES_AT_ONCE = 2**14
 
 
-@dataclass(frozen=True, eq=False)
-class Explorer:
+class Explorer(Struct, frozen=True, eq=False):
     """Builds sparse models of one closed loop. With no controller, every choice is left open."""
 
     world: World

@@ -7,9 +7,9 @@ few views. It only says where to explore, so no bound rests on it.
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.agents.agent import Reactions
 from feint.agents.batch import Batch, Ints, Offsets

@@ -6,8 +6,10 @@ said which direction is harmful, "robust" needs the impact to be within α in bo
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
 from fractions import Fraction
+
+from msgspec.structs import replace
 
 from feint.engine.attacked import judge_attacked
 from feint.engine.exact_pass import decide_exactly
@@ -40,7 +42,7 @@ def directed(query: Query, harm: Harm | None, alpha: Fraction | None) -> tuple[Q
         return query, own
     if harm is None:
         return query, None
-    return replace(query, directions=("max" if harm == "up" else "min",)), harm
+    return dataclasses.replace(query, directions=("max" if harm == "up" else "min",)), harm
 
 
 def judge_harm(
@@ -56,7 +58,10 @@ def judge_harm(
         return own
     assert own.attacked is not None
     way = OPPOSITE[query.directions[0]]
-    other, moved = replace(query, directions=(way,)), "raise" if way == "max" else "lower"
+    other, moved = (
+        dataclasses.replace(query, directions=(way,)),
+        "raise" if way == "max" else "lower",
+    )
     ask = f"Say which direction is harmful, with {setting('harm', 'up')} or "
     ask += f"{setting('harm', 'down')}."
     try:
@@ -70,7 +75,7 @@ def judge_harm(
         explorer.log.note(ask, kind="advice")
         return replace(own, verdict="undecided")
     assert judgement.impact is not None
-    opposite = replace(judgement.effect([way]), clean=judgement.clean.values([way]))
+    opposite = dataclasses.replace(judgement.effect([way]), clean=judgement.clean.values([way]))
     if judgement.impact.upper <= alpha:
         return replace(own, opposite=opposite)
     can = "can" if judgement.impact.lower > alpha else "may be able to"

@@ -7,7 +7,7 @@ where runs become unlikely.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from feint.engine.explored import Explored
 from feint.engine.explorer import Explorer

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from msgspec import Struct
+
 from feint.agents.agent import Agent
 from feint.agents.memory.stack import FrameStack
 from feint.channels.adversary import Adversary, Bounded
@@ -36,7 +38,6 @@ from feint.ir.query import (
     TotalReward,
 )
 from feint.support.errors import FeintError, UndecidedError, UsageError
-from feint.support.frozen import dataclass
 from feint.support.settings import Settings
 from feint.support.spelling import setting
 
@@ -47,8 +48,7 @@ channel's views; a search finds witnesses and excludes the rest; or a sample giv
 SampledReward = ReachReward | CumulativeReward | InstantReward | DiscountedReward | TotalReward
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     method: Method
     slices: bool
     """Whether variables that cannot matter may be left out."""

@@ -5,18 +5,18 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Literal
 
+from msgspec import Struct
+
 from feint.agents.agent import Agent
 from feint.channels.channel import Channel
 from feint.ir.program import Program
 from feint.ir.query import Query
 from feint.support.choices import Harm
-from feint.support.frozen import dataclass
 
 Task = Literal["solve", "sample", "replay", "build", "shield", "harden"]
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(Struct, frozen=True, eq=False):
     """A closed loop, and a question about it."""
 
     world: Program

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from feint.channels.channel import NOBODY
 from feint.channels.controller import Controller
@@ -115,6 +117,6 @@ class Series:
             watch = explorer.watch if explorer.watch.timeout is None else explorer.watch.part(0.5)
             clean = solve_clean(replace(explorer, watch=watch), query)
             if not (self._keeps_clean_model or clean.explored.has_ties):
-                clean = replace(clean, explored=clean.explored.without_transitions())
+                clean = dataclasses.replace(clean, explored=clean.explored.without_transitions())
             self._solved = clean
         return judge_harm(explorer, query, self._solved, problem.alpha, problem.harm)

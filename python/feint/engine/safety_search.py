@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from feint import _core
 from feint.agents.batch import Ints, Poll
@@ -13,7 +13,6 @@ from feint.engine.explorer import Explorer
 from feint.engine.scope import scope_of
 from feint.ir import formulas
 from feint.ir.query import Probability, Query, Until
-from feint.support.frozen import dataclass
 
 SMALL = 1_000_000
 """A search goes on after a violation up to so many states, to see if the model is worth solving."""
@@ -22,8 +21,7 @@ SMALL = 1_000_000
 _MEMORY_SHARE = 0.65
 
 
-@dataclass(frozen=True, eq=False)
-class Searched:
+class Searched(Struct, frozen=True, eq=False):
     is_complete: bool
     """Every reachable state was expanded. If not, the counts are of what was seen."""
     is_violated: bool

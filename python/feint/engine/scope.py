@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from feint.ir import formulas
 from feint.ir.formulas import has_nested_operator
@@ -21,13 +22,11 @@ from feint.ir.query import (
     ReachReward,
     RewardBounded,
 )
-from feint.support.frozen import dataclass
 
 _MAX_DECIDING_ATOMS = 8
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     atoms: tuple[int, ...]
     rewards: tuple[int, ...]
     """Reward structures; that of the objective itself comes first."""

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.agents.stopping import STOPPED
 from feint.engine.chance import split_by_chance
@@ -36,7 +38,6 @@ from feint.results.result import Bounds, Values
 from feint.solver.problem import Copies, NeedsExactError, Solution, SparseModel
 from feint.solver.solve import solve
 from feint.support.errors import LimitError, Reason, UndecidedError
-from feint.support.frozen import dataclass
 
 T = TypeVar("T")
 
@@ -96,7 +97,7 @@ class Solved:
         pick = np.argmax if kind == "max" else np.argmin
         picked = {way: int(pick(each.value[-1])) for way, each in self.solutions.items()}
         solutions = {way: _filtered(each, kind) for way, each in self.solutions.items()}
-        return replace(self, solutions=solutions, picked=picked)
+        return dataclasses.replace(self, solutions=solutions, picked=picked)
 
     def values(self, directions: Iterable[Direction]) -> Values:
         """Over all initial states, at the full budget."""
@@ -266,7 +267,7 @@ def _closed(solved: Solved, objective: Objective) -> Solved:
         return solved
     ways = solved.solutions.items()
     closed = {way: replace(each, complete=each.complete or is_tight(each)) for way, each in ways}
-    return replace(solved, solutions=closed)
+    return dataclasses.replace(solved, solutions=closed)
 
 
 def _sureness(solved: Solved) -> float:
@@ -297,7 +298,7 @@ def narrowed(explorer: Explorer, objective: Objective, solved: Solved) -> Solved
 
 def _with_bounds(solved: Solved, others: dict[Direction, Solution]) -> Solved:
     both = {way: _intersected(own, others.get(way, own)) for way, own in solved.solutions.items()}
-    return replace(solved, solutions=both)
+    return dataclasses.replace(solved, solutions=both)
 
 
 def _intersected(first: Solution, second: Solution) -> Solution:

@@ -6,9 +6,8 @@ avoids it is a real one, so a probability is off by at most the chance of the ta
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from feint.engine.explored import Explored
 from feint.engine.explorer import Explorer

@@ -8,9 +8,9 @@ values of the two MDPs enclose that of the game.
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.agents.batch import Flags, Ints
 from feint.channels.controller import Access

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from fractions import Fraction
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint.engine.solving import Solved
@@ -17,7 +18,6 @@ from feint.ir.query import Direction, Query, RewardToTarget
 from feint.results.result import Effect, Starts, Verdict
 from feint.solver.problem import Solution
 from feint.support.errors import UsageError
-from feint.support.frozen import dataclass
 
 Number = Fraction | float
 
@@ -28,8 +28,7 @@ STALLING = (
 RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-@dataclass(frozen=True)
-class Impact:
+class Impact(Struct, frozen=True):
     value: float
     lower: Number
     upper: Number
@@ -40,8 +39,7 @@ class Impact:
     """It hangs on the difference of two infinite values, so only its bounds hold."""
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(Struct, frozen=True):
     clean: Solved
     attacked: Solved | None = None
     impact: Impact | None = None

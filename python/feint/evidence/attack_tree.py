@@ -8,17 +8,16 @@ rare.
 from __future__ import annotations
 
 import numpy as np
+from msgspec import Struct
 
 from feint.agents.batch import Floats, Ints
-from feint.support.frozen import dataclass
 
 MAX_LEAVES = 6
 _LEAST_GAIN = 0.01
 """Of the impurity at the root."""
 
 
-@dataclass(frozen=True, eq=False)
-class Leaf:
+class Leaf(Struct, frozen=True, eq=False):
     rows: Ints
     limits: dict[int, tuple[float, float]]
     """By column: its least and its greatest value here, each of which may be infinite."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.agents.batch import Floats, Ints
 from feint.engine.attacked import judge_attacked
@@ -141,7 +142,7 @@ class OptimalAttack:
     def values_at(self, state: Mapping[str, int | bool]) -> tuple[Values, Values]:
         """The clean value and the worst case, for runs from the state with these variables."""
         explorer = self._explorer.in_program(starting_in(self._explorer.world.program, state))
-        query = replace(self._query, threshold=None, filter=None)
+        query = dataclasses.replace(self._query, threshold=None, filter=None)
         attacked = judge_attacked(explorer, query, clean := solve_clean(explorer, query)).attacked
         assert attacked is not None
         return clean.values(query.directions), attacked.values(query.directions)

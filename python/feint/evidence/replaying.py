@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import astuple, replace
 
 from feint.agents.batch import Ints
 from feint.agents.rows import row_keys
@@ -67,7 +67,7 @@ def _rules(audited: Audited, explorer: Explorer, explored: Explored) -> tuple[Ru
     if is_bent.any():
         batch = explorer.batch(channel.states[is_bent])
         decision[is_bent] = listing.decisions(batch, channel.places[is_bent])
-    columns = vars(rules_of(channel.attack, state, decision)).values()
+    columns = astuple(rules_of(channel.attack, state, decision))
     sizes = abs(channel.offsets).sum(axis=1).astype(np.int64)
     return Rules(*(column[state >= 0] for column in columns)), sizes[state >= 0]
 

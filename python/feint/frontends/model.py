@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import os
 import pickle
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from feint.frontends.gymnasium.front_end import (
     CODE_HEADER,
@@ -302,7 +304,7 @@ class Model:
         if query.program.labels is self.program.labels:  # Each compilation makes its own dict.
             return query
         (anew,) = accepted(self._properties(Source("<property>", query.context + query.text)))
-        return replace(anew, name=query.name)
+        return dataclasses.replace(anew, name=query.name)
 
     def expressions(self, texts: Sequence[str]) -> tuple[Program, list[int]]:
         """The program with further nodes, and the node of each expression, formula or "label"."""

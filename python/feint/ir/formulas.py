@@ -7,12 +7,12 @@ would visit a shared part at each use; the functions here go by identity.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
 from feint.ir.query import (
@@ -59,7 +59,7 @@ def with_children(part: _P, inner: list[Any]) -> _P:
 
 def _holders(part: Part) -> dict[str, Any]:
     """The fields that hold a part, or a tuple of them."""
-    fields = vars(part).items()
+    fields = asdict(part).items()
     return {name: held for name, held in fields if all(isinstance(p, Part) for p in _listed(held))}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from feint.ir.constants import Constants, normalise
@@ -11,7 +12,6 @@ from feint.ir.graph import Graph
 from feint.ir.program import Node, Op, Program, Type
 from feint.ir.query import Query, Refused
 from feint.ir.source import Source
-from feint.support.frozen import dataclass
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from feint.ir.table import Table
-from feint.support.frozen import dataclass
 
 
 class Type(IntEnum):
@@ -188,8 +189,7 @@ class Environment(NamedTuple):
     """The features that are looked up by `s`, with their values."""
 
 
-@dataclass(frozen=True, eq=False)
-class Program:
+class Program(Struct, frozen=True, eq=False):
     """A module takes part in an action if it has a command with that label, even a dead one."""
 
     source: str

@@ -8,9 +8,10 @@ variables then become an `Expression`, and the largest nodes without one its ato
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple, cast
+
+from msgspec.structs import replace
 
 from feint.ir import paths
 from feint.ir.graph import TRUE, Graph, TooLarge

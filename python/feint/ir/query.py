@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from feint.ir.program import Op, Program, Type
 from feint.support.errors import ModelError
-from feint.support.frozen import dataclass
 
 Direction = Literal["min", "max"]
 BOTH: tuple[Direction, ...] = ("min", "max")
@@ -19,35 +22,29 @@ GOAL_ENDS_RUN = " (a goal ends the run)"
 """Follows the name of a PA property in its text, so that results and stored files say so."""
 
 
-@dataclass(frozen=True)
-class Atom:
+class Atom(Struct, frozen=True):
     """A largest subformula with no temporal, P or R operator in it, as a BOOL node."""
 
     node: int
 
 
-@dataclass(frozen=True)
-class Not:
+class Not(Struct, frozen=True):
     operand: Formula
 
 
-@dataclass(frozen=True)
-class And:
+class And(Struct, frozen=True):
     operands: tuple[Formula, ...]
 
 
-@dataclass(frozen=True)
-class Or:
+class Or(Struct, frozen=True):
     operands: tuple[Formula, ...]
 
 
-@dataclass(frozen=True)
-class Next:
+class Next(Struct, frozen=True):
     operand: Formula
 
 
-@dataclass(frozen=True)
-class Until:
+class Until(Struct, frozen=True):
     """`right` holds at some step in first..last (None: no end), and `left` at all before it.
 
     The other operators are written with it: F a is true U a, G a is !(true U !a),
@@ -60,8 +57,7 @@ class Until:
     last: int | None = None
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Threshold(Struct, frozen=True):
     relation: Literal["<", "<=", ">", ">="]
     value: Fraction
 
@@ -75,13 +71,11 @@ class Threshold:
 # query's program, which may have more of them than the model's.
 
 
-@dataclass(frozen=True)
-class Probability:
+class Probability(Struct, frozen=True):
     path: Formula
 
 
-@dataclass(frozen=True)
-class RewardBounded:
+class RewardBounded(Struct, frozen=True):
     """P [ left U^{rew{"r"}<=b, …} right ] over state formulas, or if `negated` its complement.
 
     A run must be in `right` at a step by which the sum of each structure meets its threshold.
@@ -93,47 +87,41 @@ class RewardBounded:
     negated: bool = False
 
 
-@dataclass(frozen=True)
-class ReachReward:
+class ReachReward(Struct, frozen=True):
     """R [ F target ], where `target` is not temporal. T is this with a reward of 1 a step."""
 
     structure: int
     target: Formula
 
 
-@dataclass(frozen=True)
-class CoSafeReward:
+class CoSafeReward(Struct, frozen=True):
     """R [ path ]: the reward until a run has shown that it satisfies `path`."""
 
     structure: int
     path: Formula
 
 
-@dataclass(frozen=True)
-class CumulativeReward:
+class CumulativeReward(Struct, frozen=True):
     """R [ C<=steps ]."""
 
     structure: int
     steps: int
 
 
-@dataclass(frozen=True)
-class InstantReward:
+class InstantReward(Struct, frozen=True):
     """R [ I=step ]. The structure has state rewards only."""
 
     structure: int
     step: int
 
 
-@dataclass(frozen=True)
-class TotalReward:
+class TotalReward(Struct, frozen=True):
     """R [ C ]."""
 
     structure: int
 
 
-@dataclass(frozen=True)
-class DiscountedReward:
+class DiscountedReward(Struct, frozen=True):
     """R [ Cdiscount=discount ]: the reward of step k counts discount^k times, from k = 0."""
 
     structure: int
@@ -141,22 +129,19 @@ class DiscountedReward:
     """At least 0, and below 1."""
 
 
-@dataclass(frozen=True)
-class LongRunReward:
+class LongRunReward(Struct, frozen=True):
     """R [ S ] or R [ LRA ]: the mean reward of a step."""
 
     structure: int
 
 
-@dataclass(frozen=True)
-class SteadyState:
+class SteadyState(Struct, frozen=True):
     """S [ condition ] or LRA [ condition ]: the share of the steps at which it holds."""
 
     condition: Formula
 
 
-@dataclass(frozen=True)
-class Computed:
+class Computed(Struct, frozen=True):
     """An expression as a whole property. A truth value is 1 or 0, with the threshold >=1."""
 
     expression: Expression
@@ -180,8 +165,7 @@ Objective = ProbabilityObjective | RewardObjective | Computed
 # Expressions: a number or a truth value in each state.
 
 
-@dataclass(frozen=True)
-class Nested:
+class Nested(Struct, frozen=True):
     """A P or R operator inside a property: the value in `direction` meets the threshold."""
 
     objective: Objective
@@ -189,37 +173,32 @@ class Nested:
     threshold: Threshold
 
 
-@dataclass(frozen=True)
-class Optimum:
+class Optimum(Struct, frozen=True):
     """An operator with =? inside a property. With no direction, both must give the same."""
 
     objective: Objective
     direction: Direction | None
 
 
-@dataclass(frozen=True)
-class Exists:
+class Exists(Struct, frozen=True):
     """E [ path ]: some run satisfies it, however unlikely. A [ path ] is !E [ !path ]."""
 
     path: Formula
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(Struct, frozen=True):
     value: float
     exact: Fraction | None
 
 
-@dataclass(frozen=True)
-class StateValue:
+class StateValue(Struct, frozen=True):
     """A number that depends on the state alone, as the state reward of a structure."""
 
     structure: int
     type: Type
 
 
-@dataclass(frozen=True)
-class Arithmetic:
+class Arithmetic(Struct, frozen=True):
     """As a Node, over expressions. NOT, AND and OR are written as Not, And and Or."""
 
     op: Op
@@ -233,8 +212,7 @@ FilterKind = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(Struct, frozen=True):
     """filter(kind, operand, states), over all reachable states. "range" is only ever outermost."""
 
     kind: FilterKind
@@ -281,13 +259,13 @@ class Query:
 
     def for_agent(self) -> Query:
         """With the direction of a JANI property as it is written."""
-        return replace(self, directions=(self.agent,)) if self.agent else self
+        return dataclasses.replace(self, directions=(self.agent,)) if self.agent else self
 
     def for_attacker(self) -> Query:
         """With one direction for a JANI property that has both: against the agent's."""
         if self.agent is None or self.threshold:
             return self
-        return replace(self, directions=("min" if self.agent == "max" else "max",))
+        return dataclasses.replace(self, directions=("min" if self.agent == "max" else "max",))
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ command differ, and if a dtmc draws among commands that do. Such a sum becomes a
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 from collections import defaultdict
-from dataclasses import replace
 from fractions import Fraction
+
+from msgspec.structs import replace
 
 from feint.ir import formulas, paths
 from feint.ir.graph import FALSE, TRUE, Graph, TooLarge
@@ -57,9 +59,9 @@ def with_sums(query: Query, graph: Graph) -> Query:
     program = replace(program, nodes=(*program.nodes, *graph.nodes[len(program.nodes) :]))
     if kept:
         rest = RewardBounded(left, right, tuple(kept), objective.negated)
-        return replace(query, program=program, objective=rest)
+        return dataclasses.replace(query, program=program, objective=rest)
     path = Not(Until(left, right)) if objective.negated else Until(left, right)
-    return replace(query, program=program, objective=Probability(path))
+    return dataclasses.replace(query, program=program, objective=Probability(path))
 
 
 def _earns_in_deadlock(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from feint.report.numbers import (
     against_the_property,
     amount,
@@ -13,11 +15,9 @@ from feint.report.numbers import (
     value_in,
 )
 from feint.results.result import Effect, FeatureImpact, Result, Values
-from feint.support.frozen import dataclass
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypeVar
 
@@ -11,7 +11,6 @@ from feint.agents.about import About
 from feint.channels.threat import Epsilon, Threat
 from feint.support.choices import Harm
 from feint.support.errors import Reason, UsageError
-from feint.support.frozen import dataclass
 from feint.support.notes import Note
 from feint.support.plain import to_plain
 

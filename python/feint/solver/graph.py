@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint import _core
@@ -20,7 +23,6 @@ from feint.solver.numbers import (
     index_type,
     simplest_fractions,
 )
-from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 from feint.support.settings import Settings
 
@@ -28,8 +30,7 @@ GRAIN = 4096
 """So many states are worth a task for a thread. No result depends on it."""
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(Struct, frozen=True):
     """How values are computed. Only `may_guess` affects what is proved."""
 
     in_core: bool = True
@@ -150,4 +151,4 @@ class Graph:
 
     def rationalised(self) -> Graph:
         """With each double taken for the simplest fraction near it, which is only a guess."""
-        return replace(self, fractions=simplest_fractions(self.probability))
+        return dataclasses.replace(self, fractions=simplest_fractions(self.probability))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
-from dataclasses import field, replace
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint import _core
@@ -18,7 +20,6 @@ from feint.solver.graph import DEFAULT, Graph, Method
 from feint.solver.numbers import Bools, Indices, Numbers, States, as_fractions, index_type, ranges
 from feint.solver.problem import UNCONTROLLED, NeedsExactError, Rules, SparseModel
 from feint.support.errors import LimitError, UsageError
-from feint.support.frozen import dataclass
 from feint.support.limits import MAX_BUDGET, Watch
 from feint.support.spelling import setting
 
@@ -38,8 +39,7 @@ class ProductLimits(NamedTuple):
     check: Callable[[int, int, int], None]
 
 
-@dataclass(frozen=True, eq=False)
-class LabelledMdp:
+class LabelledMdp(Struct, frozen=True, eq=False):
     """Its states are called nodes. Fields mean what they do in a SparseModel."""
 
     graph: Graph
@@ -147,7 +147,7 @@ class LabelledMdp:
             copied = ranges(self.graph.first_branch, origin[~added])[1]
             fractions = np.full(len(graph.target), Fraction(1), object)
             fractions[np.repeat(~added, np.diff(graph.first_branch))] = self.graph.fractions[copied]
-            graph = replace(graph, fractions=fractions)
+            graph = dataclasses.replace(graph, fractions=fractions)
         product = LabelledMdp(
             graph,
             roots,

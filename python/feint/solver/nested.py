@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.ir import formulas
 from feint.ir.program import Op, Type
@@ -249,7 +250,7 @@ class _Evaluator:
         graph, branches = mdp.graph, len(mdp.graph.target)
         runs = replace(
             mdp,
-            graph=replace(
+            graph=dataclasses.replace(
                 graph,
                 first_choice=graph.first_branch[graph.first_choice],
                 first_branch=np.arange(branches + 1),

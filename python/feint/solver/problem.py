@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint.support.errors import UndecidedError
-from feint.support.frozen import dataclass
 
 _Indices: TypeAlias = NDArray[np.integer[Any]]
 
@@ -23,16 +23,14 @@ class NeedsExactError(UndecidedError):
     """The model must come with its exact weights for this to be settled."""
 
 
-@dataclass(frozen=True, eq=False)
-class Fractions:
+class Fractions(Struct, frozen=True, eq=False):
     """In 64-bit integers or, if any part is larger, in Python's."""
 
     numerator: NDArray[np.int64 | np.object_]
     denominator: NDArray[np.int64 | np.object_]
 
 
-@dataclass(frozen=True, eq=False)
-class Copies:
+class Copies(Struct, frozen=True, eq=False):
     """Maps explored states to those of the user's model.
 
     Several stand for one if they differ only in the agent's memory, or in whether the policy has
@@ -44,8 +42,7 @@ class Copies:
     is_stopped: NDArray[np.bool_]
 
 
-@dataclass(frozen=True, eq=False)
-class SparseModel:
+class SparseModel(Struct, frozen=True, eq=False):
     """An MDP in compressed rows.
 
     Every state has a choice. A choice's targets ascend and are distinct, and its probabilities
@@ -138,8 +135,7 @@ def pick(values: Any, indices: _Indices, last: int) -> Any:
     return None if values is None else np.append(values, np.array(last, values.dtype))[indices]
 
 
-@dataclass(frozen=True, eq=False)
-class Rules:
+class Rules(Struct, frozen=True, eq=False):
     """A strategy of the attacker, one row for each situation in which it does something.
 
     A run starts in mode 0 with nothing spent, at step 0. A row applies when state, mode and spent
@@ -160,8 +156,7 @@ class Rules:
     next_mode: NDArray[np.int64]
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Struct, frozen=True, eq=False):
     """Values in one direction. Arrays have a row for each budget 0..K (one row if there is no
     budget) and a column for each initial state."""
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import cast
-
-from feint.support.frozen import dataclass
 
 
 @dataclass(frozen=True)

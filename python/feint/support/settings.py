@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from feint.support.frozen import dataclass
+from msgspec import Struct
+
 from feint.support.resources import available_cores
 from feint.support.shortcuts import SHORTCUTS
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     exact: bool = False
     tie_tolerance: float = 0.0
     given_threads: int | None = None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from fractions import Fraction
+
+from msgspec.structs import replace
 
 from feint.frontends.jani import plaja, schema
 from feint.frontends.jani.formulas import FormulaCompiler, is_path, sign_of

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint import _core
@@ -30,15 +30,13 @@ from feint.solver.problem import Rules
 from feint.solver.unbounded.objectives import between
 from feint.solver.unbounded.reachability import reach
 from feint.solver.unbounded.rewards import reach_reward
-from feint.support.frozen import dataclass
 
 _SMALLEST = 1e-150
 """The kernel raises smaller numbers to this."""
 _NOTICEABLE = 1e-8
 
 
-@dataclass(frozen=True, eq=False)
-class Phase:
+class Phase(Struct, frozen=True, eq=False):
     """The steps begin..end-1, in which a run ends at the first `won` or `lost` node."""
 
     begin: int
@@ -47,8 +45,7 @@ class Phase:
     lost: Bools
 
 
-@dataclass(frozen=True, eq=False)
-class Horizon:
+class Horizon(Struct, frozen=True, eq=False):
     """A step-bounded objective: the sum of rewards over its phases, or the chance of winning.
 
     A run that lasts through all phases wins if it ends in a `final` node.

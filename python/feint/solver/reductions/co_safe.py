@@ -6,10 +6,11 @@ The automaton comes from formula progression.
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
 from functools import reduce
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint.ir import formulas
@@ -51,7 +52,7 @@ def co_safe(mdp: LabelledMdp, objective: CoSafeReward, direction: Direction) -> 
         graph, unexplored = product.graph, np.flatnonzero(product.frontier)
         target = graph.target.copy()
         target[graph.first_branch[graph.first_choice[unexplored]]] = unexplored
-        product = replace(product, graph=replace(graph, target=target))
+        product = replace(product, graph=dataclasses.replace(graph, target=target))
     return RewardUntil(product, direction, mode == ACCEPT)
 
 

@@ -7,11 +7,13 @@ Verification of Probabilistic Systems (1997). Rewards are negated for a maximum,
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.ir.query import Direction, SteadyState
 from feint.solver.labelled_mdp import LabelledMdp
@@ -20,7 +22,6 @@ from feint.solver.reductions.stopping import with_stop
 from feint.solver.unbounded.objectives import RewardUntil, between
 from feint.solver.unbounded.reachability import OptimalChoices, Optimised, only
 from feint.support.errors import UndecidedError
-from feint.support.frozen import dataclass
 
 _TIE = 1e-9
 
@@ -69,7 +70,9 @@ class Settling:
     def share(mdp: LabelledMdp, objective: SteadyState, direction: Direction) -> Settling:
         reward = mdp.graph.zeros(mdp.graph.choices)
         reward[mdp.graph.spread(mdp.holds(objective.condition))] = 1
-        return replace(Settling.mean(replace(mdp, reward=reward), direction), limits=(0, 1))
+        return dataclasses.replace(
+            Settling.mean(replace(mdp, reward=reward), direction), limits=(0, 1)
+        )
 
     @cached_property
     def mdp(self) -> LabelledMdp:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.ir.query import Direction, InstantReward
 from feint.solver.bounded.induction import Horizon, Phase
@@ -14,7 +14,7 @@ from feint.solver.numbers import Values
 from feint.solver.problem import Rules
 
 
-class Instant(Horizon):
+class Instant(Horizon, frozen=True):
     """A sum of rewards in which only the last state pays: `final` holds numbers."""
 
     @staticmethod

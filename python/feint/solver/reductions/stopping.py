@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from feint.ir.query import Direction, DiscountedReward
 from feint.solver.labelled_mdp import LabelledMdp
@@ -44,7 +45,7 @@ def with_stop(
     weights = graph.weights()[branches]
     weights[np.repeat(is_stop, lengths)] *= number(going_on)
     weights = np.insert(weights, ends, [number(1 - going_on)] * len(stops) + [number(1)])
-    bigger = replace(
+    bigger = dataclasses.replace(
         graph,
         first_choice=np.append(np.searchsorted(choices, graph.first_choice), len(choices) + 1),
         first_branch=np.concatenate([[0], np.append(lengths + is_stop, 1).cumsum()]),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import NoReturn
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from feint.ir.query import BOTH, CoSafeReward, Direction, Objective
 from feint.solver.bounded.induction import Horizon
@@ -22,22 +23,19 @@ from feint.solver.strategy.harm import Graded, Harm, harmful_path
 from feint.solver.strategy.induced import Induced, induced_by
 from feint.solver.strategy.paths import Path, timed_path, unbounded_path
 from feint.support.errors import UsageError
-from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 
 _MAX_STEPS = 200
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     state: int
     choice: int
     rule: int
     """The row of the rules that applied, or -1."""
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     steps: tuple[Step, ...]
     end: int
     """The state after the last step."""
@@ -168,7 +166,7 @@ def _remembering_attacks(model: SparseModel, rules: Rules) -> tuple[SparseModel,
         first_branch=np.append(model.first_branch, model.first_branch[1:] + len(model.target)),
         target=model.target[branch] + shift,
     )
-    twice = {name: np.tile(column, 2) for name, column in vars(rules).items()}
+    twice = {name: np.tile(column, 2) for name, column in asdict(rules).items()}
     return doubled, Rules(**twice | {"state": np.append(rules.state, rules.state + model.states)})
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from feint import _core
@@ -12,11 +12,9 @@ from feint.solver.labelled_mdp import LabelledMdp, check_budget
 from feint.solver.numbers import Bools, Indices, ranges
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.support.errors import UsageError
-from feint.support.frozen import dataclass
 
 
-@dataclass(frozen=True, eq=False)
-class Induced:
+class Induced(Struct, frozen=True, eq=False):
     mdp: LabelledMdp
     schedule: _core.Schedule | None
     """If the rules depend on the step: which of the MDP's choices are open when."""
@@ -96,7 +94,7 @@ def _by_size(mdp: LabelledMdp, rules: Rules, budget: int) -> Induced:
     product = mdp.with_budget(min(budget, int(rules.spent.max(initial=0)) + int(mdp.cost.max())))
     node, is_met = _nodes(product, rules.state, rules.spent)
     rows = np.flatnonzero(is_met)
-    met = Rules(*(column[rows] for column in vars(rules).values()))
+    met = Rules(*(column[rows] for column in astuple(rules)))
     induced = induced_by(
         product, replace(met, state=node[rows].astype(np.int64), spent=0 * met.spent), None
     )

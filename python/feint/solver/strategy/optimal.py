@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from feint.ir.query import Direction, Objective
@@ -19,7 +20,6 @@ from feint.solver.strategy.evaluation import without_inner_operators
 from feint.solver.strategy.induced import induced_by
 from feint.solver.unbounded.reachability import OptimalChoices
 from feint.support.errors import UndecidedError
-from feint.support.frozen import dataclass
 from feint.support.limits import Watch
 
 _TIES = (1e-8, 1e-11, 0.0)
@@ -27,8 +27,7 @@ _TIES = (1e-8, 1e-11, 0.0)
 _CAREFUL_ROUNDS = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Strategy:
+class Strategy(Struct, frozen=True, eq=False):
     rules: Rules
     mdp: LabelledMdp
     """The model, or its product with a budget."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from feint import _core
@@ -10,15 +11,13 @@ from feint.solver.bounded.induction import Horizon
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import Bools, Indices
 from feint.solver.unbounded.objectives import Reachability, RewardUntil
-from feint.support.frozen import dataclass
 
 _WINS, _LOSES = 1, 2
 _MAX_DEPTH = 10_000
 _MAX_TRAILS = 20_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Path:
+class Path(Struct, frozen=True, eq=False):
     nodes: Indices
     choices: Indices
     loop: int | None = None

@@ -8,10 +8,12 @@ value. They are no bounds, and no verdict rests on them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import dataclasses
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.sparse import csgraph, csr_array, diags_array, eye_array
 from scipy.sparse.linalg import splu
 
@@ -179,7 +181,7 @@ def _without_and_with_attacks(mdp: LabelledMdp) -> tuple[LabelledMdp, LabelledMd
     mdp = mdp.from_everywhere()
     choices = ~mdp.costly
     first_branch, branches = ranges(mdp.graph.first_branch, np.flatnonzero(choices))
-    graph = replace(
+    graph = dataclasses.replace(
         mdp.graph,
         first_choice=np.append(0, choices.cumsum())[mdp.graph.first_choice],
         first_branch=first_branch,

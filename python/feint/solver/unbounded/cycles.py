@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
+from msgspec import Struct
 
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, ROUNDOFF, UPPER, Bools, Floats, Numbers, simplest_fractions
 from feint.solver.problem import NeedsExactError
-from feint.support.frozen import dataclass
 from feint.support.spelling import setting
 
 _CLEAR = 1e7
 """A positive mean reward is trusted if it exceeds its rounding error by this factor."""
 
 
-@dataclass(frozen=True, eq=False)
-class Bias:
+class Bias(Struct, frozen=True, eq=False):
     """Rewards reshaped by the potential `height`, so that none in an end component is negative.
 
     The true total from a state s is the reshaped one plus height[s].

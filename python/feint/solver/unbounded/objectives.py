@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from feint.ir.formulas import plain_until
@@ -13,7 +13,6 @@ from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Floats, Values, complemented, opposite
 from feint.solver.unbounded.reachability import Optimised, reach
 from feint.solver.unbounded.rewards import reach_reward
-from feint.support.frozen import dataclass
 
 _MAX_LEAVES_WITH_FRONTIER = 10
 
@@ -26,8 +25,7 @@ def between(low: Values, high: Values, direction: Direction) -> Values:
     return np.stack([low[LOWER], (low if direction == "max" else high)[VALUE], high[UPPER]])
 
 
-@dataclass(frozen=True, eq=False)
-class Reachability:
+class Reachability(Struct, frozen=True, eq=False):
     """A probability, or its complement, as that of reaching `goal` before a `blocked` node."""
 
     mdp: LabelledMdp
@@ -125,8 +123,7 @@ def letters_of(truths: list[Bools], nodes: int) -> tuple[Bools, NDArray[np.uint3
     return table.reshape(len(truths), len(example)).T.copy(), letter
 
 
-@dataclass(frozen=True, eq=False)
-class RewardUntil:
+class RewardUntil(Struct, frozen=True, eq=False):
     """The expected reward until a `decided` node."""
 
     mdp: LabelledMdp

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
+from msgspec import Struct
 
 from feint.ir.query import Direction
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, UPPER, Bools, Floats, States, Values, as_python
 from feint.solver.unbounded.equations import solve_equations
-from feint.support.frozen import dataclass
 
 
-@dataclass(frozen=True, eq=False)
-class OptimalChoices:
+class OptimalChoices(Struct, frozen=True, eq=False):
     """The optimal choices, in those states that have a choice of finite regret."""
 
     regret: Floats
@@ -21,8 +20,7 @@ class OptimalChoices:
     """If optimal choices could circle for ever: the states that a strategy must approach."""
 
 
-@dataclass(frozen=True, eq=False)
-class Optimised:
+class Optimised(Struct, frozen=True, eq=False):
     values: Values
     """By root."""
     optimal: tuple[OptimalChoices, ...] = ()

@@ -7,6 +7,7 @@ probabilistic systems", 2011), and a potential makes rewards non-negative (Ng et
 from __future__ import annotations
 
 import numpy as np
+from msgspec import Struct
 
 from feint.ir.query import Direction
 from feint.solver.graph import Graph
@@ -28,7 +29,6 @@ from feint.solver.unbounded.cycles import classify_cycles
 from feint.solver.unbounded.equations import PRECISION, greatest_totals, solve_equations
 from feint.solver.unbounded.reachability import OptimalChoices, Optimised, only
 from feint.support.errors import UndecidedError
-from feint.support.frozen import dataclass
 from feint.support.spelling import setting
 
 _SLACK = 0.01
@@ -103,8 +103,7 @@ def reach_reward(
     return Optimised(as_python(values[:, roots]), tuple(optimal))
 
 
-@dataclass(frozen=True, eq=False)
-class _Totals:
+class _Totals(Struct, frozen=True, eq=False):
     """Best totals over the strategies that take `allowed` choices and surely leave `unknown`.
 
     No choice of an end component has a negative reward, and a maximiser has no such component.
