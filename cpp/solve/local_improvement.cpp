@@ -8,27 +8,6 @@ namespace {
 // A region has so many states for each that changed, but at most this share of all.
 constexpr size_t kStatesPerChange = 256, kShareOfARegion = 16;
 
-// Takes the best choice of a state, if that is clearly better, and says whether it has.
-bool improves(const System& system, Index state, std::span<const double> advantage,
-              std::span<const double> rise, int64_t& chosen) {
-  const MdpView mdp = system.mdp.view();
-  const double sign = system.maximise ? 1 : -1;
-  const auto worth = [&](int64_t choice, double margin) {
-    double sum = advantage[choice], variation = std::abs(sum);
-    for (const int64_t branch : mdp.branches_of(choice)) {
-      const double term = mdp.probability[branch] * rise[mdp.target[branch]];
-      sum += term, variation += std::abs(term);
-    }
-    return sign * sum + margin * variation;
-  };
-  const int64_t before = chosen;
-  double best = worth(before, system.noise);
-  for (const int64_t choice : mdp.choices_of(state))
-    if (const double other = worth(choice, -system.noise); other > best)
-      best = other, chosen = choice;
-  return chosen != before;
-}
-
 }  // namespace
 
 LocalImprovement::LocalImprovement(const System& system, const Team& team)
@@ -44,7 +23,7 @@ void LocalImprovement::run(std::span<const double> advantage, std::vector<Index>
     const bool is_solved = evaluate(region, advantage, strategy, rise, quota);
     for (const Index state : region) {
       place_[state] = kNoState;
-      if (is_solved && improves(system_, state, advantage, rise, strategy[state]))
+      if (is_solved && improve_choice(system_, state, advantage, rise, strategy[state]))
         changed.push_back(state);
     }
   }

@@ -57,24 +57,29 @@ Residual<double> RefinedIteration::step(Index state, int64_t choice, Side side) 
   return {rise + kStepMargin * static_cast<int>(side) * error, error};
 }
 
-// Starts afresh, since a correction would cancel where a value falls by many orders of magnitude.
+// Goes on from the last values, so that their rounding stays as it is. New rounding would break
+// ties anew in every round, and the strategy would never settle. It starts afresh if a correction
+// cancels, as where a value falls by many orders of magnitude.
 bool RefinedIteration::evaluate(WorkQuota& quota) {
   if (!make_proper(system_, strategy_, quota.monitor())) return false;
   if (!lu_.factor(strategy_, quota)) return false;
-  x_.assign(system_.unknowns() + 2, {});
-  if (!refine(favoured(), quota)) return false;
+  if (x_.empty() || !refine(favoured(), quota)) {
+    x_.assign(system_.unknowns() + 2, {});
+    if (!refine(favoured(), quota)) return false;
+  }
   evaluated_ = strategy_;
   return true;
 }
 
-// Leaves in x the values of the strategy, with the margin for that side.
+// Leaves in x the values of the strategy, with the margin for that side. A residual that may be
+// mere rounding is left alone.
 bool RefinedIteration::refine(Side side, WorkQuota& quota) {
   std::vector<double> correction(system_.unknowns());
   for (int refinement = 0; refinement < kMaxRefinements; ++refinement) {
     bool is_settled = true;
     for (Index state = 0; state < correction.size(); ++state) {
       const auto [rise, error] = step(state, strategy_[state], side);
-      correction[state] = rise;
+      correction[state] = std::abs(rise) <= error / 2 ? 0 : rise;
       is_settled &= std::abs(rise) <= error;
     }
     if (is_settled) return true;
@@ -107,16 +112,12 @@ bool RefinedIteration::improve(WorkQuota& quota) {
   }
   if (better == 0) return false;
   std::vector<double> rise(x_.size());
-  // Rounding can lead local rounds in a circle, so they end for good once they make no progress.
-  const bool are_few = better * kStatesPerLateChange < system_.unknowns();
-  has_stalled_ |= local_.has_value() && better >= last_better_;
-  last_better_ = better;
-  const bool is_late = are_few && !has_stalled_;
+  const bool is_late = better * kStatesPerLateChange < system_.unknowns();
   const double sweeps = (is_late ? kShareOfLateSweeps : kShareOfSweeps) * lu_.cost() /
                         static_cast<double>(mdp.target.size());
   Sweeper(system_, advantage, team_)
       .sweep(rise, 1.0, static_cast<int>(std::min(sweeps, 1e6)), quota);
-  if (take_best(advantage, rise) && !has_stalled_) follow_up(advantage, rise, quota);
+  if (take_best(advantage, rise)) follow_up(advantage, rise, quota);
   return strategy_ != evaluated_ || take_best(advantage, std::vector<double>(x_.size()));
 }
 
@@ -136,19 +137,8 @@ void RefinedIteration::follow_up(std::span<const double> advantage, std::span<do
 // Takes the choices that are clearly better once values have risen so, and says if there were any.
 bool RefinedIteration::take_best(std::span<const double> advantage,
                                  const std::vector<double>& rise) {
-  const MdpView mdp = system_.mdp.view();
-  const double sign = system_.maximise ? 1 : -1;
-  for (Index state = 0; state < system_.unknowns(); ++state) {
-    const auto worth = [&](int64_t choice) {
-      double sum = advantage[choice];
-      for (int64_t branch : mdp.branches_of(choice))
-        sum += mdp.probability[branch] * rise[mdp.target[branch]];
-      return sign * sum;
-    };
-    double best = worth(evaluated_[state]) * (1 + system_.noise);
-    for (int64_t choice : mdp.choices_of(state))
-      if (const double other = worth(choice); other > best) best = other, strategy_[state] = choice;
-  }
+  for (Index state = 0; state < system_.unknowns(); ++state)
+    improve_choice(system_, state, advantage, rise, strategy_[state]);
   return strategy_ != evaluated_;
 }
 

@@ -49,9 +49,6 @@ class RefinedIteration {
   Strategy evaluated_;
   std::vector<Sum> x_;
   int rounds_ = 0;
-  // How many choices were better than the strategy's in the last round.
-  size_t last_better_ = 0;
-  bool has_stalled_ = false;
   // What earlier attempts left of their work.
   double credit_ = 0;
 };

@@ -57,6 +57,19 @@ class BandLu : public SparseLu {
   std::vector<std::vector<double>> rows_;
 };
 
+class CountedLu : public BandLu {
+ public:
+  explicit CountedLu(int& count) : BandLu(1), count_(count) {}
+
+  bool factor(SparseMatrix matrix, Monitor& monitor) override {
+    ++count_;
+    return BandLu::factor(std::move(matrix), monitor);
+  }
+
+ private:
+  int& count_;
+};
+
 // The steps of a walk on a square until it leaves by one corner. It may tilt towards that corner.
 System square(bool maximise) {
   constexpr Index kEnd = kSide * kSide;
@@ -75,7 +88,44 @@ System square(bool maximise) {
   return {uniform_mdp(states), Buffer<double>(2 * size_t{kEnd}, 1), maximise, 1e-14};
 }
 
+// The same walk, but with a way out in one state of `spacing`, which is worth `value` everywhere.
+// So all choices tie, and only the rounding at the ways out tells them apart.
+System plateau(bool maximise, Index spacing, double value) {
+  const System walk = square(maximise);
+  const MdpView mdp = walk.mdp.view();
+  std::vector<std::vector<std::vector<Index>>> states(mdp.states());
+  Buffer<double> gain;
+  for (Index state = 0; state < mdp.states(); ++state) {
+    for (const int64_t choice : mdp.choices_of(state)) {
+      auto& next =
+          states[state].emplace_back(mdp.targets_of(choice).begin(), mdp.targets_of(choice).end());
+      if (state >= walk.unknowns()) continue;
+      if (state % spacing == 1) next.push_back(walk.unknowns());
+      const auto exits = std::ranges::count(next, walk.unknowns());
+      gain.push_back(value * static_cast<double>(exits) / static_cast<double>(next.size()));
+    }
+  }
+  return {uniform_mdp(states), std::move(gain), maximise, walk.noise};
+}
+
 }  // namespace
+
+TEST_CASE("rounding does not keep a strategy changing among choices that tie") {
+  Monitor monitor;
+  for (const bool maximise : {false, true}) {
+    for (const Index spacing : {7, 37, 101}) {
+      int decompositions = 0;
+      const MakeSparseLu make = [&] { return std::make_unique<CountedLu>(decompositions); };
+      const System system = plateau(maximise, spacing, 0.3);
+      Estimate found;
+      CHECK(RefinedIteration(system, make, monitor)
+                .attempt(std::vector<double>(system.unknowns() + 2), 1e-9, false, {1e9, monitor},
+                         found) == Attempt::kDone);
+      CHECK(found.value.at(0) == doctest::Approx(0.3).epsilon(1e-12));
+      CHECK(decompositions <= 5);
+    }
+  }
+}
 
 TEST_CASE("refinement encloses what elimination finds, in as many attempts as it needs") {
   Monitor monitor;

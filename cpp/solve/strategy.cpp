@@ -15,6 +15,26 @@ Strategy greedy_strategy(const System& system, const std::vector<double>& x) {
   return strategy;
 }
 
+bool improve_choice(const System& system, Index state, std::span<const double> advantage,
+                    std::span<const double> rise, int64_t& chosen) {
+  const MdpView mdp = system.mdp.view();
+  const double sign = system.maximise ? 1 : -1;
+  const auto worth = [&](int64_t choice, double margin) {
+    double sum = advantage[choice], variation = std::abs(sum);
+    for (const int64_t branch : mdp.branches_of(choice)) {
+      const double term = mdp.probability[branch] * rise[mdp.target[branch]];
+      sum += term, variation += std::abs(term);
+    }
+    return sign * sum + margin * variation;
+  };
+  const int64_t before = chosen;
+  double best = worth(before, system.noise);
+  for (const int64_t choice : mdp.choices_of(state))
+    if (const double other = worth(choice, -system.noise); other > best)
+      best = other, chosen = choice;
+  return chosen != before;
+}
+
 bool make_proper(const System& system, Strategy& strategy, Monitor& monitor) {
   if (system.maximise || system.is_chain()) return true;
   const MdpView mdp = system.mdp.view();
