@@ -60,6 +60,8 @@ def test_the_readme_example_loads_nothing_that_only_other_runs_need():
     assert done.returncode == 1, done.stderr
     loaded = set(done.stderr.decode().split())
     parts = "frontends.jani.compiler", "solver.ltl", "solver.storm", "agents.bounds", "report.page"
+    parts += "agents.tables.table", "agents.environment", "channels.listing", "channels.timed"
+    parts += "solver.reductions.end_components", "solver.unbounded.rewards", "evidence.explanation"
     unneeded = {"scipy", "onnx", "torch", "stormpy", "gymnasium", "jinja2", "matplotlib", "lark"}
     unneeded |= {"rich", "gmpy2", "importlib.metadata", "concurrent.futures"}
     unneeded |= {f"feint.{part}" for part in parts} | (

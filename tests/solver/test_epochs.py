@@ -5,7 +5,7 @@ import random
 import pytest
 
 import feint
-from feint.solver import solve
+from feint.solver.reductions import epochs
 
 
 def random_model(generator):
@@ -30,14 +30,14 @@ def random_model(generator):
 
 
 def test_the_bounds_enclose_the_exact_value_and_meet_at_zero_and_one(monkeypatch):
-    used, original = [], solve.by_epochs
+    used, original = [], epochs.by_epochs
 
     def recorded(*arguments):
         values = original(*arguments)
         used.extend([] if values is None else [values[:, 0]])
         return values
 
-    monkeypatch.setattr(solve, "by_epochs", recorded)
+    monkeypatch.setattr(epochs, "by_epochs", recorded)
     generator, inner = random.Random(1), 0
     for _ in range(60):
         model, way = random_model(generator), generator.choice(["min", "max"])

@@ -5,17 +5,19 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import NDArray
 
 from feint import _core
 from feint.agents.matching import MatchedPolicy
 from feint.agents.memory.network import StatefulNetwork
-from feint.agents.memory.table import Memories
 from feint.agents.network import SMALL_NETWORK_ROWS
 from feint.ir.program import Program
 from feint.support.log import Log
+
+if TYPE_CHECKING:
+    from feint.agents.memory.table import Memories
 
 T = TypeVar("T")
 
@@ -50,6 +52,8 @@ class BoundPolicy:
         self.gradient_of_inputs = self._meter.timed(matched.gradient_of_inputs, are_queries=False)
         self.memories: Memories | None = None
         if isinstance(matched.network, StatefulNetwork):
+            from feint.agents.memory.table import Memories
+
             step = self._meter.timed(matched.step, are_queries=True)
             self.memories = Memories(matched.network, step)
         self.core = _core.Agent(

@@ -10,12 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from feint.agents.formats.table_network import TableNetwork
-from feint.agents.function_network import FunctionNetwork
-from feint.agents.memory.controller import ControllerNetwork, is_controller
 from feint.agents.network import Network, first_line
 from feint.agents.tables.files import NPY, PICKLE_SUFFIXES, TEXT_SUFFIXES
-from feint.agents.tables.table import Table, from_array
 from feint.support.errors import FeintError, PolicyError, UsageError
 from feint.support.extras import require
 from feint.support.files import reading
@@ -43,6 +39,15 @@ def load(
             ) from error
     if provider is not None:
         raise UsageError("A provider runs ONNX files. Export the policy, or leave it out.")
+    return _from_object(source)
+
+
+def _from_object(source: Any) -> Network:
+    from feint.agents.formats.table_network import TableNetwork
+    from feint.agents.function_network import FunctionNetwork
+    from feint.agents.memory.controller import ControllerNetwork, is_controller
+    from feint.agents.tables.table import Table, from_array
+
     if isinstance(source, np.ndarray):
         source = from_array(np.array(source), "A table")
     if isinstance(source, Table):
@@ -101,5 +106,6 @@ def _from_file(
 
 def _table(content: bytes | IO[bytes], path: Path) -> Network:
     from feint.agents.formats.table import read_table
+    from feint.agents.formats.table_network import TableNetwork
 
     return TableNetwork(read_table(content, path), str(path))

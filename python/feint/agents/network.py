@@ -67,6 +67,9 @@ class Audits:
 class Network(ABC):
     """Maps observations to one score per action. It may be used from several threads."""
 
+    is_table = False
+    """Whether it is a `TableNetwork`, which other runs need not import."""
+
     def __init__(self) -> None:
         self.name = "the policy"
         """What messages call it."""

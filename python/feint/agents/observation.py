@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from feint.agents.expressions import LOOKUP, Expressions
 from feint.agents.network import Array
 from feint.agents.settings import split_entries
-from feint.agents.tables.table import Table, are_whole, counts_from, means_counter, means_state
 from feint.ir.names import quoted, unquoted
 from feint.ir.program import Node, Op, Program, Type
 from feint.support.errors import FeintError, PolicyError, suggestion
@@ -18,6 +17,7 @@ from feint.support.spelling import setting
 
 if TYPE_CHECKING:
     from feint.agents.policy import Policy
+    from feint.agents.tables.table import Table
     from feint.frontends.model import Model
 
 MAX_ONE_HOT = 10_000
@@ -74,6 +74,8 @@ class Tables:
 
 def _by_row(table: Table, path: Path) -> Table:
     """The table of a `table(…)` entry, with the row of each state in its place."""
+    from feint.agents.tables.table import are_whole, counts_from, means_counter, means_state
+
     if table.is_header_a_comment:
         table = table._replace(names=None)
     if table.keys is not None and table.inputs == 1 and counts_from(0, table.keys[:, 0]):

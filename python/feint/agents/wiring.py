@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from feint.agents.action_names import (
     check_header,
@@ -14,12 +14,9 @@ from feint.agents.action_names import (
     header_actions,
     possible_rivals,
 )
-from feint.agents.environment import actions_in, observed_in, whole_observation, with_all_actions
-from feint.agents.formats.table_network import TableNetwork
 from feint.agents.memory.stack import FrameStack, stack_hint
 from feint.agents.network import TABLE_KEY, Network
 from feint.agents.observation import Tables, expand
-from feint.agents.tables.fitting import fit, with_scores
 from feint.ir.edges import edge_actions, with_actions
 from feint.ir.names import global_names, unquoted
 from feint.ir.program import Program
@@ -28,6 +25,7 @@ from feint.support.notes import Note
 from feint.support.spelling import setting
 
 if TYPE_CHECKING:
+    from feint.agents.formats.table_network import TableNetwork
     from feint.agents.policy import Policy
     from feint.frontends.model import Model
 
@@ -47,7 +45,11 @@ def wire(
         observe = global_names(program)
     if _is_word(observe, "observables", program):
         observe = _observables(program)
-    if isinstance(network, TableNetwork):
+    if network.is_table:
+        from feint.agents.environment import whole_observation
+        from feint.agents.tables.fitting import fit
+
+        network = cast("TableNetwork", network)
         if program.environment and not network.source.key_names:
             observe = observe or whole_observation(program.environment)
         given = _entries(observe, program, tables) if observe else []
@@ -60,6 +62,8 @@ def wire(
         observe = inputs
     own = class_labels(network) or header_actions(network, program.actions)
     if environment := program.environment:
+        from feint.agents.environment import actions_in, observed_in
+
         observe = observed_in(network, environment, observe)
         actions = actions_in(network, program, actions)
     elif own and not actions:
@@ -100,9 +104,16 @@ def wire(
     listed = list_actions(actions, program)
     check_header(network, listed, program.actions)
     listed = _checked_actions(listed, network, with_actions(program, listed))
-    if isinstance(network, TableNetwork):
-        network = with_scores(network, entries, listed, program, policy.temperature)
-    return network, entries, with_all_actions(network, program, listed) if environment else listed
+    if network.is_table:
+        from feint.agents.tables.fitting import with_scores
+
+        table = cast("TableNetwork", network)
+        network = with_scores(table, entries, listed, program, policy.temperature)
+    if environment:
+        from feint.agents.environment import with_all_actions
+
+        listed = with_all_actions(network, program, listed)
+    return network, entries, listed
 
 
 def _is_word(observe: Names, word: str, program: Program) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from fractions import Fraction
 from typing import Unpack
 
@@ -16,7 +17,6 @@ from feint.engine.run import run
 from feint.engine.starts import with_starts
 from feint.engine.summary import logged, summary
 from feint.engine.verdict import parse_alpha
-from feint.evidence.explanation import explanation
 from feint.evidence.on_demand import Evidence
 from feint.evidence.optimal_attack import OptimalAttack
 from feint.frontends.model import Model
@@ -100,7 +100,6 @@ def verify(
 
     answer, solved = found.answer, found.attacked
     curves = asked.directions if budget is not None else ()
-    critical, strikes = explanation(found, count) if count else ((), ())
     result = VerifyResult(
         "verify",
         asked.text,
@@ -111,8 +110,11 @@ def verify(
         by_budget={d: solved.by_budget(d) for d in curves if solved.solutions[d].complete},
         by_budget_bounds={d: solved.bounds(d) for d in curves if not solved.solutions[d].complete},
         cost="size" if cost == "size" else None,
-        critical=critical,
-        strikes=strikes,
         _evidence=Evidence(found, lambda: again(model)),
     )
+    if count:
+        from feint.evidence.explanation import explanation
+
+        critical, strikes = explanation(found, count)
+        result = replace(result, critical=critical, strikes=strikes)
     return logged(summary(with_starts(result, answer), answer), answer.explorer)

@@ -26,6 +26,8 @@ class Bounded(Channel):
     """Its views lie in the perturbation set of a threat."""
 
     threat: Threat
+    is_timed = False
+    """Whether it strikes only where the policy has a strong preference."""
 
     def __init__(self, agent: Agent, threat: Threat) -> None:
         self.allowed: PerturbationSet = perturbations_of(agent.policy, threat)

@@ -47,6 +47,8 @@ class Timed(Disturbance):
 class TimedStrikes(Bounded):
     """It goes by the policy's own preferences, whatever else the agent is made of."""
 
+    is_timed = True
+
     def __init__(self, agent: Agent, threat: Threat, beta: float, settings: Settings) -> None:
         super().__init__(agent, threat)
         self._policy, self._beta, self._settings = agent.policy, beta, settings

@@ -12,7 +12,6 @@ from feint.agents.agent import Agent
 from feint.agents.cache import Cache
 from feint.agents.memoryless import Greedy, Softmax
 from feint.agents.policy import Policy
-from feint.agents.remembering import Remembering
 from feint.engine.options import Options
 from feint.engine.scope import scope_of
 from feint.frontends.model import Model
@@ -117,6 +116,8 @@ class Call:
         if bound.memories is None:
             agent = Softmax(bound) if bound.matched.stochastic else Greedy(bound)
         else:
+            from feint.agents.remembering import Remembering
+
             agent = Remembering(bound)
             if agent.may_be_endless and self.watch.timeout is None:
                 self.watch.max_states = self.watch.max_states or _STATES_IF_ENDLESS

@@ -16,10 +16,8 @@ from feint.agents.memory.stack import FrameStack
 from feint.channels.adversary import Adversary, Bounded
 from feint.channels.channel import NOBODY, Channel
 from feint.channels.controller import Controller, Enumeration
-from feint.channels.listing import Listing
 from feint.channels.searches import WholeSearch
 from feint.channels.threat import decimal_hint
-from feint.channels.timed import TimedStrikes
 from feint.engine import bracketing
 from feint.engine.explorer import NO_FRACTIONS
 from feint.engine.problem import Problem
@@ -81,7 +79,8 @@ def controller_for(
     agent: Agent, channel: Channel, settings: Settings, related: Sequence[Controller] = ()
 ) -> Controller:
     """A search takes over what `related` controllers, for other ε, have found."""
-    match _method(agent, channel, settings), channel:
+    method = _method(agent, channel, settings)
+    match method, channel:
         case "enumerate", _:
             allowed = channel.allowed if isinstance(channel, Adversary) else None
             return Enumeration(agent, channel, allowed, settings)
@@ -91,9 +90,12 @@ def controller_for(
             from feint.channels.real_search import RealSearch
 
             return RealSearch(agent, adversary, settings, related)
-        case "witness", _:
-            trait = "policy is stochastic" if agent.is_stochastic else "agent has a memory"
-            return Listing(agent, channel, obstacle=f"the {trait}")
+
+    from feint.channels.listing import Listing
+
+    if method == "witness":
+        trait = "policy is stochastic" if agent.is_stochastic else "agent has a memory"
+        return Listing(agent, channel, obstacle=f"the {trait}")
     return Listing(agent, channel)
 
 
@@ -230,7 +232,7 @@ def _of_channel(problem: Problem, settings: Settings) -> Iterator[str]:
             f"{setting('cost', 'size')} needs integer offsets, as with real ones the remaining "
             f"budget has infinitely many values.{hint}"
         )
-    if isinstance(channel, TimedStrikes):
+    if isinstance(channel, Bounded) and channel.is_timed:
         if not channel.allowed.is_box:
             yield (
                 "A timed attack needs integer offsets on variables, under the norm linf or l1, as "

@@ -18,7 +18,6 @@ from feint.engine.harm import judge_harm
 from feint.engine.plan import Plan, controller_for, plan, refuse_unseen_truncation
 from feint.engine.problem import Problem
 from feint.engine.relevance import relevant_program
-from feint.engine.safety import decide_safety
 from feint.engine.solving import Solved, is_endless, solve_clean
 from feint.engine.verdict import Judgement, judge
 from feint.engine.world import World
@@ -71,6 +70,8 @@ class Series:
         solve = partial(self._solve, explorer, query, problem)
         judgement = None
         if chosen.searches_safety and not explorer.has_tail:
+            from feint.engine.safety import decide_safety
+
             earlier = self._searched.search if self._searched else None
             judgement = decide_safety(explorer, query, solve, problem.wants_values, earlier)
             self._searched = judgement.clean if judgement.clean.search else self._searched

@@ -16,11 +16,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from feint.agents.stopping import STOPPED
-from feint.engine.chance import split_by_chance
 from feint.engine.explored import Explored
 from feint.engine.explorer import Explorer
 from feint.engine.initial_distribution import averaged
-from feint.engine.likely import explore_likely
 from feint.engine.safety_search import Searched
 from feint.engine.tail import is_tight, with_tail
 from feint.ir import formulas
@@ -286,6 +284,8 @@ def narrowed(explorer: Explorer, objective: Objective, solved: Solved) -> Solved
     is_open = not solved.complete and (is_cut or log.limit == Reason.MEMORY_LIMIT)
     if not (is_open and explorer.settings.uses("likely-first")):
         return solved
+    from feint.engine.likely import explore_likely
+
     notes, room = len(log.notes), min(solved.states, explorer.watch.max_states or solved.states)
     # The first bounds stand whatever this second try runs into.
     with suppress(UndecidedError):
@@ -323,6 +323,8 @@ def solve_explored(
     def model() -> tuple[SparseModel, Callable[[Solution], Solution] | None]:
         if explored.odds is None:
             return sparse, None
+        from feint.engine.chance import split_by_chance
+
         return split_by_chance(sparse, *explored.odds, explorer.watch)
 
     solutions: dict[Direction, Solution] = {}

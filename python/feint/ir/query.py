@@ -159,6 +159,8 @@ RewardObjective = (
 RewardToTarget = ReachReward | CoSafeReward
 """These are infinite if the target may be missed."""
 ProbabilityObjective = Probability | RewardBounded | SteadyState
+Graded = RewardObjective | SteadyState
+"""The objectives under which a run has a number for its value, and not true or false."""
 Objective = ProbabilityObjective | RewardObjective | Computed
 
 

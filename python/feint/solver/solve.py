@@ -21,7 +21,6 @@ from feint.solver.nested import HiddenByFrontierError, computed, without_nested
 from feint.solver.numbers import LOWER, UPPER, VALUE, Floats, Values, is_exact
 from feint.solver.problem import NeedsExactError, Solution, SparseModel
 from feint.solver.reductions.dispatch import bounded, reward_until, unbounded
-from feint.solver.reductions.epochs import by_epochs
 from feint.support.limits import Watch
 
 TOLERANCE = 1e-6
@@ -92,6 +91,8 @@ def evaluate(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Va
     if horizon := bounded(mdp, objective, direction):
         return horizon.values()
     if isinstance(objective, RewardBounded):
+        from feint.solver.reductions.epochs import by_epochs
+
         values = by_epochs(mdp, objective, direction)
         if values is not None:
             return values

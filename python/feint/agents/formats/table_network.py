@@ -26,6 +26,7 @@ class TableNetwork(Network):
     What its columns mean can depend on the model, so each match makes its own from `source`.
     """
 
+    is_table = True
     table: Table
 
     def __init__(self, source: Table, name: str) -> None:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from feint.agents.formats.table_network import TableNetwork
 from feint.agents.memory.controller import ControllerNetwork
 from feint.agents.memory.stack import FrameStack, Stacking
 from feint.agents.network import Network
@@ -43,7 +42,7 @@ def refuse_misfit(network: Network, stacking: Stacking | None, settings: Mapping
             f"{setting('feedback')} is for a recurrent ONNX file. Leave it out.",
             argument="feedback",
         )
-    if stacking and isinstance(network, TableNetwork | ControllerNetwork):
+    if stacking and (network.is_table or isinstance(network, ControllerNetwork)):
         raise UsageError(
             f"Only a network takes a stack of frames. Leave out {setting('stack')}, and give a "
             "controller that remembers them.",

@@ -20,7 +20,6 @@ from feint.agents.onnx.file import OnnxFile
 from feint.agents.onnx.graph import RECURRENT_LAYERS, Graph
 from feint.agents.onnx.heads import CarriesStateError, refuse_random
 from feint.agents.onnx.inputs import Layout
-from feint.agents.onnx.lifting import lifted
 from feint.agents.onnx.network import OnnxNetwork
 from feint.agents.onnx.runtime import CPU, Session
 from feint.agents.onnx.schema import DTYPES, ModelProto, TensorProto
@@ -149,6 +148,8 @@ class _Step(OnnxNetwork):
         """It has been taken out."""
 
     def _in_batches(self, graph: Graph, threads: int | None) -> Session | None:
+        from feint.agents.onnx.lifting import lifted
+
         sample = self._sample(self._alone)[0]
         if graph.uses_half_precision() or not (batched := lifted(graph, zeros_for(graph))):
             return None

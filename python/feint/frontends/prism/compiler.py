@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from feint.frontends.prism import operators, syntax
 from feint.frontends.prism.composition import Composition
@@ -25,7 +27,7 @@ from feint.support.errors import suggestion
 _Steps = list[tuple[str, int]]
 
 
-class _Declared(NamedTuple):
+class _Declared(Struct, frozen=True):
     number: int
     type: Type
     owner: Term | None
@@ -111,7 +113,8 @@ class ModelCompiler(Compiler):
                 hint = suggestion(name.text, self._variables)
                 raise Flaw(name.at, f"The observable '{name.text}' is not a variable.{hint}")
             found[name.text] = self.value(name)
-        for _, name, _, body in self._model.observed:
+        for observed in self._model.observed:
+            name, body = observed.name, observed.body
             assert body
             if name.text[1:-1] in found:
                 raise Flaw(name.at, f"There is already an observable {name.text}.")
@@ -234,12 +237,12 @@ class ModelCompiler(Compiler):
 
     def _rewards(self) -> tuple[Rewards, ...]:
         structures, names = [], set()
-        for name, items in self._model.rewards:
-            if name:
+        for rewards in self._model.rewards:
+            if name := rewards.name:
                 if name.text in names:
                     raise Flaw(name.at, f"There is already a reward structure {name.text}.")
                 names.add(name.text)
-            compiled = tuple(self._reward(item) for item in items)
+            compiled = tuple(self._reward(item) for item in rewards.items)
             structures.append(Rewards(name.text[1:-1] if name else "", compiled))
         return tuple(structures)
 

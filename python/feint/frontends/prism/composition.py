@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from feint.frontends.prism import syntax
 from feint.frontends.prism.modules import Instance
@@ -27,7 +28,7 @@ _Process = dict[str, list[_Vector]]
 """By label; "" for hidden steps. A label without vectors is blocked."""
 
 
-class Composition(NamedTuple):
+class Composition(Struct, frozen=True):
     actions: tuple[str, ...]
     """In the order of their first use."""
     steps: dict[tuple[str, str], list[tuple[str, int]]]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from feint.frontends.prism import operators
 from feint.frontends.prism.syntax import SHARED, Definition, Temporal, Term
@@ -19,8 +20,7 @@ from feint.support.errors import suggestion
 BUILT_IN_LABELS = ('"deadlock"', '"init"')
 
 
-@dataclass
-class Namespace:
+class Namespace(Struct):
     """The top level, or a renamed module."""
 
     renaming: Mapping[str, str] = field(default_factory=dict)

@@ -58,7 +58,7 @@ class Prism(FrontEnd):
             variables,
             self._composition.actions,
             tuple(d.name.text[1:-1] for d in self._syntax.definitions if d.kind == "label"),
-            tuple(name.text[1:-1] if name else "" for name, _ in self._syntax.rewards),
+            tuple(r.name.text[1:-1] if r.name else "" for r in self._syntax.rewards),
         )
 
 

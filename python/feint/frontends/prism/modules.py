@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from feint.frontends.prism import syntax
 from feint.frontends.prism.syntax import Term
@@ -12,7 +13,7 @@ from feint.ir.source import Flaw
 from feint.support.errors import suggestion
 
 
-class Instance(NamedTuple):
+class Instance(Struct, frozen=True):
     """A module, or a global variable as a module without a name and without commands."""
 
     name: Term | None

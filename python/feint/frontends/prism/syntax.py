@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from feint.ir.program import Type
 
@@ -48,7 +48,7 @@ class Operator(Term):
     """Such as "C<=" or "S", if R has no path. The last operand is then its argument, or `true`."""
 
 
-class Definition(NamedTuple):
+class Definition(Struct, frozen=True):
     """A constant, a formula, or a label, whose name keeps its quotes."""
 
     kind: str
@@ -57,14 +57,14 @@ class Definition(NamedTuple):
     body: Term | None
 
 
-class Range(NamedTuple):
+class Range(Struct, frozen=True):
     low: Term
     high: Term
     start: int
     end: int
 
 
-class Variable(NamedTuple):
+class Variable(Struct, frozen=True):
     name: Term
     type: Type
     range: Range | None
@@ -75,51 +75,50 @@ Assignment = tuple[Term, Term]
 Branch = tuple[Term, list[Assignment]]
 
 
-class Command(NamedTuple):
+class Command(Struct, frozen=True):
     action: Term
     guard: Term
     branches: list[Branch]
 
 
-class Module(NamedTuple):
+class Module(Struct, frozen=True):
     name: Term
     variables: list[Variable]
     commands: list[Command]
     length: int
 
 
-class RenamedModule(NamedTuple):
+class RenamedModule(Struct, frozen=True):
     name: Term
     base: Term
     pairs: list[tuple[Term, Term]]
 
 
-class Reward(NamedTuple):
+class Reward(Struct, frozen=True):
     action: Term | None
     guard: Term
     value: Term
     at: int
 
 
-class Rewards(NamedTuple):
+class Rewards(Struct, frozen=True):
     name: Term | None
     items: list[Reward]
 
 
-class Initial(NamedTuple):
+class Initial(Struct, frozen=True):
     at: int
     condition: Term
 
 
-class System(NamedTuple):
+class System(Struct, frozen=True):
     at: int
     name: Term | None
     postfix: list[Term]
     """Modules, names of systems and operators, each operator after its operands."""
 
 
-@dataclass
-class ModelFile:
+class ModelFile(Struct):
     is_dtmc: bool = False
     is_pomdp: bool = False
     observables: list[Term] = field(default_factory=list)
@@ -134,7 +133,7 @@ class ModelFile:
     systems: list[System] = field(default_factory=list)
 
 
-class Statement(NamedTuple):
+class Statement(Struct, frozen=True):
     """A property or a declaration, not yet parsed. Its name lies before `start`."""
 
     name: Term | None
@@ -148,8 +147,7 @@ class Statement(NamedTuple):
         return self.name.text[1:-1] if self.name else None
 
 
-@dataclass
-class PropertiesFile:
+class PropertiesFile(Struct):
     declarations: list[Statement] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
     """The same, parsed."""

@@ -29,7 +29,6 @@ from feint.solver.numbers import (
 from feint.solver.problem import Rules
 from feint.solver.unbounded.objectives import between
 from feint.solver.unbounded.reachability import reach
-from feint.solver.unbounded.rewards import reach_reward
 
 _SMALLEST = 1e-150
 """The kernel raises smaller numbers to this."""
@@ -163,6 +162,8 @@ class Horizon(Struct, frozen=True, eq=False):
         falls = self.negated or low < 0
         direction = opposite(self.direction) if falls else self.direction
         if self.sums_rewards:
+            from feint.solver.unbounded.rewards import reach_reward
+
             assert mdp.reward is not None
             over = ~graph.kernel.may_reach(graph.has_any(mdp.reward != 0), graph.all_choices)
             outcome = reach_reward(graph, mdp.roots, over, phase.won, abs(mdp.reward), direction)

@@ -1,6 +1,8 @@
-"""Which algorithm solves which objective."""
+"""Which algorithm solves which objective. The rarer ones are imported when they are needed."""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,24 +23,33 @@ from feint.ir.query import (
 )
 from feint.solver.bounded.induction import Horizon
 from feint.solver.labelled_mdp import LabelledMdp
-from feint.solver.reductions.end_components import Settling
-from feint.solver.reductions.instant import Instant
-from feint.solver.reductions.reward_bounds import reward_bounded
-from feint.solver.reductions.stopping import discounted
 from feint.solver.unbounded.objectives import Reachability, RewardUntil
 
-Task = Reachability | RewardUntil | Settling
+if TYPE_CHECKING:
+    from feint.solver.reductions.end_components import Settling
+
+Task: TypeAlias = "Reachability | RewardUntil | Settling"
 """Each has an `mdp`, the nodes in it that are `decided`, `values()` and `with_choices()`."""
 
 
 def bounded(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Horizon | None:
     """For an objective that backward induction solves."""
     if isinstance(objective, InstantReward):
+        from feint.solver.reductions.instant import Instant
+
         return Instant.at(mdp, objective, direction)
     return Horizon.of(mdp, objective, direction)
 
 
 def unbounded(mdp: LabelledMdp, objective: Objective, direction: Direction) -> Task:
+    if isinstance(objective, Probability | RewardBounded):
+        return _reachability(mdp, objective, direction)
+    if isinstance(objective, RewardToTarget):
+        return reward_until(mdp, objective, direction)
+
+    from feint.solver.reductions.end_components import Settling
+    from feint.solver.reductions.stopping import discounted
+
     match objective:
         case TotalReward():
             return Settling.total(mdp, direction)
@@ -46,12 +57,8 @@ def unbounded(mdp: LabelledMdp, objective: Objective, direction: Direction) -> T
             return Settling.mean(mdp, direction)
         case SteadyState():
             return Settling.share(mdp, objective, direction)
-        case DiscountedReward():
-            return discounted(mdp, objective, direction)
-        case Probability() | RewardBounded():
-            return _reachability(mdp, objective, direction)
-    assert isinstance(objective, RewardToTarget)
-    return reward_until(mdp, objective, direction)
+    assert isinstance(objective, DiscountedReward)
+    return discounted(mdp, objective, direction)
 
 
 def reward_until(mdp: LabelledMdp, objective: RewardToTarget, direction: Direction) -> RewardUntil:
@@ -82,5 +89,7 @@ def _reachability(
     mdp: LabelledMdp, objective: Probability | RewardBounded, direction: Direction
 ) -> Reachability:
     if isinstance(objective, RewardBounded):
+        from feint.solver.reductions.reward_bounds import reward_bounded
+
         return reward_bounded(mdp, objective, direction)
     return Reachability.of(mdp, objective.path, direction)

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from feint.ir.query import BOTH, CoSafeReward, Direction, Objective
+from feint.ir.query import BOTH, CoSafeReward, Direction, Graded, Objective
 from feint.solver.bounded.induction import Horizon
 from feint.solver.graph import DEFAULT, Method
 from feint.solver.labelled_mdp import LabelledMdp
@@ -19,7 +19,6 @@ from feint.solver.numbers import index_type
 from feint.solver.problem import Rules, Solution, SparseModel
 from feint.solver.reductions.dispatch import bounded, for_runs
 from feint.solver.solve import evaluate, miss_of, solution
-from feint.solver.strategy.harm import Graded, Harm, harmful_path
 from feint.solver.strategy.induced import Induced, induced_by
 from feint.solver.strategy.paths import Path, timed_path, unbounded_path
 from feint.support.errors import UsageError
@@ -138,6 +137,9 @@ def harmful_run(
     )
     if not isinstance(objective, Graded):
         return run
+
+    from feint.solver.strategy.harm import Harm, harmful_path
+
     model = replace(model, initial=np.array([initial], model.target.dtype))
     mdp = LabelledMdp.of(model, watch, method=method.guessing())
     harm = Harm(objective, direction, bar)

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from feint.ir.query import (
     Direction,
     DiscountedReward,
+    Graded,
     InstantReward,
     LongRunReward,
-    RewardObjective,
     RewardToTarget,
     SteadyState,
 )
@@ -30,9 +30,6 @@ from feint.solver.reductions.dispatch import bounded, reward_until
 from feint.solver.solve import evaluate
 from feint.solver.strategy.induced import Induced
 from feint.solver.strategy.paths import Path
-
-Graded = RewardObjective | SteadyState
-"""The objectives under which a run has a number for its value, and not true or false."""
 
 _MAX_TRIES, _MAX_WORK, _MAX_KEPT = 10_000, 1_000_000_000, 20_000_000
 

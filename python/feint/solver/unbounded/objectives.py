@@ -12,7 +12,6 @@ from feint.ir.query import Direction, Formula, Not, ReachReward
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, Floats, Values, complemented, opposite
 from feint.solver.unbounded.reachability import Optimised, reach
-from feint.solver.unbounded.rewards import reach_reward
 
 _MAX_LEAVES_WITH_FRONTIER = 10
 
@@ -157,6 +156,8 @@ class RewardUntil(Struct, frozen=True, eq=False):
 
     def _total(self, high: bool, with_choices: bool = False) -> Optimised:
         """With `high`, the frontier keeps its self-loops, and so never reaches the target."""
+        from feint.solver.unbounded.rewards import reach_reward
+
         mdp = self.mdp
         assert mdp.reward is not None
         nowhere = np.zeros(mdp.graph.states, np.bool_)
