@@ -129,7 +129,10 @@ class OptionChoices {
           packing_.field(packing_.size() - memory + index)
               .write(options.memory[outcome * memory + index], key);
         }
-        if (format_.table) format_.table->apply(key, scratch_.data());
+      }
+      if (format_.table) {
+        const size_t added = world_.branch_end[share.picked] - begin;
+        format_.table->apply_to_all(std::span(branches.keys).last(added * words), scratch_.data());
       }
       if (branches.size() > most_branches_) {
         throw LimitError(

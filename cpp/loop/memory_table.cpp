@@ -37,11 +37,22 @@ MemoryTable::MemoryTable(std::vector<Range> ranges, std::span<const uint32_t> re
           "a memory must lie in its range");
 }
 
+void MemoryTable::keep_read_bits(const uint64_t* key, uint64_t* kept) const {
+  for (size_t word = 0; word < read_bits_.size(); ++word) kept[word] = key[word] & read_bits_[word];
+}
+
 void MemoryTable::apply(uint64_t* key, uint64_t* scratch) const {
-  for (size_t word = 0; word < read_bits_.size(); ++word) {
-    scratch[word] = key[word] & read_bits_[word];
-  }
+  keep_read_bits(key, scratch);
   packing_.field(written_).write(values_[rows_.find(scratch)], key);
+}
+
+void MemoryTable::apply_to_all(std::span<uint64_t> keys, uint64_t* scratch) const {
+  const size_t words = packing_.words();
+  for (size_t at = 0; at < keys.size(); at += words) {
+    keep_read_bits(&keys[at], scratch);
+    rows_.prefetch(rows_.hash(scratch));
+  }
+  for (size_t at = 0; at < keys.size(); at += words) apply(&keys[at], scratch);
 }
 
 }  // namespace feint

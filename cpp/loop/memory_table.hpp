@@ -27,8 +27,12 @@ class MemoryTable {
   const Packing& packing() const { return packing_; }
   /// `scratch` must have as many words as the packed state `key`.
   void apply(uint64_t* key, uint64_t* scratch) const;
+  /// The same for keys that follow each other, whose cache misses then overlap.
+  void apply_to_all(std::span<uint64_t> keys, uint64_t* scratch) const;
 
  private:
+  void keep_read_bits(const uint64_t* key, uint64_t* kept) const;
+
   std::vector<Range> ranges_;
   Packing packing_;
   std::vector<uint64_t> read_bits_;

@@ -17,6 +17,13 @@ TEST_CASE("a memory is replaced by the first row that fits, or else by the defau
   };
   CHECK(entered({1, 6, 4}) == std::vector<int64_t>{1, 6, 2});
   CHECK(entered({2, 6, 4}) == std::vector<int64_t>{2, 6, -1});
+
+  std::vector<uint64_t> keys(2), scratch(1);
+  table.packing().pack(std::vector<int64_t>{2, 6, 4}.data(), keys.data());
+  table.packing().pack(std::vector<int64_t>{1, 6, 4}.data(), &keys[1]);
+  table.apply_to_all(keys, scratch.data());
+  CHECK(table.packing().field(2).read(keys.data()) == -1);
+  CHECK(table.packing().field(2).read(&keys[1]) == 2);
 }
 
 }  // namespace feint
