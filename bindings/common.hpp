@@ -105,7 +105,7 @@ void bind_explorer(py::module_& module);
 void bind_simulator(py::module_& module);
 void bind_mdp(py::module_& module);
 void bind_wide_mdp(py::module_& module);
-void bind_subgame(py::module_& module);
+void bind_defence(py::module_& module);
 void bind_bounds(py::module_& module);
 
 }  // namespace feint::bindings

@@ -46,6 +46,6 @@ PYBIND11_MODULE(_core, module) {
   feint::bindings::bind_simulator(module);
   feint::bindings::bind_mdp(module);
   feint::bindings::bind_wide_mdp(module);
-  feint::bindings::bind_subgame(module);
+  feint::bindings::bind_defence(module);
   feint::bindings::bind_bounds(module);
 }

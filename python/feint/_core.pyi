@@ -87,7 +87,7 @@ class Episodes(metaclass=_Pybind11Type):
         """The rewards, and the flags of Simulator::Step."""
 
 class Moves(metaclass=_Pybind11Type):
-    """The moves of a game, in compressed rows. See cpp/solve/moves.hpp."""
+    """The moves of a game, in compressed rows. See cpp/defence/moves.hpp."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class Moves(metaclass=_Pybind11Type):
     ) -> None: ...
 
 class Subgame(metaclass=_Pybind11Type):
-    """The part of a game that runs meet under a table of moves. See cpp/solve/subgame.hpp."""
+    """The part of a game that runs meet under a table of moves. See cpp/defence/subgame.hpp."""
 
     def __init__(
         self, moves: Moves, table: ArrayLike, stops: ArrayLike, starts: ArrayLike
@@ -118,6 +118,34 @@ class Subgame(metaclass=_Pybind11Type):
     def visits(
         self, start: ArrayLike, discount: float, steps: int, poll: _Poll = None
     ) -> NDArray[np.float64]: ...
+
+class Subsets(metaclass=_Pybind11Type):
+    """The sets of states that a shield may have to track. See cpp/defence/subsets.hpp."""
+
+    def __init__(
+        self,
+        first_successor: ArrayLike,
+        successor: ArrayLike,
+        effect: ArrayLike,
+        group: ArrayLike,
+        view: ArrayLike,
+        position_bytes: ArrayLike,
+        pair_bytes: ArrayLike,
+        initial: ArrayLike,
+    ) -> None: ...
+    @property
+    def expanded(self) -> int: ...
+    @property
+    def is_complete(self) -> bool: ...
+    @property
+    def bytes(self) -> int: ...
+    def expand(self, most_beliefs: int, most_bytes: int) -> None: ...
+    def forget(self) -> None: ...
+    def tables(self) -> tuple[_Ints, ...]:
+        """Flat copies of Subsets::Tables, in its order."""
+    def positions(
+        self, memory: ArrayLike, first: ArrayLike, states: ArrayLike
+    ) -> NDArray[np.uint32]: ...
 
 class Neighbourhood(metaclass=_Pybind11Type):
     def __init__(

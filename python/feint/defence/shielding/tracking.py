@@ -13,81 +13,19 @@ memory is the set of all states instead, which forgets the past and so still hol
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable
-
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
+from feint import _core
 from feint.agents.batch import Flags, Ints
 from feint.defence.game import Game, memoryless_bytes, planning_bytes
-from feint.defence.hashing import Hashes, bits_of, combined, numbered, of_rows
+from feint.defence.hashing import bits_of, combined, numbered, of_rows
 from feint.engine.full_model import FullModel
 from feint.support.errors import Reason
 from feint.support.limits import Watch
 
 MAX_BYTES = 2**30
 """The most memory for planning, as estimated. Past it the shield forgets, whatever is free."""
-_BRANCHES_AT_ONCE = 1_000_000
-_SLACK = 2**24
-"""A batch may exceed the memory by these bytes, or the last batches would be ever smaller."""
-
-
-class _Sets:
-    """Numbers sets of states, which come as the rows of a sparse matrix."""
-
-    def __init__(self, states: int) -> None:
-        # Two sets with one hash would only cost an alarm, which the verification would report.
-        self._hashes = np.random.default_rng(0).integers(2**64, size=states, dtype=np.uint64)
-        self._known: list[tuple[Hashes, Ints]] = []
-        """Ascending hashes with their numbers, in runs of which each is under half of the last."""
-        self._blocks: list[csr_array] = []
-
-    def __len__(self) -> int:
-        return sum(len(numbers) for _, numbers in self._known)
-
-    def add(self, sets: csr_array) -> tuple[Ints, csr_array]:
-        """The number of each set, and the new sets in the order of their numbers."""
-        keys = of_rows(sets, self._hashes)
-        first, place = numbered(keys)
-        found, order = np.full(len(first), -1), keys[first].argsort()
-        keys = keys[first[order]]
-        for hashes, numbers in self._known:
-            at = np.minimum(np.searchsorted(hashes, keys), len(hashes) - 1)
-            is_there = hashes[at] == keys
-            found[order[is_there]] = numbers[at[is_there]]
-        is_new = found < 0
-        found[is_new] = len(self) + np.arange(np.count_nonzero(is_new))
-        if is_new.any():
-            self._add_run(keys[is_new[order]], found[order[is_new[order]]])
-        new = sets[first[is_new]]
-        new.sort_indices()
-        self._blocks.append(new)
-        return found[place], new
-
-    def _add_run(self, hashes: Hashes, numbers: Ints) -> None:
-        while self._known and len(self._known[-1][0]) <= 2 * len(hashes):
-            older, their_numbers = self._known.pop()
-            at = np.searchsorted(older, hashes)
-            hashes, numbers = np.insert(older, at, hashes), np.insert(their_numbers, at, numbers)
-        self._known.append((hashes, numbers))
-
-    def split(self, labels: Ints, states: Ints) -> tuple[Ints, Ints, Ints, csr_array]:
-        """Add a set for each label: the distinct labels, each entry's, and what `add` returns."""
-        order = labels.argsort(kind="stable")  # Each label's states ascend already.
-        labels, states = labels[order], states[order]
-        is_first = np.append(True, labels[1:] != labels[:-1])
-        is_kept = is_first | np.append(True, states[1:] != states[:-1])
-        place, members = np.empty(len(order), np.int64), states[is_kept]
-        place[order] = np.cumsum(is_first) - 1
-        rows = np.append(np.flatnonzero(is_first[is_kept]), len(members))
-        entries = np.ones(len(members), bool), members, rows
-        sets = csr_array(entries, (len(rows) - 1, len(self._hashes)))
-        return labels[is_first], place, *self.add(sets)
-
-    def members(self) -> tuple[Ints, Ints]:
-        """The number of a set and one of its states, for all of them, in ascending order."""
-        return _members(vstack(self._blocks, format="csr"), 0)
 
 
 class Tracker:
@@ -103,142 +41,56 @@ class Tracker:
 
         At a limit of `watch`, or where planning would go past its memory, the shield forgets.
         """
-        count, actions = full.enabled.shape
-        self._full, self._view, self._group = full, view, group
-        self._views, self._groups = int(view.max()) + 1, int(group.max()) + 1
-        self._memories, self._contexts, self._beliefs = _Sets(count), _Sets(count), _Sets(count)
-        self._narrowings: list[Ints] = []
-        self._edges: list[Ints] = []
-        self._edge_of: list[Ints] = []
-        self._pending: deque[csr_array] = deque()
-        self._edge_count = 0
-        self.forgets = False
-        self.limit: Reason | None = None
-        """The limit of the run that made it forget, if one did."""
-        self._pair_bytes, self._position_bytes = planning_bytes(full, view.shape[1])
-        worst = view.shape[1] * self._pair_bytes + self._position_bytes
-        self._bytes_left = min(watch.room() - memoryless_bytes(full, view.shape[1]), MAX_BYTES)
-        """Room is kept for the set of all states, which forgetting adds."""
-        lack = Reason.MEMORY_LIMIT if self._bytes_left < MAX_BYTES else None
+        self._full, width = full, view.shape[1]
         self._choices, self._effect = _effects(full)
-        self._effect_hashes = combined([np.arange(self._choices.shape[0], dtype=np.uint64)])
-        self._successors = self._choices @ full.transitions.astype(bool)
-        """By effect."""
-        self._branches = np.diff(self._successors.indptr)[self._effect].sum(axis=1)
-        self._growth = (self._successors @ worst)[self._effect].sum(axis=1)
-        """By state: the most bytes that the sets after it can add."""
-
-        self._remember(_one_set(full.sparse.initial.astype(np.int64), count))
-        next_memory, done = [], 0
-        while self._pending:
-            room = 2**62 if max_sets is None else max_sets - done
-            if room > 0 and not self.forgets:
-                self.limit = watch.exceeded() or (lack if self._bytes_left <= 0 else None)
-            if self.limit or self._bytes_left <= 0:
-                room = 0
-            beliefs = self._next_beliefs(room) if room > 0 else self._pending.popleft()
-            if room > 0:
-                predictions, place = self._predictions(beliefs)
-                next_memory.append(self._remember(predictions)[place])
-            else:
-                self.forgets = True
-                (everything,) = self._remember(_one_set(np.arange(count), count))
-                next_memory.append(np.full(beliefs.shape[0] * actions, everything))
-            done += beliefs.shape[0]
-        self.next_memory: Ints = np.concatenate(next_memory).reshape(-1, actions)
+        # Room is kept for the set of all states, which forgetting adds.
+        room = int(min(watch.room() - memoryless_bytes(full, width), MAX_BYTES))
+        pair_bytes, position_bytes = planning_bytes(full, width)
+        after = full.transitions[self._choices.indices]
+        successors = after.indptr[self._choices.indptr], after.indices
+        sets = _core.Subsets(
+            *successors, self._effect, group, view, position_bytes, pair_bytes, full.sparse.initial
+        )
+        self.limit = _expand(sets, max_sets, room, watch)
+        """The limit of the run that made it forget, if one did."""
+        self.forgets = not sets.is_complete
+        if self.forgets:
+            sets.forget()
+        narrowings, edges, next_memory, state, edge, pair, pair_state, belief = sets.tables()
+        self.next_memory = next_memory.reshape(-1, full.enabled.shape[1])
         """By belief and action."""
-        self.narrowings: Ints = np.concatenate(self._narrowings)
+        self.narrowings = narrowings.reshape(-1, 3)
         """Rows of a memory, a group and their context, in ascending order."""
-        self.edges: Ints = np.concatenate(self._edges)
+        self.edges = edges.reshape(-1, 3)
         """Rows of a context, a view and their belief."""
-        self.edge: Ints = np.concatenate(self._edge_of)
+        self.edge = edge.reshape(-1, width)
         """By position and offset."""
-        self.context, state = self._contexts.members()
-        """By position."""
-        self.game = self._game(state)
-
-    def _next_beliefs(self, room: int) -> csr_array:
-        beliefs = self._pending.popleft()
-        taken = min(
-            room,
-            int(np.searchsorted(np.cumsum(beliefs @ self._branches), _BRANCHES_AT_ONCE)),
-            int(np.searchsorted(np.cumsum(beliefs @ self._growth), self._bytes_left + _SLACK)),
-        )
-        taken = max(taken, 1)
-        if taken < beliefs.shape[0]:
-            self._pending.appendleft(beliefs[taken:])
-        return beliefs[:taken]
-
-    def _predictions(self, beliefs: csr_array) -> tuple[csr_array, Ints]:
-        """Sets of successors, and which of them follows each belief under each action."""
-        actions, (belief, state) = self._effect.shape[1], _members(beliefs, 0)
-        row, effect = belief[:, None] * actions + np.arange(actions), self._effect[state]
-        entries = np.ones(row.size, bool), (row.ravel(), effect.ravel())
-        effects = csr_array(entries, (beliefs.shape[0] * actions, self._choices.shape[0]))
-        first, place = numbered(of_rows(effects, self._effect_hashes))
-        return effects[first] @ self._successors, place
-
-    def _remember(self, memories: csr_array) -> Ints:
-        """The numbers of these memories. New ones get their contexts and beliefs."""
-        known_memories, known_contexts = len(self._memories), len(self._contexts)
-        numbers, new = self._memories.add(memories)
-        if not new.shape[0]:
-            return numbers
-        memory, state = _members(new, known_memories)
-        keys, _, contexts, new = self._contexts.split(
-            memory * self._groups + self._group[state], state
-        )
-        self._narrowings.append(np.column_stack([*np.divmod(keys, self._groups), contexts]))
-        if not new.shape[0]:
-            return numbers
-        context, state = _members(new, known_contexts)
-        shown = context[:, None] * self._views + self._view[state]
-        keys, edge, beliefs, new = self._beliefs.split(
-            shown.ravel(), np.repeat(state, shown.shape[1])
-        )
-        self._edges.append(np.column_stack([*np.divmod(keys, self._views), beliefs]))
-        self._edge_of.append(self._edge_count + edge.reshape(shown.shape))
-        self._edge_count += len(keys)
-        self._bytes_left -= self._position_bytes[state].sum() + self._pair_bytes[new.indices].sum()
-        if new.shape[0]:
-            self._pending.append(new)
-        return numbers
-
-    def _game(self, state: Ints) -> Game:
-        full, (count, actions) = self._full, self._full.commanded.shape
-        belief, pair_state = self._beliefs.members()
-        pair_of = _look_up(belief, pair_state, np.arange(len(belief)), count)
-        pair = pair_of(self.edges[self.edge, 2].ravel(), state.repeat(self.edge.shape[1]))
         self.among = self._candidates(belief, pair_state)
-        # A move is a next memory and an effect.
-        effects = self._choices.shape[0]
-        keys = self.next_memory[belief] * effects + self._effect[pair_state]
-        keys, move = np.unique(keys, return_inverse=True)
-        memory, effect = np.divmod(keys, effects)
-        choices = self._choices[effect]
-        model = full.transitions[choices.indices]
-        memory = np.repeat(np.repeat(memory, np.diff(choices.indptr)), np.diff(model.indptr))
-        memories, groups, contexts = self.narrowings.T
-        context_of = _look_up(memories, groups, contexts, self._groups)
-        position_of = _look_up(self.context, state, np.arange(len(state)), count)
-
-        def position(memories: Ints, states: Ints) -> Ints:
-            return position_of(context_of(memories, self._group[states]), states)
-
-        initial = full.sparse.initial.astype(np.int64)
-        target = position(memory, model.indices).astype(np.int32 if len(state) < 2**31 else int)
-        return Game(
+        initial = sets.positions([0], [0, len(full.sparse.initial)], full.sparse.initial)
+        self.game = Game(
             full,
             state,
-            position(np.zeros_like(initial), initial),
-            pair.reshape(self.edge.shape),
+            initial.astype(np.int64),
+            pair.reshape(-1, width),
             pair_state,
             belief,
             self.among[belief],
-            move.reshape(-1, actions),
-            choices,
-            csr_array((model.data, target, model.indptr), (model.shape[0], len(state))),
+            *self._moves(sets, belief, pair_state, len(state)),
         )
+
+    def _moves(
+        self, sets: _core.Subsets, belief: Ints, state: Ints, positions: int
+    ) -> tuple[Ints, csr_array, csr_array]:
+        """A game's `move`, `choices` and `transitions`. A move is a next memory and an effect."""
+        effects = self._choices.shape[0]
+        keys = self.next_memory[belief] * effects + self._effect[state]
+        distinct, move = np.unique(keys, return_inverse=True)
+        memory, effect = np.divmod(distinct, effects)
+        choices = self._choices[effect]
+        model = self._full.transitions[choices.indices]
+        target = sets.positions(memory, model.indptr[choices.indptr], model.indices)
+        entries = model.data, target.astype(np.int32 if positions < 2**31 else int), model.indptr
+        return move.reshape(keys.shape), choices, csr_array(entries, (model.shape[0], positions))
 
     def _candidates(self, belief: Ints, state: Ints) -> Flags:
         """By belief: the actions enabled in one of its states or, under "error", in all."""
@@ -248,6 +100,18 @@ class Tracker:
         else:
             among = np.logical_or.reduceat(enabled, starts)
         return np.asarray(among | ~among.any(axis=1, keepdims=True))
+
+
+def _expand(sets: _core.Subsets, max_sets: int | None, room: int, watch: Watch) -> Reason | None:
+    """Gives the limit of the run that ended it early, if one did."""
+    most = 2**62 if max_sets is None else min(max_sets, 2**62)
+    while not sets.is_complete and sets.expanded < most:
+        if limit := watch.exceeded():
+            return limit
+        if sets.bytes >= room:
+            return Reason.MEMORY_LIMIT if room < MAX_BYTES else None
+        sets.expand(most, room)
+    return None
 
 
 def _effects(full: FullModel) -> tuple[csr_array, Ints]:
@@ -262,18 +126,3 @@ def _effects(full: FullModel) -> tuple[csr_array, Ints]:
     choices = full.open_choices(np.repeat(np.arange(count), actions), full.commanded.ravel())
     first, effect = numbered(of_rows(choices, by_choice))
     return choices[first], effect.reshape(count, actions)
-
-
-def _look_up(rows: Ints, columns: Ints, entries: Ints, width: int) -> Callable[[Ints, Ints], Ints]:
-    """A table by row and column, which is quicker than a search of all its entries."""
-    table = csr_array((entries, (rows, columns)), (rows.max() + 1, width))
-    return lambda row, column: np.asarray(table[row, column])
-
-
-def _members(sets: csr_array, first_number: int) -> tuple[Ints, Ints]:
-    numbers = first_number + np.arange(sets.shape[0])
-    return np.repeat(numbers, np.diff(sets.indptr)), sets.indices.astype(np.int64)
-
-
-def _one_set(states: Ints, count: int) -> csr_array:
-    return csr_array((np.ones(len(states), bool), states, [0, len(states)]), (1, count))

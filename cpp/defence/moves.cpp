@@ -1,28 +1,16 @@
-#include "solve/moves.hpp"
+#include "defence/moves.hpp"
 
 #include <algorithm>
 #include <functional>
-#include <limits>
 #include <numeric>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 
+#include "defence/checked.hpp"
 #include "support/errors.hpp"
 
 namespace feint {
-namespace {
-
-Buffer<uint32_t> copy_below(std::span<const int64_t> numbers, size_t end) {
-  Buffer<uint32_t> copy;
-  std::ranges::transform(numbers, copy.extend(numbers.size()), [&](int64_t number) {
-    require(static_cast<size_t>(number) < end, "an entry of the game is out of range");
-    return static_cast<uint32_t>(number);
-  });
-  return copy;
-}
-
-}  // namespace
 
 Moves::Moves(size_t positions, std::span<const int64_t> first_choice,
              std::span<const int64_t> first_branch, std::span<const int64_t> target,
@@ -36,8 +24,7 @@ Moves::Moves(size_t positions, std::span<const int64_t> first_choice,
           "the arrays of the game must fit each other");
   require(std::ranges::adjacent_find(first_choice, std::greater_equal()) == first_choice.end(),
           "a move needs a choice");
-  if (positions + first_branch.size() + target.size() >= std::numeric_limits<uint32_t>::max())
-    throw LimitError("This defence passes the limit of 4 billion states, choices and transitions.");
+  require_compact(positions + first_branch.size() + target.size());
   order_.resize(first_branch.size() - 1);
   std::iota(order_.begin(), order_.end(), 0);
   std::unordered_map<std::string_view, uint32_t> known;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "solve/moves.hpp"
+#include "defence/moves.hpp"
 #include "support/buffer.hpp"
 #include "support/monitor.hpp"
 

@@ -1,7 +1,7 @@
-// Binds the sweeps with which defences are planned.
-#include "solve/subgame.hpp"
-
+// Binds the sets and the sweeps with which defences are planned.
 #include "common.hpp"
+#include "defence/subgame.hpp"
+#include "defence/subsets.hpp"
 
 namespace feint::bindings {
 namespace {
@@ -47,9 +47,36 @@ py::array_t<double> subgame_visits(const Subgame& subgame, const Array<double>& 
   });
 }
 
+std::unique_ptr<Subsets> make_subsets(const Array<int64_t>& first_successor,
+                                      const Array<int64_t>& successor, const Array<int64_t>& effect,
+                                      const Array<int64_t>& group, const Array<int64_t>& views,
+                                      const Array<int64_t>& position_bytes,
+                                      const Array<int64_t>& pair_bytes,
+                                      const Array<int64_t>& initial) {
+  const Subsets::Model model{view(first_successor), view(successor), span_of(effect),
+                             view(group),           span_of(views),  view(position_bytes),
+                             view(pair_bytes)};
+  return std::make_unique<Subsets>(model, view(initial));
+}
+
+py::tuple tables_of(const Subsets& subsets) {
+  const auto copy = [](const Buffer<int64_t>& table) {
+    return py::array_t<int64_t>(static_cast<py::ssize_t>(table.size()), table.data());
+  };
+  const Subsets::Tables& all = subsets.tables();
+  return py::make_tuple(copy(all.narrowings), copy(all.edges), copy(all.next_memory),
+                        copy(all.state), copy(all.edge), copy(all.pair), copy(all.pair_state),
+                        copy(all.pair_belief));
+}
+
+py::array_t<uint32_t> positions_of(const Subsets& subsets, const Array<int64_t>& memory,
+                                   const Array<int64_t>& first, const Array<int64_t>& states) {
+  return adopt(subsets.positions(view(memory), view(first), view(states)));
+}
+
 }  // namespace
 
-void bind_subgame(py::module_& module) {
+void bind_defence(py::module_& module) {
   py::class_<Moves>(module, "Moves")
       .def(py::init(&make_moves), "positions"_a, "first_choice"_a, "first_branch"_a, "target"_a,
            "probability"_a);
@@ -63,6 +90,16 @@ void bind_subgame(py::module_& module) {
       .def("values", &subgame_values, "prize"_a, "reward"_a, "discount"_a, "sweeps"_a,
            "tolerance"_a, "poll"_a = py::none())
       .def("visits", &subgame_visits, "start"_a, "discount"_a, "steps"_a, "poll"_a = py::none());
+  py::class_<Subsets>(module, "Subsets")
+      .def(py::init(&make_subsets), "first_successor"_a, "successor"_a, "effect"_a, "group"_a,
+           "view"_a, "position_bytes"_a, "pair_bytes"_a, "initial"_a)
+      .def_property_readonly("expanded", &Subsets::expanded)
+      .def_property_readonly("is_complete", &Subsets::is_complete)
+      .def_property_readonly("bytes", &Subsets::bytes)
+      .def("expand", &Subsets::expand, "most_beliefs"_a, "most_bytes"_a)
+      .def("forget", &Subsets::forget)
+      .def("tables", &tables_of)
+      .def("positions", &positions_of, "memory"_a, "first"_a, "states"_a);
 }
 
 }  // namespace feint::bindings

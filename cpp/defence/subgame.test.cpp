@@ -1,4 +1,4 @@
-#include "solve/subgame.hpp"
+#include "defence/subgame.hpp"
 
 #include <doctest/doctest.h>
 
