@@ -1,5 +1,6 @@
 """Shields on generated models, against the plain reference and against replays."""
 
+from functools import partial
 from unittest import mock
 
 from hypothesis import assume, given, settings
@@ -21,7 +22,7 @@ def test_a_saved_shield_gets_the_claimed_values(tmp_path_factory, case, way, max
     model, policy, threat = load(case)
     path, query = tmp_path_factory.mktemp("shield") / "a.shield", case.query.text(way)
     # The claims must hold however poor the plan is, so the search may be short.
-    with mock.patch.multiple(planning, _STEPS=10, _POLISHING_STEPS=2):
+    with mock.patch.multiple(planning, _STEPS=10, Polish=partial(planning.Polish, steps=2)):
         result = feint.shield(model, policy, query, threat, path, max_sets=max_sets, threads=1)
     shield, end = feint.Shield.load(path), WAYS.index(way)
     attacked = played(case.model, case.policy, shield, case.threat)

@@ -19,6 +19,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import ge
 
 import numpy as np
 
@@ -31,7 +32,7 @@ _STEP_SIZE, _LAST_STEP_SIZE, _WIDEST_GAP = 1.0, 0.1, 6.0
 _ATTACKER_STEP_SIZE = 0.5
 _LEAST_VISITS = 1e-9
 _WEIGHTS_TRIED = 5
-_POLISHING_STEPS, _STEPS_VISITED = 40, 100
+_STEPS_VISITED = 100
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,17 @@ class Term:
     def pairs(self) -> Ints:
         """The pairs by position and offset. A term that is not attacked has only offset 0."""
         return self.payoff.game.pair if self.is_attacked else self.payoff.game.pair[:, :1]
+
+
+@dataclass(frozen=True)
+class Polish:
+    """How a local search goes."""
+
+    steps: int = 40
+    held: int = 0
+    """None of this many first terms ends up worse."""
+    retries: bool = True
+    """Whether to come back to an observation whose switch alone did not pay."""
 
 
 class Planner:
@@ -120,35 +132,36 @@ class Planner:
                 if len(tables) > 1 and np.array_equal(tables[-2], tables[-1]):
                     break
         best = max(tables, key=lambda each: sum(_scores(terms, each)))
-        return self._polished(best, terms)[game.pair]
+        return self._polished(best, terms, Polish())[game.pair]
 
-    def improved(self, table: Ints, terms: Sequence[Term]) -> Ints:
-        """`table` after a local search, in which the first term never ends up worse."""
+    def improved(self, table: Ints, terms: Sequence[Term], how: Polish) -> Ints:
+        """`table` after a local search."""
         actions = np.zeros(len(self._game.observation), np.int64)
         actions[self._game.pair] = table
-        return self._polished(actions, terms, _scores(terms, actions)[0])[self._game.pair]
+        return self._polished(actions, terms, how)[self._game.pair]
 
-    def _polished(self, actions: Ints, terms: Sequence[Term], floor: float = -math.inf) -> Ints:
+    def _polished(self, actions: Ints, terms: Sequence[Term], how: Polish) -> Ints:
         """Local search from an action for each pair. It tries the most promising switches."""
-        game, score, count = self._game, sum(_scores(terms, actions)), self._observations
-        gain = None
-        for _ in range(_POLISHING_STEPS):
+        game, scores, count = self._game, _scores(terms, actions), self._observations
+        score, floors, gain = sum(scores), scores[: how.held], None
+        is_open = np.ones(self._observations, bool)
+        for _ in range(how.steps):
             if gain is None:
                 by_pair = reduce(np.add, (term.weight * _gains(term, actions) for term in terms))
                 gain = self._summed(by_pair * self._among)
-                best, switched = gain.max(axis=0), self._best(gain)
+                best, switched = gain.max(axis=0) * is_open, self._best(gain)
                 order = np.argsort(-best, kind="stable")[: np.count_nonzero(best > 1e-7)]
                 count = min(2 * count, len(order))
             if not len(order):
                 break
             switches = np.isin(game.observation, order[:count])
             tried = np.where(switches, switched, actions)
-            if sum(scores := _scores(terms, tried)) > score and scores[0] >= floor:
+            if sum(scores := _scores(terms, tried)) > score and all(map(ge, scores, floors)):
                 actions, score, gain = tried, sum(scores), None
             elif count > 1:
                 count = max(count // 3, 1)
             else:
-                order = order[1:]
+                is_open[order[0]], order = how.retries, order[1:]
         return actions
 
     def keeping(self, terms: Sequence[Term], kept: Sequence[Constraint]) -> Iterator[Ints]:

@@ -12,7 +12,7 @@ from feint.agents.batch import Flags, Floats, Ints
 from feint.agents.rows import distinct_rows
 from feint.agents.shield import Shield, Tables
 from feint.defence.case import Case
-from feint.defence.game import Payoff, view_table
+from feint.defence.game import view_table
 from feint.defence.search import Plan, Search
 from feint.defence.shielding.tracking import Tracker
 from feint.engine.full_model import FullModel, reachable
@@ -72,10 +72,12 @@ class Synthesis:
                     plans.extend(more())
             if not any(each.is_keeping and _gains(each, best) for each in plans):
                 plans.extend(search.ascending(_LESS_CLEAN_WEIGHT))
+            if not any(map(is_optimal, plans)):
+                plans.append(search.refined(_leaders(plans[1:], best)[0]))
         finally:
             leader = _leaders(plans, best)[0]
             self._add(leader)
-        for table in self._relaxed(leader.table):
+        for table in self._relaxed(leader):
             if not any(np.array_equal(table, each.table) for each in self.candidates):
                 self._add(search.assess(table))
             if not self.ranked()[0].interference and is_optimal(self.ranked()[0]):
@@ -85,14 +87,15 @@ class Synthesis:
         """By merit, and then by interference."""
         rest, ranked = list(self.candidates), []
         while rest:
-            ranked.append(min(_leaders(rest, self.candidates[0]), key=lambda c: c.interference))
+            ranked.append(min(_leaders(rest, self.candidates[0]), key=_meddling))
             rest.remove(ranked[-1])
         return ranked
 
     def may_pick_disabled(self, table: Ints) -> bool:
-        game, met = self._game, self._game.reachable(table)
-        taken = game.full.commanded[game.state[met, None], table[met]]
-        return bool(((taken != table[met]) & (taken >= 0)).any())
+        game = self._game
+        taken = game.full.commanded[game.state[:, None], table]
+        is_disabled = (taken != table) & (taken >= 0)
+        return bool(is_disabled.any() and is_disabled[game.reachable(table)].any())
 
     def shield(self, table: Ints, made_for: dict[str, Any], *, masked: bool = False) -> Shield:
         """The part of the tracker that `table` can get to. `masked` follows the policy instead."""
@@ -138,27 +141,33 @@ class Synthesis:
         explorer = self._case.explorer
         return explorer.policy.core.scores(views, explorer.poll(), enabled)
 
-    def _relaxed(self, table: Ints) -> Iterator[Ints]:
-        """`table`, but with the policy's own action wherever that costs nothing.
+    def _relaxed(self, plan: Plan) -> Iterator[Ints]:
+        """The plan's table, but with the policy's own action wherever that costs nothing.
 
         Without a discount, an action that only puts off the goal costs nothing either, and a run
-        might put it off for ever. So there are three versions, from bold to careful.
+        might put it off for ever. So there are three versions, from bold to careful. They mind
+        only the worst case. If none beats the plan, a fourth minds the clean value too.
         """
-        game, edge = self._game, self.tracker.edge
+        game, edge, table = self._game, self.tracker.edge, plan.table
 
-        def harmless(payoff: Payoff) -> Ints:
-            q_values = payoff.q_values(payoff.values(table))
-            guaranteed = q_values[game.pair, table].min(axis=1, keepdims=True)
-            is_worse = q_values[game.pair, self._proposal] < guaranteed - 1e-9 * abs(guaranteed)
-            return np.asarray((np.bincount(edge.ravel(), is_worse.ravel()) == 0)[edge])
+        def harmless(offsets: slice, *, discounted: bool) -> Ints:
+            q_values = self._search.q_values(plan, offsets, discounted=discounted)
+            pair = game.pair[:, offsets]
+            guaranteed = q_values[pair, table[:, offsets]].min(axis=1, keepdims=True)
+            own = q_values[pair, self._proposal[:, offsets]]
+            is_harmful = np.zeros(len(self.tracker.edges), bool)
+            is_harmful[edge[:, offsets][own < guaranteed - 1e-9 * abs(guaranteed)]] = True
+            return np.asarray(~is_harmful[edge])
 
-        in_the_end, in_time = harmless(self._search.estimate), harmless(self._payoff)
+        in_the_end, in_time = (harmless(slice(None), discounted=each) for each in (False, True))
         bold = np.where(in_the_end, self._proposal, table)
         is_clean = np.isin(edge, edge[game.reachable(bold[:, :1]), 0])
         yield bold
         if (in_the_end & ~in_time).any():
             yield np.where(in_the_end & (in_time | is_clean), self._proposal, table)
         yield np.where(in_time, self._proposal, table)
+        if self.ranked()[0].table is table:
+            yield np.where(in_time & harmless(slice(1), discounted=False), self._proposal, table)
 
     def _add(self, plan: Plan) -> None:
         self.candidates.append(
@@ -168,11 +177,19 @@ class Synthesis:
     def _interference(self, actions: Ints) -> float:
         """The share of the policy's decisions that are overruled, when nobody attacks."""
         game, payoff = self._game, self._payoff
+        own = self._own[game.state]
+        is_overruled = game.full.commanded[game.state, actions] != own
+        if not is_overruled.any():
+            return 0.0
         steps = min(payoff.goal.steps or _COUNTED_STEPS, _COUNTED_STEPS)
         visits = payoff.visits(game.move[game.pair[:, 0], actions], 1, steps) * ~payoff.is_decided
-        own = self._own[game.state]
-        overruled = visits[game.full.commanded[game.state, actions] != own].sum()
+        overruled = visits[is_overruled].sum()
         return float(overruled / visits[own >= 0].sum()) if overruled else 0.0
+
+
+def _meddling(candidate: Candidate) -> tuple[float, bool]:
+    """Interference counts until the goal is decided. Then a lumped table ignores the policy."""
+    return candidate.interference, candidate.small_table is not None
 
 
 def _gains(plan: Plan, policy: Plan) -> bool:
