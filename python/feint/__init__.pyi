@@ -32,7 +32,7 @@ from .defence.results import Verified as Verified
 from .defence.shield import shield as shield
 from .engine.options import Options as Options
 from .frontends.model import Model as Model
-from .ir.front_end import Outline as Outline
+from .ir.outline import Outline as Outline
 from .ir.query import Query as Query
 from .ir.query import Refused as Refused
 from .results.result import CheckResult as CheckResult

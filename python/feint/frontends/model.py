@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -27,7 +27,7 @@ from feint.frontends.prism.front_end import Prism
 from feint.frontends.property_source import property_source
 from feint.frontends.restart import leave_verb
 from feint.ir.constants import Constants, literal
-from feint.ir.front_end import Compiled, FrontEnd, Outline
+from feint.ir.front_end import Compiled, FrontEnd
 from feint.ir.graph import folding
 from feint.ir.program import TYPE_NAMES, Program
 from feint.ir.query import GOAL_ENDS_RUN, Query, Refused, accepted
@@ -36,6 +36,9 @@ from feint.support.errors import FileError, ModelError, UsageError, suggestion
 from feint.support.extras import require
 from feint.support.files import PathLike
 from feint.support.spelling import setting
+
+if TYPE_CHECKING:
+    from feint.ir.outline import Outline
 
 _ENV_ID = re.compile(r"([\w.]+:)?\w{1,99}-v\d{1,9}")
 

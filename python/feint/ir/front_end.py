@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from feint.ir.constants import Constants, normalise
 from feint.ir.graph import Graph
@@ -13,21 +12,8 @@ from feint.ir.program import Node, Op, Program, Type
 from feint.ir.query import Query, Refused
 from feint.ir.source import Source
 
-
-@dataclass(frozen=True)
-class Outline:
-    """What a model declares, in the order of its file."""
-
-    type: str
-    """"mdp", "pomdp", "dtmc" or "lts"."""
-    variables: dict[str, str]
-    """Each variable's range: "bool", "int", "[0..10]", or "[0..N]" while a constant is open."""
-    actions: tuple[str, ...]
-    labels: tuple[str, ...]
-    rewards: tuple[str, ...]
-    """An empty name for a structure without one."""
-    properties: tuple[str, ...] = ()
-    """The names of the properties in a JANI file."""
+if TYPE_CHECKING:
+    from feint.ir.outline import Outline
 
 
 class Compiled(NamedTuple):

@@ -33,7 +33,7 @@ from feint.ir.query import (
     StateOperator,
     StateValue,
 )
-from feint.solver import filters, intervals
+from feint.solver import intervals
 from feint.solver.graph import Method
 from feint.solver.labelled_mdp import LabelledMdp
 from feint.solver.numbers import LOWER, UPPER, VALUE, Bools, States, Values, as_fractions, certain
@@ -183,6 +183,8 @@ class _Evaluator:
 
     def _filtered(self, part: Filter, states: States, exact: bool) -> Values:
         """Over the states of the user's model, each of which counts once."""
+        from feint.solver import filters
+
         copies, among = self._model.copies, self._everywhere
         if copies:
             among = np.sort(self._model.initial) if part.of_starts else among[~copies.is_stopped]

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from feint.frontends.gymnasium.arguments import split
 from feint.ir.constants import Constants, normalise
-from feint.ir.front_end import FrontEnd, Outline
+from feint.ir.front_end import FrontEnd
 from feint.ir.program import Program, Type
 from feint.support.errors import ModelError, UsageError
 
 if TYPE_CHECKING:
     from feint.frontends.gymnasium.rows import Rows
+    from feint.ir.outline import Outline
 
 PREFIX = "gym:"
 """Before the id of an environment, in place of a model's path."""
@@ -86,6 +87,8 @@ class EnvironmentFrontEnd(FrontEnd):
         return {**self.arguments, **normalise(texts)}
 
     def outline(self, program: Program | None) -> Outline:
+        from feint.ir.outline import Outline
+
         assert program is not None and program.environment is not None
         ranges = {
             each.name: "bool" if each.type == Type.BOOL else _range(each.low, each.high)

@@ -13,7 +13,8 @@ from feint.frontends.jani.instances import by_name, elements, location_name
 from feint.frontends.jani.scopes import declared_type
 from feint.ir.arithmetic import INT_MAX, INT_MIN
 from feint.ir.constants import missing_values
-from feint.ir.front_end import Compiled, FrontEnd, Outline
+from feint.ir.front_end import Compiled, FrontEnd
+from feint.ir.outline import Outline
 from feint.ir.program import TYPE_NAMES, Program, Type
 from feint.ir.query import GOAL_ENDS_RUN, Query, Refused
 from feint.ir.source import Source, is_json

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from feint.frontends.prism import compiler, modules, parser
 from feint.frontends.prism.composition import compose
 from feint.ir.constants import NAME
-from feint.ir.front_end import Compiled, FrontEnd, Outline
+from feint.ir.front_end import Compiled, FrontEnd
 from feint.ir.program import TYPE_NAMES, Program
 from feint.ir.source import Source
 from feint.support.errors import ModelError
+
+if TYPE_CHECKING:
+    from feint.ir.outline import Outline
 
 SHARE_TERMS_FROM = 20_000
 """The length of a model from which each distinct piece of it is parsed only once."""
@@ -41,6 +45,8 @@ class Prism(FrontEnd):
         return Prism(self._source, may_share_terms=False).compile(given)
 
     def outline(self, program: Program | None) -> Outline:
+        from feint.ir.outline import Outline
+
         variables = {}
         numbers = {variable.name: variable for variable in program.variables} if program else {}
         for instance in self._instances:

@@ -23,14 +23,14 @@ _PATTERN = rf"""{GAP}(?:
 _BARE_OPERAND = r'(?![UWR]\b\s*+[^-\s<>=!&|+*/)\]])(?:[\w("`]|!(?!=))'
 _BOUND = rf"(?:[<>]=?|=)\s*+(?:\w++|\([^()]*+\))(?:\s*+[-+*/]\s*+\w++)*+{GAP}"
 _OPERAND = rf"(?![UWR]\s*+{_BOUND}{_BARE_OPERAND}){_BARE_OPERAND}"
-_BEFORE_OPERAND = re.compile(rf'{GAP}(?:[\w("`\[]|!(?!=)|\^\s*+\{{|\{{"\w*+"\}}\s*+[<>])')
-_BEFORE_BOUND = re.compile(rf"{GAP}{_BOUND}{_OPERAND}")
-_BEFORE_UNTIL = re.compile(rf"{GAP}(?!{_OPERAND})[UWR]\b")
+_BEFORE_OPERAND = rf'{GAP}(?:[\w("`\[]|!(?!=)|\^\s*+\{{|\{{"\w*+"\}}\s*+[<>])'
+_BEFORE_BOUND = rf"{GAP}{_BOUND}{_OPERAND}"
+_BEFORE_UNTIL = rf"{GAP}(?!{_OPERAND})[UWR]\b"
 _QUERY = r'(?:min|max)?\s*+(?:=\s*+\?|[<>]=?[^][<>=&|!";]*+(?<![UWRFG])\[)'
-_BEFORE_QUERY = re.compile(rf"{GAP}{_QUERY}")
-_BEFORE_STRUCTURE = re.compile(rf"{GAP}\{{[^{{}}]*+\}}{GAP}(?:{_QUERY}|[<>])")
-_BEFORE_BRACKET = re.compile(rf"{GAP}\[")
-_MEASURE = re.compile(rf"(?:Cdiscount|I){GAP}=|C{GAP}<(?!=>)=?|(?:C|S|LRA)(?={GAP}[\]{{])")
+_BEFORE_QUERY = rf"{GAP}{_QUERY}"
+_BEFORE_STRUCTURE = rf"{GAP}\{{[^{{}}]*+\}}{GAP}(?:{_QUERY}|[<>])"
+_BEFORE_BRACKET = rf"{GAP}\["
+_MEASURE = rf"(?:Cdiscount|I){GAP}=|C{GAP}<(?!=>)=?|(?:C|S|LRA)(?={GAP}[\]{{])"
 
 _OPERATOR = re.compile(r"(?:[PRST]|LRA)(?:min|max)?")
 _ENDS_OPERAND = {"NAME", "LITERAL", "QUOTED", "TRUE", "RPAR", "RSQB"}
@@ -88,7 +88,7 @@ def _classified(text: str, tokens: list[Term], declared: Container[str]) -> Iter
             token.type = "NAME"
         elif token.type == "NAME" and previous.type not in ("CONST", "FORMULA", "TYPE", "RATE"):
             is_first = in_reward_head and previous.type == "LSQB"
-            if is_first and (measure := _MEASURE.match(text, token.at)):
+            if is_first and (measure := _match(_MEASURE, text, token.at)):
                 token.type, skip_to = "MEASURE", measure.end()
                 token.text = re.sub(r"//.*|\s", "", measure[0])
             else:
@@ -102,16 +102,21 @@ def _classified(text: str, tokens: list[Term], declared: Container[str]) -> Iter
         previous = token
 
 
+def _match(pattern: str, text: str, at: int) -> re.Match[str] | None:
+    """Most properties need few of the patterns, so each is compiled on its first use."""
+    return re.compile(pattern).match(text, at)
+
+
 def _word(text: str, token: Term, previous: Term, is_name: bool) -> str:
     word, end = token.text, token.at + len(token.text)
     if word in ("min", "max") and previous.type in ("OPERATOR", "RBRACE"):
         return "DIRECTION"
-    if word == "rew" and re.compile(rf"{GAP}\{{").match(text, end):
+    if word == "rew" and _match(rf"{GAP}\{{", text, end):
         return "REW"
     if _OPERATOR.fullmatch(word):
         takes_structure = word[0] == "R" or not is_name
-        if _BEFORE_QUERY.match(text, end) or (
-            takes_structure and _BEFORE_STRUCTURE.match(text, end)
+        if _match(_BEFORE_QUERY, text, end) or (
+            takes_structure and _match(_BEFORE_STRUCTURE, text, end)
         ):
             return "OPERATOR"
     if word in ("X", "F", "G", "U", "W", "R"):
@@ -120,10 +125,10 @@ def _word(text: str, token: Term, previous: Term, is_name: bool) -> str:
             return kind
         if kind == "UNTIL" and previous.type not in _ENDS_OPERAND:
             return "NAME"
-        if _BEFORE_OPERAND.match(text, end):
-            return "NAME" if _BEFORE_UNTIL.match(text, end) else kind
-        return kind if word != "X" and _BEFORE_BOUND.match(text, end) else "NAME"
-    if word in ("E", "A") and _BEFORE_BRACKET.match(text, end):
+        if _match(_BEFORE_OPERAND, text, end):
+            return "NAME" if _match(_BEFORE_UNTIL, text, end) else kind
+        return kind if word != "X" and _match(_BEFORE_BOUND, text, end) else "NAME"
+    if word in ("E", "A") and _match(_BEFORE_BRACKET, text, end):
         in_threshold = previous.type in ("COMPARISON", "PLUS", "MINUS") or previous.text in tuple(
             "*/^"
         )
