@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "explore/merged_branches.hpp"
 #include "support/errors.hpp"
 
 namespace feint {
@@ -62,43 +63,37 @@ void BranchMerger::add_up(const Unmerged& given, const Number* terms, Choices<Nu
   latest_end_.assign(targets.distinct.size(), 0);
   targets.of_branch.resize(choices.branches.size());
   targets.distinct_end.resize(choice_end.size());
-  Number* probabilities = choices.branches.probabilities.data();
-  uint32_t* of_branch = targets.of_branch.data();
-  uint32_t kept = 0, reached = 0;
+  MergedBranches<Number> merged{targets.of_branch.data(), choices.branches.probabilities.data(),
+                                latest_end_.data()};
+  uint32_t reached = 0;
   for (size_t state = 0, choice = 0, branch = 0; state < choice_end.size(); ++state) {
     if constexpr (std::is_same_v<Number, double>) {
       if (const Stencil* stencil = given.stencils[state]) {
         const uint32_t* successors = &unmerged_[branch];
-        const size_t first = kept;
-        std::ranges::transform(stencil->successor, of_branch + first,
+        const size_t first = merged.size;
+        std::ranges::transform(stencil->successor, merged.target + first,
                                [&](uint32_t index) { return successors[index]; });
-        std::ranges::copy(stencil->probability, probabilities + first);
+        std::ranges::copy(stencil->probability, merged.probability + first);
         reached =
             std::max(reached, std::ranges::max(std::span(successors, stencil->successors)) + 1);
         for (const uint32_t end : stencil->branch_end) choices.branch_end[choice++] = first + end;
-        kept += stencil->branch_end.back();
+        merged.size += stencil->branch_end.back();
         branch += stencil->successors;
       }
     }
     for (; choice < choice_end[state]; ++choice) {
-      const uint32_t first = kept;
+      const uint32_t first = merged.size;
       for (const size_t end = choices.branch_end[choice]; branch < end; ++branch) {
         const uint32_t target = unmerged_[branch];
-        if (const uint32_t earlier = latest_end_[target]; earlier > first) {
-          probabilities[earlier - 1] = probabilities[earlier - 1] + terms[branch];
-          continue;
-        }
-        probabilities[kept] = terms[branch];
-        of_branch[kept] = target;
-        latest_end_[target] = ++kept;
+        merged.add(first, target, terms[branch]);
         reached = std::max(reached, target + 1);
       }
-      choices.branch_end[choice] = kept;
+      choices.branch_end[choice] = merged.size;
     }
     targets.distinct_end[state] = reached;
   }
-  choices.branches.probabilities.resize(kept);
-  targets.of_branch.resize(kept);
+  choices.branches.probabilities.resize(merged.size);
+  targets.of_branch.resize(merged.size);
 }
 
 }  // namespace feint

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "explore/merged_branches.hpp"
 #include "support/key_store.hpp"
 
 namespace feint {
@@ -192,34 +193,27 @@ std::span<const T> StencilCache::stored(std::span<const T> items) {
   return {copy, items.size()};
 }
 
-/// Branches are added up in the order in which BranchMerger would, so the sums are the same.
 const Stencil* StencilCache::record(const uint64_t* key, const Choices<double>& choices,
                                     size_t first) {
   KeyStore offsets(words_);
   std::vector<uint64_t> offset(words_);
-  std::vector<uint32_t> successor, branch_end;
-  std::vector<double> probability;
   const size_t first_branch = choices.branch_begin(first);
   const size_t branches = choices.branches.size() - first_branch;
-  std::vector<size_t> latest_end(branches);  // by successor: the end of the latest branch to it
+  std::vector<uint32_t> successor(branches), latest_end(branches), branch_end;
+  std::vector<double> probability(branches);
+  MergedBranches<double> merged{successor.data(), probability.data(), latest_end.data()};
   for (size_t choice = first, branch = first_branch; choice < choices.size(); ++choice) {
-    for (const size_t begin = successor.size(); branch < choices.branch_end[choice]; ++branch) {
+    for (const uint32_t begin = merged.size; branch < choices.branch_end[choice]; ++branch) {
       const uint64_t* target = &choices.branches.keys[branch * words_];
       std::transform(target, target + words_, key, offset.begin(), std::minus());
       const auto number = static_cast<uint32_t>(offsets.insert(offset.data()));
-      if (latest_end[number] > begin) {
-        probability[latest_end[number] - 1] += choices.branches.probabilities[branch];
-        continue;
-      }
-      successor.push_back(number);
-      probability.push_back(choices.branches.probabilities[branch]);
-      latest_end[number] = successor.size();
+      merged.add(begin, number, choices.branches.probabilities[branch]);
     }
-    branch_end.push_back(static_cast<uint32_t>(successor.size()));
+    branch_end.push_back(merged.size);
   }
   const Stencil stencil{stored<uint64_t>({offsets.key(0), offsets.size() * words_}),
-                        stored<uint32_t>(successor),
-                        stored<double>(probability),
+                        stored<uint32_t>({merged.target, merged.size}),
+                        stored<double>({merged.probability, merged.size}),
                         stored<uint32_t>(branch_end),
                         stored<int32_t>(std::span(choices.action).subspan(first)),
                         static_cast<uint32_t>(offsets.size()),
