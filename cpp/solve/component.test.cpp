@@ -18,6 +18,15 @@ System ring(Index size, bool maximise) {
   return {uniform_mdp(states), Buffer<double>(2 * size_t{size}, 1), maximise, 1e-14};
 }
 
+// One long cycle with one way out, at state 0, which a run takes with a half. Each state but the
+// last leads to a later one, so a sweep in their own order carries a value a single step.
+System long_cycle(Index size) {
+  std::vector<std::vector<std::vector<Index>>> states{{{1, size}}};
+  for (Index state = 1; state < size; ++state) states.push_back({{(state + 1) % size}});
+  states.push_back({{size}}), states.push_back({{size + 1}});
+  return {uniform_mdp(states), Buffer<double>(size, 1), true, 1e-14};
+}
+
 }  // namespace
 
 TEST_CASE("only true bounds are proved") {
@@ -53,6 +62,30 @@ TEST_CASE("both methods enclose the solution") {
   }
 }
 
+TEST_CASE("a long cycle is swept depth first") {
+  constexpr Index kSize = 2000;
+  const System system = long_cycle(kSize);
+  Monitor monitor;
+  Estimate found;
+  ValueIteration values(system, std::vector<double>(kSize, 1), monitor);
+  // In the system's own order, that much work takes a value round a fraction of the cycle.
+  REQUIRE(values.attempt(1e-9, false, {400.0 * kSize, monitor}, found) == Attempt::kDone);
+  CHECK(found.error < 2e-9);
+  CHECK(std::abs(std::log(found.value[0] / (kSize + 1))) <= found.error);
+  CHECK(std::abs(std::log(found.value[1] / (2 * kSize))) <= found.error);
+}
+
+TEST_CASE("an order that has few edges to later states is kept") {
+  constexpr Index kSize = 100;
+  std::vector<std::vector<std::vector<Index>>> states;
+  for (Index state = 0; state < kSize; ++state)
+    states.push_back({{(state + kSize - 1) % kSize, kSize}});
+  states.push_back({{kSize}}), states.push_back({{kSize + 1}});
+  const System system{uniform_mdp(states), Buffer<double>(kSize, 1), true, 1e-14};
+  Monitor monitor;
+  CHECK(!DepthFirstSweeper::if_promising(system, monitor));
+}
+
 TEST_CASE("sweeps give the same on any number of threads") {
   // With no state after its successors, all are in a few wide levels.
   const System system = ring(70'000, true);
@@ -66,6 +99,8 @@ TEST_CASE("sweeps give the same on any number of threads") {
   Sweeper(system, system.gain, both).sweep(two, 1, 1, quota);
   CHECK(one == two);
   CHECK(one[0] == 2);
+  // It reads two states of its own level, and gets their old values.
+  CHECK(one[1] == doctest::Approx(1 + (2.0 + 3.0) / 3));
 }
 
 }  // namespace feint::inline FEINT_INDICES

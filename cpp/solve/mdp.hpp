@@ -42,6 +42,11 @@ struct MdpView {
   States targets_of(int64_t choice) const {
     return target.subspan(first_branch[choice], first_branch[choice + 1] - first_branch[choice]);
   }
+  // The targets of all its choices.
+  States successors_of(Index state) const {
+    const int64_t first = first_branch[first_choice[state]];
+    return target.subspan(first, first_branch[first_choice[state + 1]] - first);
+  }
   bool only_loops(Index state, int64_t choice) const {
     return targets_of(choice).size() == 1 && targets_of(choice)[0] == state;
   }

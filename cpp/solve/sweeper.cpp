@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "support/atomics.hpp"
+
 namespace feint::inline FEINT_INDICES {
 namespace {
 
@@ -48,21 +50,18 @@ void compute(const Index* code, std::span<const size_t> first_word, const Sweepe
 // By unknown: its level times kShapes, plus a number that like states share.
 Buffer<Index> keys_of(const System& system, Index levels, const Team& team) {
   const MdpView mdp = system.mdp.view();
-  const auto first_branch = [&](Index state) { return mdp.first_branch[mdp.first_choice[state]]; };
   // At first it holds the depth, which one thread must find, as each rests on those before it.
   Buffer<Index> key;
   key.resize(system.unknowns());
   for (Index state = 0; state < key.size(); ++state) {
     Index depth = key[state] = 0;
-    for (int64_t at = first_branch(state), end = first_branch(state + 1); at < end; ++at) {
-      const Index to = mdp.target[at];
+    for (const Index to : mdp.successors_of(state))
       depth = std::max<Index>(depth, key[std::min(to, state)] + (to < state));
-    }
     key[state] = depth;
   }
   team.for_all(key.size(), [&](Index state) {
     const int64_t choices = std::ssize(mdp.choices_of(state));
-    const int64_t branches = first_branch(state + 1) - first_branch(state);
+    const int64_t branches = std::ssize(mdp.successors_of(state));
     const int64_t shape =
         8 * std::min<int64_t>(choices - 1, 7) + std::min<int64_t>(branches - choices, 7);
     key[state] = key[state] % levels * kShapes + static_cast<Index>(shape);
@@ -88,7 +87,8 @@ Sweeper::Sweeper(const System& system, std::span<const double> gain, const Team&
     const Index end = (positions + kLanes - 1) / kLanes;
     widest = std::max(widest, end - slices);
     for (; slices < end; slices += batches_.back().slices)
-      batches_.push_back({slices, std::min(kSlicesPerBatch, end - slices), 0});
+      batches_.push_back(
+          {slices, std::min(kSlicesPerBatch, end - slices), first_batch_.size() - 1, 0});
     first_batch_.push_back(batches_.size());
     positions = end * kLanes;
   }
@@ -98,21 +98,26 @@ Sweeper::Sweeper(const System& system, std::span<const double> gain, const Team&
     states[position_[state] = next[key[state]]++] = state;
   first_word_.resize(slices + batches_.size());
   for (Layout& layout : layouts_) layout.recent.resize(size_t{1} << kRecentBits);
+  nowhere_ = positions;
+  Flags is_set_aside(positions);
   team_.for_each(batches_.size(), Team::kBlock, [&](size_t index, size_t thread) {
     Layout& layout = layouts_[batches_[index].layout = thread];
     const std::span<size_t> words = words_of(index);
     States rest = States(states).subspan(size_t{batches_[index].first_slice} * kLanes);
+    const auto [level_begin, level_end] = positions_of(batches_[index].level);
+    const Sources sources{position_, level_begin, level_end, nowhere_, is_set_aside};
     words[0] = layout.code.size();
     for (size_t& end : words.subspan(1)) {
-      layout.add_slice(system.mdp.view(), gain, rest.first(kLanes), position_, positions);
+      layout.add_slice(system.mdp.view(), gain, rest.first(kLanes), sources);
       end = layout.code.size(), rest = rest.subspan(kLanes);
     }
   });
   for (const Layout& layout : layouts_) words_ += static_cast<double>(layout.code.size());
-  // The last value stays 0, for the terms that only pad.
-  value_.resize(positions + 1);
+  set_aside_ = team_.gather(positions, [&](Index position, Buffer<Index>& list) {
+    if (is_set_aside[position]) list.push_back(position);
+  });
+  value_.resize(size_t{nowhere_} + 1 + size_t{widest} * kLanes);
   team_.for_all(value_.size(), [&](size_t at) { value_[at] = 0; });
-  fresh_.resize(size_t{widest} * kLanes);
 }
 
 std::span<size_t> Sweeper::words_of(size_t batch) {
@@ -120,11 +125,24 @@ std::span<size_t> Sweeper::words_of(size_t batch) {
       .subspan(batches_[batch].first_slice + batch, batches_[batch].slices + 1);
 }
 
+std::pair<Index, Index> Sweeper::positions_of(size_t level) const {
+  const Batch& last = batches_[first_batch_[level + 1] - 1];
+  return {batches_[first_batch_[level]].first_slice * kLanes,
+          (last.first_slice + last.slices) * kLanes};
+}
+
+Index Sweeper::Sources::of(Index state) const {
+  const Index own = position[state];
+  if (own < level_begin || own >= level_end) return own;
+  write_shared(is_set_aside[own], 1);
+  return nowhere + 1 + (own - level_begin);
+}
+
 // A lane with fewer choices repeats its last one, and one with no state repeats the first lane.
 void Sweeper::Layout::add_slice(const MdpView& mdp, std::span<const double> gain, States states,
-                                States position, Index nowhere) {
+                                const Sources& sources) {
   std::array<Index, kLanes> padding{};
-  padding.fill(nowhere);
+  padding.fill(sources.nowhere);
   for (int64_t rank = 0, choices = 1; rank < choices; ++rank) {
     Weights gains{};
     terms.clear();
@@ -135,10 +153,10 @@ void Sweeper::Layout::add_slice(const MdpView& mdp, std::span<const double> gain
       gains[lane] = gain[choice];
       size_t at = 0;
       for (int64_t branch : mdp.branches_of(choice)) {
-        if (mdp.target[branch] >= position.size()) continue;
+        if (mdp.target[branch] >= sources.position.size()) continue;
         if (at == terms.size()) terms.emplace_back(Weights{}, padding);
         terms[at].first[lane] = mdp.probability[branch];
-        terms[at++].second[lane] = position[mdp.target[branch]];
+        terms[at++].second[lane] = sources.of(mdp.target[branch]);
       }
     }
     code.push_back(static_cast<Index>(terms.size()));
@@ -167,16 +185,18 @@ void Sweeper::sweep(std::span<double> x, double factor, int times, WorkQuota& qu
     for (size_t state = begin; state < end; ++state) value_[position_[state]] = x[state];
   });
   for (int time = 0; time < times; ++time) {
+    const Index* aside = set_aside_.begin();
     for (size_t level = 0; level + 1 < first_batch_.size(); ++level) {
-      const size_t first = first_batch_[level], end = first_batch_[level + 1];
-      const size_t begin = size_t{batches_[first].first_slice} * kLanes;
-      team_.for_each(end - first, kSlicesPerBatch, [&](size_t index, size_t /*thread*/) {
-        const Layout& layout = layouts_[batches_[first + index].layout];
+      const auto [begin, end] = positions_of(level);
+      for (; aside != set_aside_.end() && *aside < end; ++aside)
+        value_[nowhere_ + 1 + (*aside - begin)] = value_[*aside];
+      const size_t first = first_batch_[level], batches = first_batch_[level + 1] - first;
+      team_.for_each(batches, kSlicesPerBatch, [&](size_t index, size_t /*thread*/) {
+        const Batch& batch = batches_[first + index];
+        const Layout& layout = layouts_[batch.layout];
         compute(layout.code.data(), words_of(first + index), layout.weights.data(), value_.data(),
-                maximise_ ? 1 : -1, factor, &fresh_[index * kSlicesPerBatch * kLanes]);
+                maximise_ ? 1 : -1, factor, &value_[size_t{batch.first_slice} * kLanes]);
       });
-      const size_t slices = batches_[end - 1].first_slice + batches_[end - 1].slices;
-      std::copy_n(fresh_.begin(), slices * kLanes - begin, &value_[begin]);
     }
     quota.spend(words_ / 3);
   }

@@ -3,7 +3,8 @@
 // A plain sweep waits for each state before the next, and mispredicts the end of every row. So
 // states are sorted into levels that depend only on earlier ones (Saad, "Iterative methods for
 // sparse linear systems", 2003), and within a level into slices of like shape, which are padded and
-// computed side by side (the sliced ELLPACK format of Monakov et al., 2010).
+// computed side by side (the sliced ELLPACK format of Monakov et al., 2010). A level overwrites its
+// values, so those that it reads itself are set aside first.
 #pragma once
 
 #include <array>
@@ -27,10 +28,22 @@ class Sweeper {
   void sweep(std::span<double> x, double factor, int times, WorkQuota& quota);
 
  private:
+  // Where the states of one level read the values of others.
+  struct Sources {
+    Index of(Index state) const;
+
+    States position;
+    Index level_begin;
+    Index level_end;
+    // The position of a 0. The values that are set aside follow it.
+    Index nowhere;
+    // By position. Threads share it.
+    std::span<uint8_t> is_set_aside;
+  };
   // The slices that one thread has laid out.
   struct alignas(64) Layout {
-    void add_slice(const MdpView& mdp, std::span<const double> gain, States states, States position,
-                   Index nowhere);
+    void add_slice(const MdpView& mdp, std::span<const double> gain, States states,
+                   const Sources& sources);
     Index index_of(const Weights& lanes);
 
     // For each choice of a slice: its width and its gains, and then for each term its weights and
@@ -45,10 +58,13 @@ class Sweeper {
   struct Batch {
     Index first_slice;
     Index slices;
+    size_t level;
     size_t layout;
   };
 
   std::span<size_t> words_of(size_t batch);
+  // The first position of a level, and the one after its last.
+  std::pair<Index, Index> positions_of(size_t level) const;
 
   bool maximise_;
   Team team_;
@@ -61,9 +77,11 @@ class Sweeper {
   // By slice into its layout's code, with one more entry after each batch.
   std::vector<size_t> first_word_;
   double words_ = 0;
-  // By position: the values, and those of the level at hand until it is done.
+  // In ascending order: the positions that their own level reads.
+  Buffer<Index> set_aside_;
+  Index nowhere_ = 0;
+  // By position, and then as in Sources.
   Buffer<double> value_;
-  std::vector<double> fresh_;
 };
 
 }  // namespace feint::inline FEINT_INDICES

@@ -71,9 +71,7 @@ class TarjanSearch {
 
   bool is_ready(Index state) {
     if (!live_.empty()) return false;
-    const int64_t begin = mdp_.first_branch[mdp_.first_choice[state]];
-    const States targets =
-        mdp_.target.subspan(begin, mdp_.first_branch[mdp_.first_choice[state + 1]] - begin);
+    const States targets = mdp_.successors_of(state);
     for (const Index to : targets)
       if (read_shared(marks_.of(to)) != kFinished) return false;
     monitor_.add(std::ssize(targets));

@@ -7,6 +7,10 @@ namespace {
 constexpr int kSweeps = 8;
 // Sweeps that shrink their change by this much need no extrapolation.
 constexpr double kQuick = 0.125;
+// After so many sweeps, an iteration that is not quick tries the depth-first order. A large system
+// waits longer, as that order jumps about in the memory and takes one thread.
+constexpr int kEarlyTry = 4 * kSweeps, kLateTry = 64 * kSweeps;
+constexpr Index kLargeSystem = 1 << 16;
 // What a sweep adds to a bound, in units of the system's noise. A residual's error is at most two.
 constexpr double kSweepMargin = 3;
 // Over a long run the margins add up. Up to this much, they may exceed the precision.
@@ -24,7 +28,9 @@ Attempt ValueIteration::attempt(double precision, bool wants_regret, WorkQuota q
   const double work = quota.left(), first_change = least_change_;
   while (quota.left() >= 0) {
     if (!advance(quota)) return Attempt::kTooImprecise;
-    const double needed = 8 * kSweepMargin * system_.noise * kSweeps / rate_;
+    const double steps =
+        std::max<double>(kSweeps / rate_, depth_first_ ? depth_first_->depth() : 0);
+    const double needed = 8 * kSweepMargin * system_.noise * steps;
     const double distance = std::max(precision, std::min(needed, kLoosest));
     const double goal = std::max(distance * caution_ * rate_, 16 * kUnitRoundoff);
     const double progress = std::max(std::log(first_change / least_change_), 1e-9);
@@ -49,7 +55,7 @@ Attempt ValueIteration::attempt(double precision, bool wants_regret, WorkQuota q
 bool ValueIteration::advance(WorkQuota& quota) {
   before_.resize(x_.size());
   team_.for_all(x_.size(), [&](size_t state) { before_[state] = x_[state]; });
-  sweeper_.sweep(x_, 1, kSweeps, quota);
+  sweep(x_, 1, kSweeps, quota);
   sweeps_ += kSweeps;
   const Index unknowns = system_.unknowns();
   const auto changes = team_.map_blocks(unknowns, [&](size_t begin, size_t end) {
@@ -63,16 +69,35 @@ bool ValueIteration::advance(WorkQuota& quota) {
   const double earlier = std::exchange(change_, std::ranges::max(changes));
   if (change_ == kUnproved) return false;
   quota.spend(4.0 * unknowns);
+  const bool is_quick = change_ < kQuick * earlier;
+  const bool has_switched = switch_sweeper(is_quick);
   // While values still change in their first digit, extrapolation is unreliable.
   const bool is_erratic = change_ > 0.5 || change_ > 4 * least_change_;
   least_change_ = is_erratic ? change_ : std::min(least_change_, change_);
-  if (is_erratic || (rate_ == 1 && change_ < kQuick * earlier)) {
+  if (is_erratic || has_switched || (rate_ == 1 && is_quick)) {
     anderson_.forget();
   } else {
     anderson_.extrapolate(std::span(before_).first(unknowns), std::span(x_).first(unknowns), team_);
     rate_ = anderson_.slowest_rate();
   }
   return true;
+}
+
+// The depth-first order has one try. Its first sweeps may change much, as they catch up. After
+// those it stays only as long as it is quick. Returns whether the order has changed.
+bool ValueIteration::switch_sweeper(bool is_quick) {
+  if (is_quick) return false;
+  const int before_try = system_.unknowns() < kLargeSystem ? kEarlyTry : kLateTry;
+  if (sweeps_ == before_try) {
+    depth_first_ = DepthFirstSweeper::if_promising(system_, team_);
+    return depth_first_.has_value();
+  }
+  return sweeps_ > before_try + kSweeps && std::exchange(depth_first_, std::nullopt);
+}
+
+void ValueIteration::sweep(std::span<double> x, double factor, int times, WorkQuota& quota) {
+  if (depth_first_) return depth_first_->sweep(x, factor, times, quota);
+  sweeper_.sweep(x, factor, times, quota);
 }
 
 // Looks for a proved bound within a relative `distance` of x.
@@ -84,7 +109,7 @@ bool ValueIteration::settle(Buffer<double>& bound, Side side, double distance, W
   });
   for (int64_t done = 0; done < sweeps_ + kSweeps + kSweeps;) {
     const auto sweeps = static_cast<int>(std::min<int64_t>(4 + sweeps_ / 16 + done / 4, 1 << 20));
-    sweeper_.sweep(bound, 1 + sign * margin, sweeps, quota);
+    sweep(bound, 1 + sign * margin, sweeps, quota);
     done += sweeps;
     const auto is_near = [&](size_t state) {
       return std::abs(bound[state] - x_[state]) <= distance * x_[state];

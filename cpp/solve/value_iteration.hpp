@@ -5,6 +5,7 @@
 #pragma once
 
 #include "solve/anderson.hpp"
+#include "solve/depth_first_sweeper.hpp"
 #include "solve/sweeper.hpp"
 
 namespace feint::inline FEINT_INDICES {
@@ -25,11 +26,15 @@ class ValueIteration {
 
  private:
   bool advance(WorkQuota& quota);
+  bool switch_sweeper(bool is_quick);
+  void sweep(std::span<double> x, double factor, int times, WorkQuota& quota);
   bool settle(Buffer<double>& bound, Side side, double distance, WorkQuota& quota);
 
   const System& system_;
   Team team_;
   Sweeper sweeper_;
+  // If there is one, it stands in for the other.
+  std::optional<DepthFirstSweeper> depth_first_;
   Anderson anderson_;
   std::vector<double> x_;
   Buffer<double> before_;
