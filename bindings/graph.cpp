@@ -84,8 +84,6 @@ py::tuple bound_solve(const Mdp& self, const IndexArray& roots, Bools unknown, b
   if (kept) task.kept = self.by_choice(*kept);
   if (reward) task.reward = view(*reward, self.mdp.choices());
   if (guess) task.guess = view(*guess, self.mdp.states());
-  for (size_t choice = 0; choice < task.reward.size(); ++choice)
-    require(task.reward[choice] >= 0 || (kept && !task.kept[choice]), "a reward is negative");
   task.maximise = maximise;
   task.counts_endless_runs = counts_endless_runs;
   task.precision = precision;

@@ -11,7 +11,8 @@ constexpr size_t kMaxChunkStates = 16384;
 constexpr size_t kMaxTableChunkStates = 128;  // A stop loses the chunk, and a table fills slowly.
 constexpr size_t kChunkBranches = size_t{1} << 16;
 constexpr size_t kMinBlockStates = 16;
-constexpr size_t kBlockBranches = 2048;  // so that a block stays in the processor's cache
+constexpr size_t kBlockBranches = 2048;    // so that a block stays in the processor's cache
+constexpr size_t kWordsWorthATask = 4096;  // of keys to copy
 // How long an idle thread spins. Beside a network that is short, as the network needs the core.
 constexpr std::chrono::microseconds kPatienceAlone{2000};
 constexpr std::chrono::microseconds kPatienceBesideNetwork{50};
@@ -105,8 +106,13 @@ void Pipeline::take(Chunk& chunk, const StateQueue& queue, size_t wanted, bool a
   chunk.within_horizon = std::clamp(queue.horizon_start(), next_, next_ + chunk.size) - next_;
   chunk.is_frontier.assign(chunk.size, as_frontier ? 1 : 0);
   queue.leave_out(next_, {chunk.is_frontier.data(), chunk.size});
-  chunk.keys.clear();
-  chunk.keys.append({queue.key(next_), chunk.size * dynamics_.packing.words()});
+  const size_t words = chunk.size * dynamics_.packing.words();
+  const uint64_t* keys = queue.key(next_);
+  chunk.keys.resize(words);
+  pool_.for_each_part(words, pool_.parts_for(words, kWordsWorthATask),
+                      [&](size_t /*part*/, size_t begin, size_t end) {
+                        std::copy(keys + begin, keys + end, &chunk.keys[begin]);
+                      });
   next_ += chunk.size;
   const size_t for_cache = std::min(chunk.size, chunk.size * branches_a_state_ / kBlockBranches);
   chunk.divide(std::max(for_cache, pool_.parts_for(chunk.size, kMinBlockStates)));

@@ -16,7 +16,7 @@ void build_in_pieces(Rows& whole, size_t count, const Team& team, const Add& add
   const auto add_block = [&](Rows& rows, size_t block) {
     add(rows, block * grain, std::min(count, (block + 1) * grain));
   };
-  if (team.threads() == 1 || blocks < 2 * kPiecesPerThread) {
+  if (team.threads() == 1 || blocks < kPiecesPerThread) {
     for (size_t block = 0; block < blocks; ++block)
       add_block(whole, block), team.monitor().add(steps);
     return;

@@ -4,6 +4,7 @@
 #include "solve/component_search.hpp"
 #include "solve/cycle_solver.hpp"
 #include "solve/step_solver.hpp"
+#include "support/errors.hpp"
 
 namespace feint::inline FEINT_INDICES {
 namespace {
@@ -49,6 +50,10 @@ class TopologicalSolver {
         together_(values_, team_) {}
 
   BellmanResult run() {
+    const auto is_allowed = [&](int64_t choice) {
+      return task_.reward[choice] >= 0 || !values_.is_kept(choice);
+    };
+    require(team_.all_of(task_.reward.size(), is_allowed), "a reward is negative");
     ComponentSearch(mdp_, task_.kept, *this, team_).run({mdp_.states()});
     solve_backlog();
     const size_t roots = task_.roots.size();

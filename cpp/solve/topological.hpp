@@ -50,6 +50,7 @@ struct BellmanResult {
   Buffer<float> regret;
 };
 
+/// Throws std::invalid_argument if a kept choice has a negative reward.
 BellmanResult solve_bellman(const MdpView& mdp, const BellmanTask& task, Monitor& monitor);
 
 }  // namespace feint::inline FEINT_INDICES

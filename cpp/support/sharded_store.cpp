@@ -21,10 +21,25 @@ constexpr size_t kMaxShards = 64;
 constexpr size_t kFewestKeysToShare = 256;
 [[maybe_unused]] constexpr size_t kKeysWorthATrim = size_t{1} << 22;
 constexpr size_t kKeysAhead = 16;
+constexpr size_t kWordsOfAHugePage = (size_t{1} << 21) / sizeof(uint64_t);
 
 void copy_key(const uint64_t* key, size_t words, uint64_t* copy) {
   copy[0] = key[0];  // Most keys have one word, and a call of memcpy would cost more.
   for (size_t word = 1; word < words; ++word) copy[word] = key[word];
+}
+
+/// Grows the keys to `needed` words. Now and then the threads each touch a huge page ahead, as all
+/// would otherwise wait for the one that has to clear it.
+void extend_ahead(Buffer<uint64_t>& keys, size_t needed, ThreadPool& pool) {
+  const size_t pages =
+      std::bit_floor(std::clamp<size_t>(needed / kWordsOfAHugePage, 1, pool.threads()));
+  const size_t stride = pages * kWordsOfAHugePage, end = (needed / stride + 1) * stride;
+  const bool touches = keys.size() / stride != needed / stride;
+  resize_large(keys, touches ? end : needed);
+  if (touches) {
+    pool.run(pages, [&](size_t page, size_t) { keys[end - 1 - page * kWordsOfAHugePage] = 0; });
+  }
+  keys.resize(needed);
 }
 
 }  // namespace
@@ -117,7 +132,7 @@ void ShardedStore::insert(std::span<Batch* const> batches, ThreadPool& pool) {
   size_t total = size();
   for (Batch* batch : batches)
     batch->first_number_ = std::exchange(total, total + batch->new_keys_);
-  resize_large(keys_, total * words_);
+  extend_ahead(keys_, total * words_, pool);
   pool.run(batches.size(), [&](size_t index, size_t) { number_new_keys(*batches[index]); });
   pool.run(shards_.size(), [&](size_t shard, size_t) {
     shards_[shard].numbers.admit(total);

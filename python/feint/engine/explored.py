@@ -93,7 +93,7 @@ def sparse_model(
         initial=np.arange(built.initial_states, dtype=built.target.dtype),
         frontier=frontier,
         atoms=dict(zip(scope.atoms, atoms, strict=True)),
-        decision=built.decision if has_agent else np.full(count, UNCONTROLLED, np.int32),
+        decision=built.decision if has_agent else np.broadcast_to(np.int32(UNCONTROLLED), count),
         costly=built.access >= Access.FORCED if has_agent else np.zeros(count, bool),
         reward=rewards[0] if scope.rewards else None,
         reward_error=None if errors is None else errors.astype(np.float64, copy=False),

@@ -7,7 +7,6 @@ import math
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from feint.support.errors import LimitError, Reason
 from feint.support.spelling import setting
@@ -116,7 +115,8 @@ class Watch:
 def resident_memory() -> int:
     """In bytes. Linux tells it directly, which spares a small run the import of psutil."""
     try:
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        with open("/proc/self/statm", "rb", buffering=0) as file:  # noqa: PTH123
+            return int(file.read(256).split()[1]) * os.sysconf("SC_PAGE_SIZE")
     except OSError:
         import psutil
 
