@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <ranges>
 
 #include "support/thread_pool.hpp"
 
@@ -46,6 +47,27 @@ TEST_CASE("shards number keys as one store does, also once divided, truncated or
   CHECK(wrong == 0);
   CHECK(whole.size() > 2000);
   CHECK(std::ranges::equal(sharded.release(), whole.release()));
+}
+
+TEST_CASE("touching pages ahead changes no key") {
+  constexpr size_t kWords = 64, kKeysABatch = 700;
+  ThreadPool pool(4, std::chrono::microseconds(10));
+  ShardedStore store(kWords, pool.threads());
+  std::array<ShardedStore::Batch, 2> batches;
+  uint64_t next = 1;
+  while (store.size() * kWords * sizeof(uint64_t) < size_t{9} << 20) {
+    for (ShardedStore::Batch& batch : batches) {
+      batch.keys.clear();
+      batch.hashes.clear();
+      for (size_t key = 0; key < kKeysABatch; ++key) {
+        for (size_t word = 0; word < kWords; ++word) batch.keys.push_back(next++);
+        batch.hashes.push_back(KeyStore::hash(&batch.keys[key * kWords], kWords));
+      }
+      store.sort_into_letters(batch);
+    }
+    store.insert(std::array{&batches[0], &batches[1]}, pool);
+  }
+  CHECK(std::ranges::equal(store.release(), std::views::iota(uint64_t{1}, next)));
 }
 
 }  // namespace feint
