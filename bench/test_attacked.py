@@ -101,13 +101,13 @@ def drifting_table(side, *columns):
         return feint.Policy(path, *columns)
 
 
-def grid(side, direction="max"):
+def grid(side, direction="max", features=("x",), query='P{}=? [ !"bad" U "goal" ]'):
     return handed_to_the_solver(
         feint.verify,
         feint.Model(SHARED / "strain" / "grid.prism", f"N={side}"),
         drifting_table(side, f"x*{side}+y", "w,e,n,s"),
-        f'P{direction}=? [ !"bad" U "goal" ]',
-        feint.Threat(["x"], 1, clip=True),
+        query.format(direction),
+        feint.Threat(features, 1, clip=True),
     )
 
 
@@ -190,8 +190,16 @@ def test_against_scipy(benchmark, record, make):
     assert value == pytest.approx(theirs, rel=1e-6)
 
 
-def test_a_million_states(benchmark, record):
-    """No peer runs here, as SciPy's would take many minutes."""
-    task = grid(1000)
+WITHOUT_A_PEER = {
+    "million": lambda: grid(1000),
+    "two_features": lambda: grid(300, features=("x", "y")),
+    "steps": lambda: grid(300, features=("x", "y"), query='R{}=? [ F "goal" | "bad" ]'),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_A_PEER)
+def test_without_a_peer(benchmark, record, name):
+    """SciPy would take many minutes on the first. Runs of the others are too long for its LU."""
+    task = WITHOUT_A_PEER[name]()
     value, seconds, cpu = benchmark.pedantic(timed, (task.value,), rounds=1)
     record(states=task.model.states, value=value, seconds=seconds, cpu=cpu)

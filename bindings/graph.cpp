@@ -1,9 +1,9 @@
 // Binds graph analysis and the Bellman equations of an MDP.
+#include "lu_host.hpp"
 #include "mdp.hpp"
 #include "solve/components.hpp"
 #include "solve/tarjan.hpp"
 #include "solve/topological.hpp"
-#include "sparse_lu.hpp"
 
 namespace feint::bindings::inline FEINT_INDICES {
 namespace {
@@ -73,7 +73,7 @@ using Optional = const std::optional<Array<T>>&;
 py::tuple bound_solve(const Mdp& self, const IndexArray& roots, Bools unknown, bool maximise,
                       Optional<bool> success, Optional<bool> kept, Optional<double> reward,
                       Optional<double> guess, double precision, bool wants_regret,
-                      const std::optional<py::function>& make_lu, bool counts_endless_runs) {
+                      const std::optional<py::function>& make_lu_host, bool counts_endless_runs) {
   require(!counts_endless_runs || (reward && maximise), "only a greatest total can be endless");
   require(success.has_value() != reward.has_value(), "give either success or reward");
   require(precision > 0 && precision < 1e-3, "the precision is out of range");
@@ -89,7 +89,8 @@ py::tuple bound_solve(const Mdp& self, const IndexArray& roots, Bools unknown, b
   task.precision = precision;
   task.wants_regret = wants_regret;
   task.sharing = self.sharing;
-  if (make_lu) task.make_lu = [&] { return std::make_unique<PythonLu>(*make_lu); };
+  if (make_lu_host)
+    task.make_lu_host = [&] { return std::make_unique<PythonLuHost>(*make_lu_host); };
   auto result = self.run([&](Monitor& monitor) { return solve_bellman(self.mdp, task, monitor); });
   return py::make_tuple(adopt(result.values), adopt(result.regret));
 }
@@ -105,7 +106,7 @@ void bind_graph_analysis(py::class_<Mdp>& mdp) {
       .def("end_components", bound_end_components, "allowed"_a)
       .def("components", bound_components, "roots"_a, "within"_a, "allowed"_a)
       .def("solve", bound_solve, "roots"_a, "unknown"_a, "maximise"_a, "success"_a, "kept"_a,
-           "reward"_a, "guess"_a, "precision"_a, "wants_regret"_a, "make_lu"_a = py::none(),
+           "reward"_a, "guess"_a, "precision"_a, "wants_regret"_a, "make_lu_host"_a = py::none(),
            "counts_endless_runs"_a = false)
       .def("forget_predecessors", [](Mdp& self) { self.forget_predecessors(); });
 }

@@ -123,7 +123,7 @@ Estimate ComponentSolver::race(const System& system, std::vector<double> start, 
   if (2 * kFirstTurn * branches < kHeadStart && eliminates(kHeadStart)) return best;
   ValueIteration iteration(system, std::move(start), team_);
   std::optional<RefinedIteration> refined;
-  if (make_lu_) refined.emplace(system, make_lu_, team_);
+  if (make_lu_host_) refined.emplace(system, make_lu_host_, team_);
   const auto is_refining = [&] { return refined && !refined->strategy().empty(); };
   const auto refines = [&](double work) {
     const Attempt end =

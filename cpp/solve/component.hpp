@@ -1,15 +1,18 @@
 // Solves the system of one component, by whichever method gets there first.
 #pragma once
 
+#include "solve/lu_host.hpp"
 #include "solve/policy_iteration.hpp"
-#include "solve/sparse_lu.hpp"
 
 namespace feint::inline FEINT_INDICES {
 
 class ComponentSolver {
  public:
-  ComponentSolver(bool wants_regret, const MakeSparseLu& make_lu, const Team& team)
-      : wants_regret_(wants_regret), make_lu_(make_lu), team_(team), monitor_(team.monitor()) {}
+  ComponentSolver(bool wants_regret, const MakeLuHost& make_lu_host, const Team& team)
+      : wants_regret_(wants_regret),
+        make_lu_host_(make_lu_host),
+        team_(team),
+        monitor_(team.monitor()) {}
 
   /// The system may still have end components of `idle` choices, which gain nothing; each acts as
   /// one state. `start` has a positive guess for each unknown.
@@ -19,7 +22,7 @@ class ComponentSolver {
   Estimate race(const System& system, std::vector<double> start, double precision);
 
   bool wants_regret_;
-  const MakeSparseLu& make_lu_;
+  const MakeLuHost& make_lu_host_;
   Team team_;
   Monitor& monitor_;
   PolicyIteration policy_iteration_;

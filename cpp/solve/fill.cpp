@@ -70,19 +70,16 @@ void Links::put_hubs_last(std::span<Index> order) const {
 
 // A row of the factor has an entry at each node on the paths of the elimination tree from the row's
 // own entries up to the row (Liu, "The role of elimination trees in sparse factorization", 1990).
-Fill Links::fill(States order, States place, double most_entries, Monitor& monitor) const {
-  struct Column {
-    Index parent = kNoState;
-    Index last_row = kNoState;
-    Index entries = 0;
-  };
-  std::vector<Column> columns(size());
-  Fill fill{2.0 * size(), 0};
+Fill Links::fill(States order, double most_entries, Monitor& monitor) const {
+  std::vector<Index> place(size());
+  for (Index at = 0; at < size(); ++at) place[order[at]] = at;
+  Fill fill{2.0 * size(), 0, std::vector<Fill::Column>(size())};
+  std::vector<Fill::Column>& columns = fill.columns;
   for (Index row = 0; row < size() && fill.entries < most_entries; ++row) {
     int64_t entries = 0, operations = 0;
     for (Index to : of(order[row])) {
       for (Index at = place[to]; at < row && columns[at].last_row != row; ++entries) {
-        Column& column = columns[at];
+        Fill::Column& column = columns[at];
         column.last_row = row;
         operations += 2 * static_cast<int64_t>(column.entries++) + 1;
         at = column.parent = std::min(column.parent, row);

@@ -1,16 +1,35 @@
 // Foresees what a sparse LU decomposition will cost, whichever strategy it is of.
 #pragma once
 
-#include "solve/sparse_lu.hpp"
+#include "solve/lu_host.hpp"
 #include "solve/system.hpp"
 
 namespace feint::inline FEINT_INDICES {
+
+/// The size of a decomposition, and the multiplications that it takes.
+struct Fill {
+  struct Column {
+    /// In the elimination tree, as a place in the order.
+    Index parent = kNoState;
+    /// Those below the diagonal.
+    Index entries = 0;
+    Index last_row = kNoState;
+  };
+
+  double entries = 0;
+  double operations = 0;
+  /// By place in the order.
+  std::vector<Column> columns;
+};
 
 /// The unknowns of a system, each linked to those that any choice leads to or comes from.
 class Links {
  public:
   Links(const System& system, Monitor& monitor);
 
+  States of(Index state) const {
+    return States(linked_).subspan(first_[state], first_[state + 1] - first_[state]);
+  }
   /// The most states at one distance from an outlying state. Such a level cuts the graph in two, so
   /// this tells roughly how wide the decomposition gets, before any order is known.
   Index width(Monitor& monitor) const;
@@ -18,15 +37,11 @@ class Links {
   SparseMatrix pattern() const;
   /// Moves the hubs to the end of an order, where they fill least.
   void put_hubs_last(std::span<Index> order) const;
-  /// The fill if states are eliminated in that order, with `place` as its inverse. It stops
-  /// counting at `most_entries`.
-  Fill fill(States order, States place, double most_entries, Monitor& monitor) const;
+  /// The fill if states are eliminated in that order. It stops counting at `most_entries`.
+  Fill fill(States order, double most_entries, Monitor& monitor) const;
 
  private:
   Index size() const { return static_cast<Index>(first_.size() - 2); }
-  States of(Index state) const {
-    return States(linked_).subspan(first_[state], first_[state + 1] - first_[state]);
-  }
   bool is_hub(Index state) const { return of(state).size() > most_links_; }
 
   std::vector<int64_t> first_;

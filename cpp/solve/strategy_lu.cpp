@@ -7,25 +7,26 @@ namespace {
 
 // A thinner system is as quickly solved by Elimination.
 constexpr Index kLeastWidth = 24;
-// The library counts entries in 32 bits.
+// Larger factors take so long that counting them is a waste.
 constexpr double kMostEntries = 1e9;
 // The work of finding an order, for each branch.
 constexpr double kCostOfOrdering = 300;
 // The work of a decomposition, for each state, entry and multiplication.
-constexpr double kCostOfARow = 300, kCostOfAnEntry = 30, kCostOfAnOperation = 0.4;
+constexpr double kCostOfARow = 500, kCostOfAnEntry = 12, kCostOfAnOperation = 0.15;
 
 }  // namespace
 
 Attempt StrategyLu::prepare(WorkQuota& quota) {
-  if (is_prepared_) return Attempt::kDone;
-  if (order_.empty())
-    if (const Attempt end = find_order(quota); end != Attempt::kDone) return end;
+  if (factors_) return Attempt::kDone;
+  if (!fronts_)
+    if (const Attempt end = find_fronts(quota); end != Attempt::kDone) return end;
   if (quota.left() < cost_) return Attempt::kOutOfWork;
-  is_prepared_ = library_->reserve(fill_.entries, cost_, quota.monitor());
-  return is_prepared_ ? Attempt::kDone : Attempt::kTooImprecise;
+  if (!host_->reserve(Factors::bytes(*fronts_), quota.monitor())) return Attempt::kTooImprecise;
+  factors_.emplace(*fronts_, team_);
+  return Attempt::kDone;
 }
 
-Attempt StrategyLu::find_order(WorkQuota& quota) {
+Attempt StrategyLu::find_fronts(WorkQuota& quota) {
   Monitor& monitor = quota.monitor();
   const double unknowns = system_.unknowns();
   const double least_work = kCostOfOrdering * static_cast<double>(system_.mdp.target.size());
@@ -37,43 +38,22 @@ Attempt StrategyLu::find_order(WorkQuota& quota) {
   quota.spend(work);
 
   const Links links(system_, monitor);
-  library_ = make_();
-  order_.resize(system_.unknowns()), place_.resize(system_.unknowns());
-  std::iota(order_.begin(), order_.end(), Index{0});
-  if (!library_->order(links.pattern(), work, order_, monitor)) return Attempt::kTooImprecise;
-  links.put_hubs_last(order_);
-  for (Index at = 0; at < order_.size(); ++at) place_[order_[at]] = at;
-  fill_ = links.fill(order_, place_, kMostEntries, monitor);
-  cost_ = kCostOfARow * unknowns + kCostOfAnEntry * fill_.entries +
-          kCostOfAnOperation * fill_.operations;
-  return fill_.entries < kMostEntries ? Attempt::kDone : Attempt::kTooImprecise;
+  host_ = make_host_();
+  std::vector<Index> order(system_.unknowns());
+  std::iota(order.begin(), order.end(), Index{0});
+  if (!host_->order(links.pattern(), work, order, monitor)) return Attempt::kTooImprecise;
+  links.put_hubs_last(order);
+  const Fill fill = links.fill(order, kMostEntries, monitor);
+  if (fill.entries >= kMostEntries) return Attempt::kTooImprecise;
+  cost_ =
+      kCostOfARow * unknowns + kCostOfAnEntry * fill.entries + kCostOfAnOperation * fill.operations;
+  fronts_.emplace(links, order, fill, monitor);
+  return Attempt::kDone;
 }
 
-// The diagonal has the sum of a choice's weights, not 1, as a residual sums differences.
 bool StrategyLu::factor(std::span<const int64_t> strategy, WorkQuota& quota) {
-  const MdpView mdp = system_.mdp.view();
-  SparseMatrix matrix;
-  for (Index state : order_) {
-    double leaving = 0;
-    for (int64_t branch : mdp.branches_of(strategy[state])) {
-      leaving += mdp.probability[branch];
-      if (mdp.target[branch] < place_.size())
-        matrix.add(place_[mdp.target[branch]], -mdp.probability[branch]);
-    }
-    matrix.add(place_[state], leaving);
-    matrix.end_row();
-  }
   quota.spend(cost_);
-  return library_->factor(std::move(matrix), quota.monitor());
-}
-
-bool StrategyLu::solve(std::span<double> x, WorkQuota& quota) {
-  std::vector<double> ordered(order_.size());
-  for (size_t at = 0; at < order_.size(); ++at) ordered[at] = x[order_[at]];
-  quota.spend(2 * fill_.entries);
-  if (!library_->solve(ordered, quota.monitor())) return false;
-  for (size_t at = 0; at < order_.size(); ++at) x[order_[at]] = ordered[at];
-  return true;
+  return factors_->factor(system_.mdp.view(), strategy);
 }
 
 }  // namespace feint::inline FEINT_INDICES

@@ -1,39 +1,42 @@
-// Solves the linear equations of one strategy after another, by a library's sparse LU.
+// Solves the linear equations of one strategy after another, by a sparse LU decomposition.
 #pragma once
 
 #include <optional>
 
-#include "solve/fill.hpp"
+#include "solve/factors.hpp"
 
 namespace feint::inline FEINT_INDICES {
 
 /// One order of the states serves all strategies, so the cost of each is known beforehand.
 class StrategyLu {
  public:
-  StrategyLu(const System& system, const MakeSparseLu& make) : system_(system), make_(make) {}
+  StrategyLu(const System& system, const MakeLuHost& make_host, const Team& team)
+      : system_(system), make_host_(make_host), team_(team) {}
 
   /// Finds the order, and makes sure of the memory. It may be repeated if it ran out of work.
-  /// kTooImprecise means that the system does not suit the library.
+  /// kTooImprecise means that the system does not suit this method.
   Attempt prepare(WorkQuota& quota);
   /// The work of one decomposition, once it is prepared.
   double cost() const { return cost_; }
-  /// `strategy` has a choice for each unknown. Both return false if the library failed.
+  /// As in Factors.
   bool factor(std::span<const int64_t> strategy, WorkQuota& quota);
-  /// Turns a gain for each unknown into the values.
-  bool solve(std::span<double> x, WorkQuota& quota);
+  template <typename Real>
+  bool add_values(std::span<const double> gain, std::vector<Real>& x, WorkQuota& quota) const {
+    quota.spend(4 * static_cast<double>(fronts_->entries()));
+    return factors_->add_values(gain, std::span(x));
+  }
 
  private:
-  Attempt find_order(WorkQuota& quota);
+  Attempt find_fronts(WorkQuota& quota);
 
   const System& system_;
-  const MakeSparseLu& make_;
-  std::unique_ptr<SparseLu> library_;
+  const MakeLuHost& make_host_;
+  Team team_;
+  std::unique_ptr<LuHost> host_;
   std::optional<Index> width_;
-  std::vector<Index> order_;
-  std::vector<Index> place_;
-  Fill fill_;
+  std::optional<Fronts> fronts_;
+  std::optional<Factors> factors_;
   double cost_ = 0;
-  bool is_prepared_ = false;
 };
 
 }  // namespace feint::inline FEINT_INDICES

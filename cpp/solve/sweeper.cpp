@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "support/vector_clones.hpp"
+
 #include "support/atomics.hpp"
 
 namespace feint::inline FEINT_INDICES {
@@ -21,12 +23,9 @@ constexpr size_t kGrainsToShare = 16;
 
 using LaneValues = double __attribute__((vector_size(kLanes * sizeof(double))));
 
-// The loader picks the version that the processor can run.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-__attribute__((target_clones("avx2", "default")))
-#endif
-void compute(const Index* code, std::span<const size_t> first_word, const Sweeper::Weights* weights,
-             const double* value, double sign, double factor, double* out) {
+FEINT_VECTOR_CLONES void compute(const Index* code, std::span<const size_t> first_word,
+                                 const Sweeper::Weights* weights, const double* value, double sign,
+                                 double factor, double* out) {
   const Index* at = code + first_word[0];
   for (size_t end : first_word.subspan(1)) {
     LaneValues best = LaneValues{} - kUnproved;

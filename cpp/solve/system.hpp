@@ -2,7 +2,7 @@
 //
 // The equations have one solution v, and the Bellman operator B is monotone. So B(x) ≤ x proves
 // v ≤ x, and x ≤ B(x) proves x ≤ v, wherever x came from (Hartmanns and Kaminski, "Optimistic
-// value iteration", 2020). Every bound on a cycle goes through `proves`.
+// value iteration", 2020). Every bound on a cycle goes through `proves` or `shortfall`.
 #pragma once
 
 #include <algorithm>
@@ -101,6 +101,42 @@ bool proves(const System& system, const Vector& x, Side side, const Team& team) 
     const auto choices = mdp.choices_of(state);
     return needs_all ? std::ranges::all_of(choices, keeps) : std::ranges::any_of(choices, keeps);
   });
+}
+
+/// A number that B does not raise as the value of all unknowns, or ∞. For probabilities it is about
+/// the value of the best exit.
+inline double ceiling(const System& system) {
+  if (system.underflow > 0) return kUnproved;
+  const MdpView mdp = system.mdp.view();
+  double greatest = 0;
+  for (int64_t choice = 0; choice < std::ssize(system.gain); ++choice) {
+    if (system.gain[choice] == 0) continue;
+    double leaving = 0;
+    for (int64_t branch : mdp.branches_of(choice))
+      if (mdp.target[branch] >= system.unknowns()) leaving += mdp.probability[branch];
+    greatest = std::max(greatest, system.gain[choice] / leaving);
+  }
+  return greatest * (1 + 2 * system.noise + 4 * kUnitRoundoff);
+}
+
+/// A factor f such that f · x bounds the solution from above, or ∞. x is positive, and 0 at the
+/// sinks. Where a choice raises x, f · x reaches the ceiling. B then does not raise the lesser of
+/// the two: not where that is the ceiling, and not elsewhere, since no gain is negative.
+template <typename Vector>
+double shortfall(const System& system, const Vector& x, const Team& team) {
+  const MdpView mdp = system.mdp.view();
+  const double least =
+      std::ranges::min(team.map_blocks(system.unknowns(), [&](size_t begin, size_t end) {
+        double own = kUnproved;
+        for (auto state = static_cast<Index>(begin); state < end; ++state)
+          for (int64_t choice : mdp.choices_of(state))
+            if (!residual(system, x, state, choice).keeps(Side::kUpper))
+              own = std::min(own, static_cast<double>(x[state]));
+        return own;
+      }));
+  if (least == kUnproved) return 1;
+  if (!(std::isnormal(least) && least > 0)) return kUnproved;
+  return std::max(ceiling(system) / least * (1 + 8 * kUnitRoundoff), 1.0);
 }
 
 /// The error of `value`, as in Estimate, given a proved bound on each side.

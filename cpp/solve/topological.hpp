@@ -6,7 +6,7 @@
 // errors just add up along a path through the components.
 #pragma once
 
-#include "solve/sparse_lu.hpp"
+#include "solve/lu_host.hpp"
 #include "solve/team.hpp"
 
 namespace feint::inline FEINT_INDICES {
@@ -37,7 +37,7 @@ struct BellmanTask {
   bool wants_regret = false;
   Sharing sharing;
   /// If empty, the core does without a library's decomposition.
-  MakeSparseLu make_lu;
+  MakeLuHost make_lu_host;
 };
 
 struct BellmanResult {

@@ -448,7 +448,7 @@ class Mdp(metaclass=_Pybind11Type):
         guess: _Floats | None,
         precision: float,
         wants_regret: bool,
-        make_lu: Callable[[], object] | None = None,
+        make_lu_host: Callable[[], object] | None = None,
         counts_endless_runs: bool = False,
     ) -> tuple[_Floats, NDArray[np.float32]]: ...
     def epochs(

@@ -1,9 +1,10 @@
-"""Large components that mix slowly, for which SciPy's sparse LU proposes the values."""
+"""Large components that mix slowly, for which a sparse LU proposes the values."""
 
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -12,8 +13,7 @@ from scipy import sparse
 
 import feint
 from feint.ir.query import Probability, ReachReward
-from feint.solver.direct import sparse_lu
-from feint.solver.direct.superlu import SuperLu
+from feint.solver.direct import lu_host, ordering
 from feint.solver.graph import Method
 from feint.solver.problem import SparseModel
 from feint.solver.solve import solve
@@ -68,17 +68,32 @@ def regions(tmp_path, size, rare):
     return feint.Model(path)
 
 
+def slope(tmp_path, side, down):
+    """A walk on a square until it leaves below the first row, which the choice `hold` puts off."""
+    sideways = "0.25:(x'=max(x-1,0)) + 0.25:(x'=min(x+1,N-1))"
+    (path := tmp_path / "slope.prism").write_text(f"""mdp
+        const int N = {side}; const double d = {down};
+        module m x : [0..N-1]; y : [-1..N-1] init 0;
+        [walk] y>=0 -> {sideways} + 0.25:(y'=y-1) + 0.25:(y'=min(y+1,N-1));
+        [hold] y>=0 -> {sideways} + d/2:(y'=y-1) + (1-d)/2:(y'=min(y+1,N-1));
+        endmodule
+        rewards true : 1; endrewards""")
+    return feint.Model(path)
+
+
 @pytest.fixture
 def factored(monkeypatch):
-    """For each decomposition, whether it succeeded."""
-    outcomes, factor = [], sparse_lu.SparseLu.factor
+    """The sizes that the core has got room for, each of which it then decomposes."""
+    sizes, reserve = [], lu_host.LuHost.reserve
 
-    def recording(*arguments):
-        outcomes.append(factor(*arguments))
-        return outcomes[-1]
+    def recording(host, size, poll):
+        is_ordered = host._held > 0
+        if (has_room := reserve(host, size, poll)) and is_ordered:
+            sizes.append(size)
+        return has_room
 
-    monkeypatch.setattr(sparse_lu.SparseLu, "factor", recording)
-    return outcomes
+    monkeypatch.setattr(lu_host.LuHost, "reserve", recording)
+    return sizes
 
 
 def assert_agree(first, second):
@@ -126,30 +141,38 @@ def test_regions_with_rare_moves_between_them(tmp_path, factored, size, rare, wi
     assert bool(factored) == ("sparse-lu" not in without)
 
 
-@pytest.mark.parametrize("fault", ["memory", "entries", "singular", "wrong"])
-def test_other_methods_go_on_where_it_fails(monkeypatch, fault):
+@pytest.mark.parametrize("down", [0.3, 0.1, 0.01])
+def test_runs_of_far_more_steps_than_doubles_can_count(tmp_path, factored, down):
+    side, steps = 60, 0
+    for _ in range(side):  # From a row to the one below it, starting with the last.
+        steps = (2 + (1 - down) * steps) / down
+    result = feint.check(slope(tmp_path, side, down), None, "Rmax=? [ F y<0 ]")
+    assert steps > 1e22
+    assert result.clean.max == pytest.approx(steps, rel=1e-9)
+    assert factored
+
+
+@pytest.mark.parametrize("fault", ["entries", "room to order", "order", "room to decompose"])
+def test_other_methods_go_on_where_it_fails(monkeypatch, factored, fault):
     model = rooms(2)
-    expected, watch, calls = solve(model, REACH_B, "max"), None, []
-
-    def fail(_, argument, *__):
-        calls.append(fault)
-        if fault == "singular":
-            raise RuntimeError("Factor is exactly singular")
-        return np.ones_like(argument)
-
-    monkeypatch.setattr(SuperLu, "solve" if fault == "wrong" else "factor", fail)
+    expected, watch = solve(model, REACH_B, "max"), None
+    factored.clear()
     if fault == "entries":
-        monkeypatch.setattr(sparse_lu, "SCIPY_ENTRIES", 1000)
-    if fault == "memory":
-        monkeypatch.setattr(sparse_lu, "_BYTES_AN_ENTRY", 2**16)
+        monkeypatch.setattr(lu_host, "SCIPY_ENTRIES", 1000)
+    if fault == "room to order":
+        monkeypatch.setattr(lu_host, "_BYTES_AN_ENTRY", 2**20)
         watch = Watch(max_memory=resident_memory() + 2**29)
+    if fault == "order":
+        monkeypatch.setattr(ordering, "spilu", mock.Mock(side_effect=MemoryError))
+    if fault == "room to decompose":
+        monkeypatch.setattr(lu_host.Room, "take", mock.Mock(side_effect=[True, False]))
     assert_agree(solve(model, REACH_B, "max", watch=watch), expected)
-    assert bool(calls) == (fault not in ("memory", "entries"))
+    assert not factored
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("end", [None, LimitError, KeyboardInterrupt])
-def test_long_decompositions_have_a_process_that_never_stays_behind(monkeypatch, threads, end):
+def test_long_orderings_have_a_process_that_never_stays_behind(monkeypatch, threads, end):
     model, host, started = rooms(3, copies=threads), psutil.Process(), []
     expected, others = solve(model, REACH_B, "max"), set(host.children())
 
@@ -160,7 +183,7 @@ def test_long_decompositions_have_a_process_that_never_stays_behind(monkeypatch,
         if started and end is LimitError:
             watch.timeout = 0
 
-    monkeypatch.setattr(sparse_lu, "_MOMENT", 0)
+    monkeypatch.setattr(lu_host, "_MOMENT", 0)
     watch = Watch(on_poll=on_poll)
     if end is None:
         found = solve(model, REACH_B, "max", watch=watch, method=Method(threads=threads))
@@ -176,9 +199,9 @@ def test_small_and_quickly_mixing_models_do_not_load_it():
     script = """
 import sys
 from tests.solver.test_sparse_lu import *
-del sys.modules["feint.solver.direct.superlu"]
+del sys.modules["feint.solver.direct.ordering"]
 assert solve(rooms(0, side=8), REACH_B, "max").complete
 assert solve(rooms(0, side=150, rare=0.1), REACH_B, "max").complete
-assert "feint.solver.direct.superlu" not in sys.modules
+assert "feint.solver.direct.ordering" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)

@@ -40,7 +40,7 @@ class Method(Struct, frozen=True):
     """Where doubles can't tell whether a cycle's mean reward is 0, take them for the simplest
     fractions near them. That proves nothing, so it serves only to choose a strategy."""
     sparse_lu: bool = True
-    """Large components that mix slowly may go to SciPy's sparse LU."""
+    """Large components that mix slowly may go to a sparse LU."""
     shares_graphs: bool = True
     """All threads may search for components and analyse the graph."""
 

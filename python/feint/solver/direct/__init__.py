@@ -1,1 +1,1 @@
-"""SciPy's sparse LU decomposition, which proposes values where a model mixes slowly."""
+"""What the core's sparse LU decomposition needs from Python: SciPy's order, and memory."""

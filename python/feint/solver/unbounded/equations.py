@@ -48,7 +48,7 @@ def solve_equations(
         guess,
         precision,
         with_choices or graph.exact,
-        _sparse_lus(graph),
+        _lu_hosts(graph),
     )
     values: Values = flat.reshape(3, -1)
     regret = shortfall.astype(np.float64)
@@ -73,21 +73,21 @@ def greatest_totals(graph: Graph, roots: States, target: Bools, reward: Floats) 
     graph.kernel.forget_predecessors()
     flat, _ = graph.kernel.solve(
         *(roots, ~target, True, None, None, reward, None, PRECISION, False),
-        _sparse_lus(graph),
+        _lu_hosts(graph),
         counts_endless_runs=True,
     )
     return flat.reshape(3, -1)
 
 
-def _sparse_lus(graph: Graph) -> Callable[[], object] | None:
-    """Makes decompositions, which share the memory that is free when the first is asked for."""
+def _lu_hosts(graph: Graph) -> Callable[[], object] | None:
+    """Makes the hosts of sparse LUs, which share the memory that is free for the first."""
     rooms = []
 
     def make() -> object:
-        from feint.solver.direct.sparse_lu import Room, SparseLu
+        from feint.solver.direct.lu_host import LuHost, Room
 
         rooms.append(Room(graph.watch))
-        return SparseLu(rooms[0])
+        return LuHost(rooms[0])
 
     return make if graph.method.sparse_lu else None
 
