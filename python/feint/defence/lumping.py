@@ -26,15 +26,16 @@ def lumped(payoffs: Sequence[Payoff]) -> tuple[Game, Ints, Ints]:
     game = payoffs[0].game
     position = combined([bits_of(p.prize + 3 * p.is_decided) for p in payoffs])
     reward = combined([bits_of(np.zeros(1) if p.reward is None else p.reward) for p in payoffs])
-    allowed = combined([*game.among.T.astype(np.uint64)])
+    matters = np.array([p.matters for p in payoffs])
+    own = combined([*game.among.T.astype(np.uint64), *matters.astype(np.uint64)])
     # What follows once every goal is decided has no bearing on them.
-    goes_on = np.any([p.matters for p in payoffs], axis=0)
+    goes_on = matters.any(axis=0)
     classes = 0
     for _ in range(_MOST_PASSES):
         payoffs[0].poll()
         expected = bits_of((game.transitions @ (position / 2.0**64)).round(8))
         move = np.add.reduceat(combined([expected, reward]), game.choices.indptr[:-1])
-        pair = combined([allowed, *move.take(game.move_by_action)]) * goes_on + allowed
+        pair = combined([own, *move.take(game.move_by_action)]) * goes_on + own
         observation = np.zeros(game.observation.max() + 1, np.uint64)
         np.add.at(observation, game.observation, pair)
         pair = combined([pair, observation[game.observation]])

@@ -45,6 +45,7 @@ class Search:
         self.payoff = Payoff(game, case.goal, case.poll)
         self.estimate = Payoff(game, case.goal, case.poll, discounted=False)
         self.kept = case.constraints(game)
+        self.payoffs = [self.payoff, *(each.payoff for each in self.kept)]
 
     @cached_property
     def planner(self) -> Planner:
@@ -94,7 +95,7 @@ class Search:
 
     @cached_property
     def _small(self) -> tuple[Search, Ints, Ints]:
-        game, position, pair = lumped([self.payoff, *(each.payoff for each in self.kept)])
+        game, position, pair = lumped(self.payoffs)
         preference = np.zeros(game.among.shape)
         np.add.at(preference, pair, self._preference)
         return Search(self._case, game, preference), position, pair

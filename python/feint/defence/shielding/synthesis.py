@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -75,7 +75,7 @@ class Synthesis:
             if not any(map(is_optimal, plans)):
                 plans.append(search.refined(_leaders(plans[1:], best)[0]))
         finally:
-            leader = _leaders(plans, best)[0]
+            leader = self._handed_back(_leaders(plans, best)[0])
             self._add(leader)
         for table in self._relaxed(leader):
             if not any(np.array_equal(table, each.table) for each in self.candidates):
@@ -141,6 +141,14 @@ class Synthesis:
         explorer = self._case.explorer
         return explorer.policy.core.scores(views, explorer.poll(), enabled)
 
+    def _handed_back(self, plan: Plan) -> Plan:
+        """With the policy's own action once all goals are decided, where lumping has lost it."""
+        edge = self.tracker.edge
+        goes_on = np.any([each.matters for each in self._search.payoffs], axis=0)
+        is_planned = np.zeros(len(self.tracker.edges), bool)
+        is_planned[edge[goes_on[self._game.pair]]] = True
+        return replace(plan, table=np.where(is_planned[edge], plan.table, self._proposal))
+
     def _relaxed(self, plan: Plan) -> Iterator[Ints]:
         """The plan's table, but with the policy's own action wherever that costs nothing.
 
@@ -188,7 +196,7 @@ class Synthesis:
 
 
 def _meddling(candidate: Candidate) -> tuple[float, bool]:
-    """Interference counts until the goal is decided. Then a lumped table ignores the policy."""
+    """Interference misses attacked runs, on which a relaxed table is nearer to the policy."""
     return candidate.interference, candidate.small_table is not None
 
 
