@@ -73,7 +73,8 @@ using Optional = const std::optional<Array<T>>&;
 py::tuple bound_solve(const Mdp& self, const IndexArray& roots, Bools unknown, bool maximise,
                       Optional<bool> success, Optional<bool> kept, Optional<double> reward,
                       Optional<double> guess, double precision, bool wants_regret,
-                      const std::optional<py::function>& make_lu_host, bool counts_endless_runs) {
+                      const std::optional<py::function>& make_lu_host, bool counts_endless_runs,
+                      bool tries_depth_first) {
   require(!counts_endless_runs || (reward && maximise), "only a greatest total can be endless");
   require(success.has_value() != reward.has_value(), "give either success or reward");
   require(precision > 0 && precision < 1e-3, "the precision is out of range");
@@ -86,6 +87,7 @@ py::tuple bound_solve(const Mdp& self, const IndexArray& roots, Bools unknown, b
   if (guess) task.guess = view(*guess, self.mdp.states());
   task.maximise = maximise;
   task.counts_endless_runs = counts_endless_runs;
+  task.tries_depth_first = tries_depth_first;
   task.precision = precision;
   task.wants_regret = wants_regret;
   task.sharing = self.sharing;
@@ -107,7 +109,7 @@ void bind_graph_analysis(py::class_<Mdp>& mdp) {
       .def("components", bound_components, "roots"_a, "within"_a, "allowed"_a)
       .def("solve", bound_solve, "roots"_a, "unknown"_a, "maximise"_a, "success"_a, "kept"_a,
            "reward"_a, "guess"_a, "precision"_a, "wants_regret"_a, "make_lu_host"_a = py::none(),
-           "counts_endless_runs"_a = false)
+           "counts_endless_runs"_a = false, "tries_depth_first"_a = true)
       .def("forget_predecessors", [](Mdp& self) { self.forget_predecessors(); });
 }
 

@@ -121,7 +121,7 @@ Estimate ComponentSolver::race(const System& system, std::vector<double> start, 
   };
   const auto branches = static_cast<double>(system.mdp.target.size());
   if (2 * kFirstTurn * branches < kHeadStart && eliminates(kHeadStart)) return best;
-  ValueIteration iteration(system, std::move(start), team_);
+  ValueIteration iteration(system, std::move(start), team_, tries_depth_first_);
   std::optional<RefinedIteration> refined;
   if (make_lu_host_) refined.emplace(system, make_lu_host_, team_);
   const auto is_refining = [&] { return refined && !refined->strategy().empty(); };

@@ -8,9 +8,11 @@ namespace feint::inline FEINT_INDICES {
 
 class ComponentSolver {
  public:
-  ComponentSolver(bool wants_regret, const MakeLuHost& make_lu_host, const Team& team)
+  ComponentSolver(bool wants_regret, const MakeLuHost& make_lu_host, bool tries_depth_first,
+                  const Team& team)
       : wants_regret_(wants_regret),
         make_lu_host_(make_lu_host),
+        tries_depth_first_(tries_depth_first),
         team_(team),
         monitor_(team.monitor()) {}
 
@@ -23,6 +25,7 @@ class ComponentSolver {
 
   bool wants_regret_;
   const MakeLuHost& make_lu_host_;
+  bool tries_depth_first_;
   Team team_;
   Monitor& monitor_;
   PolicyIteration policy_iteration_;

@@ -62,17 +62,22 @@ TEST_CASE("both methods enclose the solution") {
   }
 }
 
-TEST_CASE("a long cycle is swept depth first") {
-  constexpr Index kSize = 2000;
+TEST_CASE("a long cycle is solved sooner depth first, with the same values") {
+  constexpr Index kSize = 500;
   const System system = long_cycle(kSize);
-  Monitor monitor;
-  Estimate found;
-  ValueIteration values(system, std::vector<double>(kSize, 1), monitor);
-  // In the system's own order, that much work takes a value round a fraction of the cycle.
-  REQUIRE(values.attempt(1e-9, false, {400.0 * kSize, monitor}, found) == Attempt::kDone);
-  CHECK(found.error < 2e-9);
-  CHECK(std::abs(std::log(found.value[0] / (kSize + 1))) <= found.error);
-  CHECK(std::abs(std::log(found.value[1] / (2 * kSize))) <= found.error);
+  for (const bool tries_depth_first : {true, false}) {
+    Monitor monitor;
+    Estimate found;
+    ValueIteration values(system, std::vector<double>(kSize, 1), monitor, tries_depth_first);
+    const auto is_done = [&](double work) {
+      return values.attempt(1e-9, false, {work, monitor}, found) == Attempt::kDone;
+    };
+    REQUIRE(is_done(400.0 * kSize) == tries_depth_first);
+    REQUIRE((tries_depth_first || is_done(1e9)));
+    CHECK(found.error < 2e-9);
+    CHECK(std::abs(std::log(found.value[0] / (kSize + 1))) <= found.error);
+    CHECK(std::abs(std::log(found.value[1] / (2 * kSize))) <= found.error);
+  }
 }
 
 TEST_CASE("an order that has few edges to later states is kept") {

@@ -15,7 +15,7 @@ class CycleSolver {
       : values_(values),
         task_(values.task),
         team_(team),
-        components_(task_.wants_regret, task_.make_lu_host, team) {}
+        components_(task_.wants_regret, task_.make_lu_host, task_.tries_depth_first, team) {}
 
   /// Sets the values of a component whose successors are all solved. They don't depend on the
   /// order of its members.

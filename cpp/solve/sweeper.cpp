@@ -3,9 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "support/vector_clones.hpp"
-
 #include "support/atomics.hpp"
+#include "support/vector_clones.hpp"
 
 namespace feint::inline FEINT_INDICES {
 namespace {

@@ -38,6 +38,8 @@ struct BellmanTask {
   Sharing sharing;
   /// If empty, the core does without a library's decomposition.
   MakeLuHost make_lu_host;
+  /// Whether a slow value iteration may try the order of a depth-first search.
+  bool tries_depth_first = true;
 };
 
 struct BellmanResult {

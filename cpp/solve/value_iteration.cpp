@@ -18,8 +18,13 @@ constexpr double kLoosest = 1e-8;
 
 }  // namespace
 
-ValueIteration::ValueIteration(const System& system, std::vector<double> start, const Team& team)
-    : system_(system), team_(team), sweeper_(system, system.gain, team_), x_(std::move(start)) {
+ValueIteration::ValueIteration(const System& system, std::vector<double> start, const Team& team,
+                               bool tries_depth_first)
+    : system_(system),
+      team_(team),
+      tries_depth_first_(tries_depth_first),
+      sweeper_(system, system.gain, team_),
+      x_(std::move(start)) {
   x_.resize(system.unknowns() + 2);
 }
 
@@ -86,7 +91,7 @@ bool ValueIteration::advance(WorkQuota& quota) {
 // The depth-first order has one try. Its first sweeps may change much, as they catch up. After
 // those it stays only as long as it is quick. Returns whether the order has changed.
 bool ValueIteration::switch_sweeper(bool is_quick) {
-  if (is_quick) return false;
+  if (is_quick || !tries_depth_first_) return false;
   const int before_try = system_.unknowns() < kLargeSystem ? kEarlyTry : kLateTry;
   if (sweeps_ == before_try) {
     depth_first_ = DepthFirstSweeper::if_promising(system_, team_);

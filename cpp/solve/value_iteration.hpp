@@ -13,7 +13,8 @@ namespace feint::inline FEINT_INDICES {
 class ValueIteration {
  public:
   /// `start` has a positive entry for each unknown. The result is the same for any `team`.
-  ValueIteration(const System& system, std::vector<double> start, const Team& team);
+  ValueIteration(const System& system, std::vector<double> start, const Team& team,
+                 bool tries_depth_first = true);
 
   /// Sets `best`, with an error of about `precision`. An attempt that ran out of work may be
   /// repeated, and goes on from where it stopped. kTooImprecise means that runs are too long for a
@@ -32,8 +33,9 @@ class ValueIteration {
 
   const System& system_;
   Team team_;
+  bool tries_depth_first_;
   Sweeper sweeper_;
-  // If there is one, it stands in for the other.
+  // While there is one, it sweeps in the place of sweeper_.
   std::optional<DepthFirstSweeper> depth_first_;
   Anderson anderson_;
   std::vector<double> x_;

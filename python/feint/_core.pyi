@@ -450,6 +450,7 @@ class Mdp(metaclass=_Pybind11Type):
         wants_regret: bool,
         make_lu_host: Callable[[], object] | None = None,
         counts_endless_runs: bool = False,
+        tries_depth_first: bool = True,
     ) -> tuple[_Floats, NDArray[np.float32]]: ...
     def epochs(
         self, gain: ArrayLike, is_open: _Flags, won: _Flags, ends: _Floats, cap: int, maximise: bool

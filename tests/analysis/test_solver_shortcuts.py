@@ -1,4 +1,4 @@
-"""A shortcut of the solver that is switched off is off in every solve of a verb."""
+"""A shortcut of the solver that is switched off is off in every solve, and changes no value."""
 
 import pytest
 
@@ -58,14 +58,37 @@ def test_it_reaches_every_graph(monkeypatch, work):
     methods, kernel = set(), Graph.kernel.func
 
     def recording(graph):
-        methods.add((graph.method.sparse_lu, graph.method.shares_graphs))
+        methods.add(
+            (graph.method.sparse_lu, graph.method.shares_graphs, graph.method.tries_depth_first)
+        )
         return kernel(graph)
 
     monkeypatch.setattr(Graph.kernel, "func", recording)
-    work({"without": ["sparse-lu", "parallel-graphs"]})
-    assert methods == {(False, False)}
+    work({"without": ["sparse-lu", "parallel-graphs", "depth-first"]})
+    assert methods == {(False, False, False)}
 
 
 def test_each_shortcut_has_its_own_switch():
     settings = Settings(shortcuts=frozenset(["sparse-lu"]), given_threads=3)
-    assert Method.of(settings) == Method(threads=3, shares_graphs=False)
+    assert Method.of(settings) == Method(threads=3, shares_graphs=False, tries_depth_first=False)
+
+
+# Two timers run down side by side, and then the round is won, lost or played again.
+TIMERS = """mdp module m a : [0..60]; b : [0..60]; end : [0..2];
+[] end=0 & a<60 -> 0.5:(a'=a+1) + 0.5:(b'=min(b+1,60))&(a'=a+1);
+[] end=0 & b<60 & a<60 -> (b'=b+1);
+[] end=0 & a=60 -> 0.9:(a'=0)&(b'=0) + b/600:(end'=1) + 0.1-b/600:(end'=2);
+endmodule rewards true : 1; endrewards"""
+
+
+@pytest.mark.parametrize(
+    ("query", "way", "value"),
+    [("P{}=? [ F end=1 ]", "min", 0.5), ("R{}=? [ F end>0 ]", "max", 1210)],
+)
+def test_the_order_of_the_sweeps_changes_only_the_last_digits(query, way, value):
+    usual, plain = (
+        getattr(feint.check(model(TIMERS), None, query.format(way), without=without).clean, way)
+        for without in ([], ["depth-first"])
+    )
+    assert [usual, plain] == pytest.approx([value, value], rel=1e-8)
+    assert usual != plain  # Otherwise only one order was tried.

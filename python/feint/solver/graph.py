@@ -43,6 +43,8 @@ class Method(Struct, frozen=True):
     """Large components that mix slowly may go to a sparse LU."""
     shares_graphs: bool = True
     """All threads may search for components and analyse the graph."""
+    tries_depth_first: bool = True
+    """A slow value iteration may change to the order of a depth-first search."""
 
     @staticmethod
     def of(settings: Settings) -> Method:
@@ -51,6 +53,7 @@ class Method(Struct, frozen=True):
             threads=settings.threads,
             sparse_lu=settings.uses("sparse-lu"),
             shares_graphs=settings.uses("parallel-graphs"),
+            tries_depth_first=settings.uses("depth-first"),
         )
 
     def guessing(self) -> Method:

@@ -14,6 +14,7 @@ SHORTCUTS = {
     "compact-indices": "number states and choices in 32 bits, while they are few enough",
     "core-solver": "solve in the core, rather than have Storm propose the values",
     "sparse-lu": "let a sparse LU propose the values where a large model mixes slowly",
+    "depth-first": "sweep long cycles in the order of a depth-first search",
     "parallel-graphs": "find components and analyse graphs on all threads, rather than on one",
     "safety-search": "decide P<=0 and P>=1 from the visited states, up to the first violation",
     "box-search": "prove safety on boxes of states, where those are too many to list",

@@ -49,6 +49,7 @@ def solve_equations(
         precision,
         with_choices or graph.exact,
         _lu_hosts(graph),
+        tries_depth_first=graph.method.tries_depth_first,
     )
     values: Values = flat.reshape(3, -1)
     regret = shortfall.astype(np.float64)
@@ -75,6 +76,7 @@ def greatest_totals(graph: Graph, roots: States, target: Bools, reward: Floats) 
         *(roots, ~target, True, None, None, reward, None, PRECISION, False),
         _lu_hosts(graph),
         counts_endless_runs=True,
+        tries_depth_first=graph.method.tries_depth_first,
     )
     return flat.reshape(3, -1)
 
