@@ -28,7 +28,7 @@ Links::Links(const System& system, Monitor& monitor)
 }
 
 // A first search of each connected part ends in an outlying state, and a second starts from there.
-Index Links::width(Monitor& monitor) const {
+Band Links::band(Monitor& monitor) const {
   Flags searches(size());
   std::vector<Index> queue;
   const auto widest_level = [&](Index start, uint8_t search) {
@@ -43,14 +43,16 @@ Index Links::width(Monitor& monitor) const {
     }
     return static_cast<Index>(widest);
   };
-  Index widest = 0, hubs = 0;
+  Band band;
   for (Index state = 0; state < size(); ++state) {
-    hubs += is_hub(state);
     if (searches[state] != 0 || is_hub(state)) continue;
     widest_level(state, 1);
-    widest = std::max(widest, widest_level(queue.back(), 2));
+    band.width = std::max(band.width, widest_level(queue.back(), 2));
+    band.order.insert(band.order.end(), queue.rbegin(), queue.rend());
   }
-  return widest + hubs;
+  for (Index state = 0; state < size(); ++state)
+    if (is_hub(state)) band.order.push_back(state), ++band.width;
+  return band;
 }
 
 SparseMatrix Links::pattern() const {

@@ -22,6 +22,14 @@ struct Fill {
   std::vector<Column> columns;
 };
 
+/// The states by their distance from an outlying one (Cuthill and McKee, 1969), and then the hubs.
+struct Band {
+  std::vector<Index> order;
+  /// The most states at one distance, and the hubs. Those cut the graph in two, so this tells
+  /// roughly how wide the decomposition gets in any order.
+  Index width = 0;
+};
+
 /// The unknowns of a system, each linked to those that any choice leads to or comes from.
 class Links {
  public:
@@ -30,9 +38,7 @@ class Links {
   States of(Index state) const {
     return States(linked_).subspan(first_[state], first_[state + 1] - first_[state]);
   }
-  /// The most states at one distance from an outlying state. Such a level cuts the graph in two, so
-  /// this tells roughly how wide the decomposition gets, before any order is known.
-  Index width(Monitor& monitor) const;
+  Band band(Monitor& monitor) const;
   /// For finding an order. Hubs have no links in it, as those would make that take quadratic time.
   SparseMatrix pattern() const;
   /// Moves the hubs to the end of an order, where they fill least.

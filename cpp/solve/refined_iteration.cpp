@@ -6,7 +6,7 @@
 namespace feint::inline FEINT_INDICES {
 namespace {
 
-constexpr int kMaxRounds = 200;
+constexpr int kMaxRounds = 1000;
 // The sweeps between two decompositions take this share of the work of one.
 constexpr double kShareOfSweeps = 0.5;
 // Once only one state in so many can improve, sweeps get less, and local rounds follow them.

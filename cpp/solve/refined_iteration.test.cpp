@@ -26,7 +26,7 @@ class Chequered : public LuHost {
 std::unique_ptr<LuHost> chequered() { return std::make_unique<Chequered>(); }
 
 // Runs the iteration with enough work for about so many rounds.
-Estimate refined(const System& system, double rounds) {
+Estimate refined(const System& system, double rounds, double precision = 1e-9) {
   Monitor monitor;
   const MakeLuHost make = chequered;
   StrategyLu lu(system, make, monitor);
@@ -35,7 +35,7 @@ Estimate refined(const System& system, double rounds) {
   const double work = 1e12 - ample.left() + 3 * rounds * lu.cost();
   Estimate found;
   REQUIRE(RefinedIteration(system, make, monitor)
-              .attempt(std::vector<double>(kCells + 2), 1e-9, false, {work, monitor}, found) ==
+              .attempt(std::vector<double>(kCells + 2), precision, false, {work, monitor}, found) ==
           Attempt::kDone);
   return found;
 }
@@ -128,6 +128,11 @@ TEST_CASE("rounding does not keep a strategy changing among choices that tie") {
   }
 }
 
+TEST_CASE("margins below the sensitivity are no reason to fail") {
+  const System system = square(true);
+  CHECK(refined(system, 8, 1e-20).error < 2 * sensitivity(system));
+}
+
 TEST_CASE("values at the ceiling need no better strategy") {
   const Estimate found = refined(plateau(true, 37, 0.3), 1);
   CHECK(std::abs(std::log(found.value[0] / 0.3)) <= found.error);
@@ -183,7 +188,7 @@ TEST_CASE("the fill of a square, row by row, is its band") {
   std::vector<Index> order(kCells);
   std::iota(order.begin(), order.end(), Index{0});
   constexpr double kBelow = (kSide - 1) + (kSide - 1) * kSide * kSide;
-  CHECK(links.width(monitor) == kSide);
+  CHECK(links.band(monitor).width == kSide);
   CHECK(links.fill(order, 1e9, monitor).entries == 2 * (kBelow + kCells));
   CHECK(links.fill(order, 2000, monitor).entries < 2000 + 2 * kSide);
 }

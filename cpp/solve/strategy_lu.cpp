@@ -5,7 +5,7 @@
 namespace feint::inline FEINT_INDICES {
 namespace {
 
-// A thinner system is as quickly solved by Elimination.
+// A thinner system fills little in the order of its band, and needs no library.
 constexpr Index kLeastWidth = 24;
 // Larger factors take so long that counting them is a waste.
 constexpr double kMostEntries = 1e9;
@@ -30,19 +30,19 @@ Attempt StrategyLu::find_fronts(WorkQuota& quota) {
   Monitor& monitor = quota.monitor();
   const double unknowns = system_.unknowns();
   const double least_work = kCostOfOrdering * static_cast<double>(system_.mdp.target.size());
-  if (quota.left() < least_work) return Attempt::kOutOfWork;
-  if (!width_) width_ = Links(system_, monitor).width(monitor);
-  if (*width_ < kLeastWidth) return Attempt::kTooImprecise;
-  const double width = *width_, work = least_work + (unknowns + 8 * width) * width;
-  if (quota.left() < work) return Attempt::kOutOfWork;
-  quota.spend(work);
-
+  if (quota.left() < std::max(least_work, ordering_)) return Attempt::kOutOfWork;
   const Links links(system_, monitor);
+  auto [order, width] = links.band(monitor);
+  ordering_ = least_work + (unknowns + 8.0 * width) * width;
+  if (quota.left() < ordering_) return Attempt::kOutOfWork;
+  quota.spend(ordering_);
+
   host_ = make_host_();
-  std::vector<Index> order(system_.unknowns());
-  std::iota(order.begin(), order.end(), Index{0});
-  if (!host_->order(links.pattern(), work, order, monitor)) return Attempt::kTooImprecise;
-  links.put_hubs_last(order);
+  if (width >= kLeastWidth) {
+    std::iota(order.begin(), order.end(), Index{0});
+    if (!host_->order(links.pattern(), ordering_, order, monitor)) return Attempt::kTooImprecise;
+    links.put_hubs_last(order);
+  }
   const Fill fill = links.fill(order, kMostEntries, monitor);
   if (fill.entries >= kMostEntries) return Attempt::kTooImprecise;
   cost_ =

@@ -33,9 +33,10 @@ class StrategyLu {
   const MakeLuHost& make_host_;
   Team team_;
   std::unique_ptr<LuHost> host_;
-  std::optional<Index> width_;
   std::optional<Fronts> fronts_;
   std::optional<Factors> factors_;
+  // The work of finding the order, once the width is known.
+  double ordering_ = 0;
   double cost_ = 0;
 };
 

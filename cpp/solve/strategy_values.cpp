@@ -85,7 +85,8 @@ class ValuesIn final : public StrategyValues {
       best = {std::move(value), error, {}};
       if (wants_regret) best.regret = regrets(system_, for_proof(x_), team_);
     }
-    return own <= precision;
+    // No method in wide numbers could do better than the sensitivity.
+    return own <= precision + sensitivity(system_);
   }
 
  private:

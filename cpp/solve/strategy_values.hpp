@@ -28,7 +28,7 @@ class StrategyValues {
   /// returns how many are better than the strategy's. None is where the value is `enough`.
   virtual size_t compare(double enough, std::span<double> advantage) const = 0;
   /// For a strategy that no choice improves, except near the ceiling. Returns whether the error is
-  /// within `precision`.
+  /// within `precision`, or about as small as it can be.
   virtual bool prove(double precision, bool wants_regret, WorkQuota& quota, Estimate& best) = 0;
 };
 

@@ -68,12 +68,12 @@ def regions(tmp_path, size, rare):
     return feint.Model(path)
 
 
-def slope(tmp_path, side, down):
-    """A walk on a square until it leaves below the first row, which the choice `hold` puts off."""
-    sideways = "0.25:(x'=max(x-1,0)) + 0.25:(x'=min(x+1,N-1))"
+def slope(tmp_path, width, height, down):
+    """A walk on a grid until it leaves below the first row, which the choice `hold` puts off."""
+    sideways = "0.25:(x'=max(x-1,0)) + 0.25:(x'=min(x+1,W-1))"
     (path := tmp_path / "slope.prism").write_text(f"""mdp
-        const int N = {side}; const double d = {down};
-        module m x : [0..N-1]; y : [-1..N-1] init 0;
+        const int W = {width}; const int N = {height}; const double d = {down};
+        module m x : [0..W-1]; y : [-1..N-1] init 0;
         [walk] y>=0 -> {sideways} + 0.25:(y'=y-1) + 0.25:(y'=min(y+1,N-1));
         [hold] y>=0 -> {sideways} + d/2:(y'=y-1) + (1-d)/2:(y'=min(y+1,N-1));
         endmodule
@@ -87,8 +87,8 @@ def factored(monkeypatch):
     sizes, reserve = [], lu_host.LuHost.reserve
 
     def recording(host, size, poll):
-        is_ordered = host._held > 0
-        if (has_room := reserve(host, size, poll)) and is_ordered:
+        is_for_the_core = isinstance(size, float)
+        if (has_room := reserve(host, size, poll)) and is_for_the_core:
             sizes.append(size)
         return has_room
 
@@ -141,12 +141,14 @@ def test_regions_with_rare_moves_between_them(tmp_path, factored, size, rare, wi
     assert bool(factored) == ("sparse-lu" not in without)
 
 
-@pytest.mark.parametrize("down", [0.3, 0.1, 0.01])
-def test_runs_of_far_more_steps_than_doubles_can_count(tmp_path, factored, down):
-    side, steps = 60, 0
-    for _ in range(side):  # From a row to the one below it, starting with the last.
+@pytest.mark.parametrize(
+    ("width", "height", "down"), [(60, 60, 0.3), (60, 60, 0.1), (60, 60, 0.01), (12, 900, 0.45)]
+)
+def test_runs_of_far_more_steps_than_doubles_can_count(tmp_path, factored, width, height, down):
+    steps = 0
+    for _ in range(height):  # From a row to the one below it, starting with the last.
         steps = (2 + (1 - down) * steps) / down
-    result = feint.check(slope(tmp_path, side, down), None, "Rmax=? [ F y<0 ]")
+    result = feint.check(slope(tmp_path, width, height, down), None, "Rmax=? [ F y<0 ]")
     assert steps > 1e22
     assert result.clean.max == pytest.approx(steps, rel=1e-9)
     assert factored
