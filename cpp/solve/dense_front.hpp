@@ -12,6 +12,7 @@ class DenseFront {
   /// All weights are 0.
   explicit DenseFront(size_t size);
 
+  bool is_empty() const { return cells_.empty(); }
   double* row(size_t member) { return &cells_[member * stride_]; }
 
   /// Eliminates as many of the first members as `leaving` has room for, and writes there the weight

@@ -8,32 +8,54 @@ namespace {
 // Most of it is for the few vectors of values, at their widest.
 constexpr double kBytesOfAState = 700;
 
+Index member_at(States members, Index place) {
+  return static_cast<Index>(std::ranges::lower_bound(members, place) - members.begin());
+}
+
 }  // namespace
 
 Factors::Factors(const Fronts& fronts, const Team& team)
-    : fronts_(fronts),
-      team_(team),
-      open_(fronts.all().size()),
-      leaving_(fronts.order().size()),
-      likeliest_(leaving_.size()) {
+    : fronts_(fronts), team_(team), leaving_(fronts.order().size()), likeliest_(leaving_.size()) {
   lower_.resize(fronts.entries()), upper_.resize(fronts.entries());
 }
 
 double Factors::bytes(const Fronts& fronts) {
   return sizeof(double) * (2 * static_cast<double>(fronts.entries()) + fronts.open_cells()) +
+         sizeof(Entry) * static_cast<double>(fronts.links()) +
          kBytesOfAState * static_cast<double>(fronts.order().size());
 }
 
 bool Factors::factor(const MdpView& mdp, std::span<const int64_t> strategy) {
   sort_entries(mdp, strategy);
+  open_.assign(fronts_.all().size(), {});
+  States top = fronts_.top();
+  const auto eliminate_top_before = [&](Index end) {
+    for (; !top.empty() && top[0] < end; top = top.subspan(1)) {
+      if (!eliminate(top[0], team_)) return false;
+      close(top[0], team_.monitor());
+    }
+    return true;
+  };
+  for (size_t batch = 0; batch < fronts_.batches(); ++batch) {
+    if (!eliminate_subtrees(fronts_.batch(batch))) return false;
+    for (const Index root : fronts_.batch(batch)) {
+      if (!eliminate_top_before(root)) return false;
+      close(root, team_.monitor());
+    }
+  }
+  return eliminate_top_before(kNoState);
+}
+
+bool Factors::eliminate_subtrees(States roots) {
   std::atomic<bool> is_regular = true;
-  team_.for_each_long(fronts_.subtrees().size(), [&](size_t task, size_t, Monitor& monitor) {
-    const Index root = fronts_.subtrees()[task];
-    for (Index front = fronts_.all()[root].first_below; front <= root && is_regular; ++front)
+  team_.for_each_long(roots.size(), [&](size_t task, size_t, Monitor& monitor) {
+    const Index root = roots[task];
+    for (Index front = fronts_.all()[root].first_below; front <= root && is_regular; ++front) {
       if (!eliminate(front, monitor)) is_regular = false;
+      if (front < root) close(front, monitor);
+    }
   });
-  return is_regular &&
-         std::ranges::all_of(fronts_.top(), [&](Index front) { return eliminate(front, team_); });
+  return is_regular;
 }
 
 void Factors::sort_entries(const MdpView& mdp, std::span<const int64_t> strategy) {
@@ -55,34 +77,40 @@ void Factors::sort_entries(const MdpView& mdp, std::span<const int64_t> strategy
       [&](const Entry& entry, size_t earlier) { entries_[first_entry_[earlier + 1]++] = entry; });
 }
 
-DenseFront Factors::assemble(Index index) {
+DenseFront& Factors::open(Index index) {
+  DenseFront& dense = open_[index];
+  if (!dense.is_empty()) return dense;
   const Front& front = fronts_.all()[index];
   const States members = fronts_.members(front);
-  const auto member_at = [&](Index place) {
-    return static_cast<Index>(std::ranges::lower_bound(members, place) - members.begin());
-  };
-  DenseFront dense(members.size());
+  dense = DenseFront(members.size());
   const size_t end = first_entry_[front.first_pivot + front.pivots];
-  for (size_t at = first_entry_[front.first_pivot]; at < end; ++at)
-    dense.row(member_at(entries_[at].row))[member_at(entries_[at].column)] += entries_[at].weight;
-  std::vector<Index> into;
-  fronts_.for_each_child(index, [&](Index child) {
-    const Front& below = fronts_.all()[child];
-    into.resize(below.size - below.pivots);
-    std::ranges::transform(fronts_.members(below).subspan(below.pivots), into.begin(), member_at);
-    DenseFront rest = std::move(open_[child]);
-    for (size_t row = 0; row < into.size(); ++row) {
-      const double* from = rest.row(below.pivots + row) + below.pivots;
-      double* to = dense.row(into[row]);
-      for (size_t column = 0; column < into.size(); ++column) to[into[column]] += from[column];
-    }
-  });
+  for (size_t at = first_entry_[front.first_pivot]; at < end; ++at) {
+    const auto [row, column, weight] = entries_[at];
+    dense.row(member_at(members, row))[member_at(members, column)] += weight;
+  }
   return dense;
+}
+
+void Factors::close(Index index, Monitor& monitor) {
+  const Front& front = fronts_.all()[index];
+  DenseFront rest = std::exchange(open_[index], {});
+  if (front.parent == kNoState) return;
+  const States above = fronts_.members(fronts_.all()[front.parent]);
+  std::vector<Index> into(front.size - front.pivots);
+  std::ranges::transform(fronts_.members(front).subspan(front.pivots), into.begin(),
+                         [&](Index place) { return member_at(above, place); });
+  DenseFront& parent = open(front.parent);
+  for (size_t row = 0; row < into.size(); ++row) {
+    const double* from = rest.row(front.pivots + row) + front.pivots;
+    double* to = parent.row(into[row]);
+    for (size_t column = 0; column < into.size(); ++column) to[into[column]] += from[column];
+    monitor.add(std::ssize(into));
+  }
 }
 
 bool Factors::eliminate(Index index, const Team& team) {
   const Front& front = fronts_.all()[index];
-  DenseFront dense = assemble(index);
+  DenseFront& dense = open(index);
   if (!dense.eliminate(std::span(leaving_).subspan(front.first_pivot, front.pivots), team))
     return false;
   double *lower = &lower_[front.first_entry], *upper = &upper_[front.first_entry];
@@ -94,7 +122,6 @@ bool Factors::eliminate(Index index, const Team& team) {
     likeliest_[front.first_pivot + member] =
         static_cast<Index>(std::max_element(row + member + 1, row + front.size) - row);
   }
-  if (front.size > front.pivots + 1) open_[index] = std::move(dense);
   return true;
 }
 

@@ -54,8 +54,13 @@ class Factors {
   };
 
   void sort_entries(const MdpView& mdp, std::span<const int64_t> strategy);
-  DenseFront assemble(Index index);
+  /// The front's matrix, which starts with the strategy's own weights.
+  DenseFront& open(Index index);
   bool eliminate(Index index, const Team& team);
+  /// Leaves only their roots open.
+  bool eliminate_subtrees(States roots);
+  /// Adds what is left of an eliminated front to its parent.
+  void close(Index index, Monitor& monitor);
   /// By place: what a run from there earns before it is at a later one.
   std::vector<double> forward(std::span<const double> gain) const;
 
@@ -99,7 +104,7 @@ class Factors {
   // The weights of the strategy, by the earlier of their two places.
   Buffer<Entry> entries_;
   std::vector<size_t> first_entry_;
-  // By front, until its parent has taken what is left of it.
+  // By front, and empty unless it is open.
   std::vector<DenseFront> open_;
   // By front and then by row: the weights into the pivots, and the chances of going on from them.
   Buffer<double> lower_;

@@ -12,8 +12,8 @@
 namespace feint::inline FEINT_INDICES {
 namespace {
 
-// Each state has two choices. Each of those may leave, and has up to `most` other targets, which lie
-// in the state's own one of `islands`.
+// Each state has two choices. Each of those may leave, and has up to `most` other targets, which
+// lie in the state's own one of `islands`.
 System scattered(Index size, Index most, Index islands, std::mt19937& random) {
   std::vector<std::vector<std::vector<Index>>> states(size);
   for (Index state = 0; state < size; ++state) {
@@ -66,6 +66,27 @@ TEST_CASE("fronts give what elimination gives, in any order and on any threads")
                                [](double a, double b) { return std::abs(a / b - 1) < 1e-13; }));
     }
   }
+}
+
+TEST_CASE("states that all lead to the same hubs take memory in proportion to their branches") {
+  constexpr Index kSpokes = 1000, kHubs = 40, kSize = kSpokes + kHubs;
+  std::vector<Index> order(kSize);
+  std::iota(order.begin(), order.end(), Index{0});
+  std::vector<std::vector<std::vector<Index>>> states(
+      kSpokes, {std::vector<Index>(order.begin() + kSpokes, order.end())});
+  for (Index hub = 0; hub < kHubs; ++hub) states.push_back({{hub, kSize}});
+  states.push_back({{kSize}}), states.push_back({{kSize + 1}});
+  const System system{uniform_mdp(states), {}, true, 1e-14};
+  Monitor monitor;
+  const Links links(system, monitor);
+  const Fronts fronts(links, order, links.fill(order, 1e9, monitor), monitor);
+  CHECK(Factors::bytes(fronts) < 80 * kSpokes * kHubs);
+  Factors factors(fronts, Team({.threads = 3, .grain = 1}, kSize, monitor));
+  std::vector<DoubleDouble> steps(kSize);
+  REQUIRE(factors.factor(system.mdp.view(), std::vector<int64_t>(order.begin(), order.end())));
+  REQUIRE(factors.add_values(std::vector<double>(kSize, 1), std::span(steps)));
+  for (Index state = 0; state < kSize; ++state)
+    CHECK(steps[state].high == doctest::Approx(state < kSpokes ? 4 : 3).epsilon(1e-13));
 }
 
 TEST_CASE("a strategy that never leaves has no factors") {

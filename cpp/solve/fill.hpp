@@ -38,6 +38,8 @@ class Links {
   States of(Index state) const {
     return States(linked_).subspan(first_[state], first_[state + 1] - first_[state]);
   }
+  /// Each is listed at both its ends, but counted once.
+  size_t count() const { return linked_.size() / 2; }
   Band band(Monitor& monitor) const;
   /// For finding an order. Hubs have no links in it, as those would make that take quadratic time.
   SparseMatrix pattern() const;

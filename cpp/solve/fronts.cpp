@@ -9,13 +9,21 @@ namespace {
 constexpr size_t kEntriesPerZero = 8;
 // A task is at most this share of all the work.
 constexpr double kShareOfATask = 1.0 / 128;
+// Memory is counted for so many, as whether the factors fit must not depend on the threads.
+constexpr double kTasksAtOnce = 16;
+
+// With the padding of a DenseFront.
+double cells(const Front& front) { return std::pow(front.size + 8.0, 2); }
 
 }  // namespace
 
-Fronts::Fronts(const Links& links, States order, const Fill& fill, Monitor& monitor) {
+Fronts::Fronts(const Links& links, States order, const Fill& fill, Monitor& monitor)
+    : links_(links.count()) {
   group(postorder(order, fill));
   list_members(links, monitor);
   cut_into_tasks();
+  cut_into_batches();
+  count_open_cells();
 }
 
 // Puts each subtree of the elimination tree right before its root. The child with the most entries
@@ -79,8 +87,11 @@ void Fronts::list_members(const Links& links, Monitor& monitor) {
     };
     border.clear();
     add(sink);
-    for_each_child(index,
-                   [&](Index child) { std::ranges::for_each(members(fronts_[child]), add); });
+    for (Index next = index; next > front.first_below; next = fronts_[next - 1].first_below) {
+      Front& child = fronts_[next - 1];
+      child.parent = index;
+      std::ranges::for_each(members(child), add);
+    }
     front.first_member = members_.size();
     for (Index pivot = front.first_pivot; pivot < end; ++pivot) {
       members_.push_back(pivot);
@@ -95,24 +106,52 @@ void Fronts::list_members(const Links& links, Monitor& monitor) {
 }
 
 void Fronts::cut_into_tasks() {
-  const auto cells = [](const Front& front) { return std::pow(front.size + 8.0, 2); };
   std::vector<double> work_before{0};
   for (const Front& front : fronts_)
     work_before.push_back(work_before.back() + (front.pivots + 8.0) * cells(front));
-  double largest = 0;
   for (auto end = static_cast<Index>(fronts_.size()); end > 0;) {
     const Front& front = fronts_[--end];
-    largest = std::max(largest, cells(front));
-    if (work_before[end + 1] - work_before[front.first_below] >
-        kShareOfATask * work_before.back()) {
+    if (work_before[end + 1] - work_before[front.first_below] > kShareOfATask * work_before.back())
       top_.push_back(end);
-    } else {
+    else
       subtrees_.push_back(std::exchange(end, front.first_below));
-      open_cells_ += cells(front);
-    }
   }
-  std::ranges::reverse(top_);
-  open_cells_ += 3 * largest;
+  std::ranges::reverse(subtrees_), std::ranges::reverse(top_);
+}
+
+// A batch holds about as much as the two factors. Where many states lead to the same k hubs, each
+// has k entries but k² cells.
+void Fronts::cut_into_batches() {
+  double held = 0;
+  for (size_t at = 0; at < subtrees_.size(); ++at) {
+    held += cells(fronts_[subtrees_[at]]);
+    if (held >= 2 * static_cast<double>(entries()) || at + 1 == subtrees_.size())
+      first_of_batch_.push_back(at + 1), held = 0;
+  }
+}
+
+// A front is open from the end of its first child until it has been added to its parent.
+void Fronts::count_open_cells() {
+  // By front: the most that its subtree holds on one thread.
+  std::vector<double> peak(fronts_.size());
+  for (Index index = 0; index < fronts_.size(); ++index) {
+    const Front& front = fronts_[index];
+    const double own = peak[index] = std::max(peak[index], cells(front));
+    if (front.parent == kNoState) continue;
+    const Front& parent = fronts_[front.parent];
+    const bool is_first = front.first_below == parent.first_below;
+    peak[front.parent] =
+        std::max({peak[front.parent], own, cells(parent) + (is_first ? cells(front) : own)});
+  }
+  for (size_t at = 0; at < batches(); ++at) {
+    double held = 0, busy = 0, busiest = 0;
+    for (const Index root : batch(at)) {
+      const double extra = peak[root] - cells(fronts_[root]);
+      held += cells(fronts_[root]), busy += extra, busiest = std::max(busiest, extra);
+    }
+    open_cells_ = std::max(open_cells_, held + std::min(busy, kTasksAtOnce * busiest));
+  }
+  open_cells_ += std::ranges::max(peak);
 }
 
 }  // namespace feint::inline FEINT_INDICES

@@ -14,6 +14,7 @@ struct Front {
   Index pivots = 0;
   /// The fronts from this one up to itself are its subtree.
   Index first_below = 0;
+  Index parent = kNoState;
   /// The number of its members.
   Index size = 0;
   size_t first_member = 0;
@@ -39,18 +40,20 @@ class Fronts {
   States members(const Front& front) const {
     return States(members_).subspan(front.first_member, front.size);
   }
-  template <typename Visit>
-  void for_each_child(Index front, const Visit& visit) const {
-    for (Index end = front; end > fronts_[front].first_below; end = fronts_[end - 1].first_below)
-      visit(end - 1);
-  }
-  /// The roots of the subtrees that are a task each.
+  /// The roots of the subtrees that are a task each, in ascending order.
   States subtrees() const { return subtrees_; }
+  /// The same in batches, whose roots are few enough to be held at once.
+  size_t batches() const { return first_of_batch_.size() - 1; }
+  States batch(size_t at) const {
+    return subtrees().first(first_of_batch_[at + 1]).subspan(first_of_batch_[at]);
+  }
   /// The fronts above those, in ascending order.
   States top() const { return top_; }
 
   /// The entries of either factor.
   size_t entries() const { return fronts_.back().first_entry + fronts_.back().entries(); }
+  /// The pairs of a state and an unknown that any of its choices leads to.
+  size_t links() const { return links_; }
   /// About the most cells that fronts hold at once.
   double open_cells() const { return open_cells_; }
 
@@ -65,13 +68,17 @@ class Fronts {
   void group(std::span<const Node> nodes);
   void list_members(const Links& links, Monitor& monitor);
   void cut_into_tasks();
+  void cut_into_batches();
+  void count_open_cells();
 
   std::vector<Index> order_;
   std::vector<Index> place_;
   std::vector<Front> fronts_;
   std::vector<Index> members_;
   std::vector<Index> subtrees_;
+  std::vector<size_t> first_of_batch_{0};
   std::vector<Index> top_;
+  size_t links_;
   double open_cells_ = 0;
 };
 
