@@ -43,7 +43,10 @@ bool RefinedIteration::evaluate(WorkQuota& quota) {
     values_ = StrategyValues::for_runs_of(longest, system_, strategy_, lu_, team_);
     if (!values_) return false;
     // Such long runs may have seemed good only for the coarser margin that they collect.
-    if (!evaluated_.empty() && !lu_.factor(strategy_ = evaluated_, quota)) return false;
+    if (!evaluated_.empty()) {
+      strategy_ = evaluated_;
+      if (!lu_.factor(strategy_, quota)) return false;
+    }
   }
   if (!values_->evaluate(quota)) return false;
   evaluated_ = strategy_;

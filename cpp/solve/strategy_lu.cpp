@@ -22,7 +22,7 @@ Attempt StrategyLu::prepare(WorkQuota& quota) {
     if (const Attempt end = find_fronts(quota); end != Attempt::kDone) return end;
   if (quota.left() < cost_) return Attempt::kOutOfWork;
   if (!host_->reserve(Factors::bytes(*fronts_), quota.monitor())) return Attempt::kTooImprecise;
-  factors_.emplace(*fronts_, team_);
+  factors_ = std::make_unique<Factors>(*fronts_, team_);
   return Attempt::kDone;
 }
 
@@ -47,7 +47,7 @@ Attempt StrategyLu::find_fronts(WorkQuota& quota) {
   if (fill.entries >= kMostEntries) return Attempt::kTooImprecise;
   cost_ =
       kCostOfARow * unknowns + kCostOfAnEntry * fill.entries + kCostOfAnOperation * fill.operations;
-  fronts_.emplace(links, order, fill, monitor);
+  fronts_ = std::make_unique<Fronts>(links, order, fill, monitor);
   return Attempt::kDone;
 }
 

@@ -1,8 +1,6 @@
 // Solves the linear equations of one strategy after another, by a sparse LU decomposition.
 #pragma once
 
-#include <optional>
-
 #include "solve/factors.hpp"
 
 namespace feint::inline FEINT_INDICES {
@@ -33,8 +31,8 @@ class StrategyLu {
   const MakeLuHost& make_host_;
   Team team_;
   std::unique_ptr<LuHost> host_;
-  std::optional<Fronts> fronts_;
-  std::optional<Factors> factors_;
+  std::unique_ptr<Fronts> fronts_;
+  std::unique_ptr<Factors> factors_;
   // The work of finding the order, once the width is known.
   double ordering_ = 0;
   double cost_ = 0;

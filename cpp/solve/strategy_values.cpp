@@ -17,7 +17,7 @@ constexpr int kMaxRefinements = 20;
 
 // Proofs need numbers whose rounding has a bound.
 template <int Limbs>
-const std::vector<Wide<Limbs>>& for_proof(const std::vector<Wide<Limbs>>& x) {
+std::vector<Wide<Limbs>> for_proof(const std::vector<Wide<Limbs>>& x) {
   return x;
 }
 std::vector<Wide<2>> for_proof(const std::vector<DoubleDouble>& x) {
@@ -63,7 +63,7 @@ class ValuesIn final : public StrategyValues {
   }
 
   bool prove(double precision, bool wants_regret, WorkQuota& quota, Estimate& best) override {
-    std::remove_cvref_t<decltype(for_proof(x_))> lower, upper;
+    decltype(for_proof(x_)) lower, upper;
     double factor = 1;
     for (const Side side : {favoured(), system_.maximise ? Side::kLower : Side::kUpper}) {
       if (!refine(side, quota)) return false;
@@ -83,7 +83,7 @@ class ValuesIn final : public StrategyValues {
     const double error = own + sensitivity(system_);
     if (error < best.error) {
       best = {std::move(value), error, {}};
-      if (wants_regret) best.regret = regrets(system_, for_proof(x_), team_);
+      if (wants_regret) best.regret = regrets_beside_the_strategy();
     }
     // No method in wide numbers could do better than the sensitivity.
     return own <= precision + sensitivity(system_);
@@ -92,6 +92,14 @@ class ValuesIn final : public StrategyValues {
  private:
   // The side on which every choice must keep a bound.
   Side favoured() const { return system_.maximise ? Side::kUpper : Side::kLower; }
+
+  // Near the ceiling, rounding hides which choice is best. The strategy does attain the values.
+  std::vector<float> regrets_beside_the_strategy() const {
+    std::vector<float> regret = regrets(system_, for_proof(x_), team_);
+    for (float& each : regret) each = std::max(each, std::numeric_limits<float>::min());
+    for (const int64_t choice : strategy_) regret[choice] = 0;
+    return regret;
+  }
 
   // The residual, with the margin for that side. Differences keep their digits however close the
   // values are, so doubles will do for the rest.

@@ -36,7 +36,7 @@ struct BellmanTask {
   std::span<const double> guess;
   bool wants_regret = false;
   Sharing sharing;
-  /// If empty, the core does without a library's decomposition.
+  /// If empty, the core does without a sparse LU.
   MakeLuHost make_lu_host;
   /// Whether a slow value iteration may try the order of a depth-first search.
   bool tries_depth_first = true;

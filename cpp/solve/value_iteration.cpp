@@ -50,6 +50,8 @@ Attempt ValueIteration::attempt(double precision, bool wants_regret, WorkQuota q
       best.error = error_within(lower, best.value, upper, team_);
       return Attempt::kDone;
     }
+    // The estimate was wrong, so other methods get their turn unless there is a new one.
+    work_ahead_ = kUnproved;
     caution_ /= 8;
     if (caution_ < 1e-4) return Attempt::kTooImprecise;
   }

@@ -37,12 +37,30 @@ def rooms(seed, side=36, copies=1, rare=1e-7):
     targets = [2 + owner - owner % size + move for move in moves] + [1 * (x < side / 3)]
     weights = rng.uniform(0.9, 1.1, (5, len(owner)))
     weights[4] *= rare
-    rows = np.tile(np.arange(len(owner)), 5)
+    rewards = rng.integers(1, 4, len(owner) + 2).astype(float)
+    return walk(owner, targets, weights, size, rewards)
+
+
+def corridor(width=26, height=1000):
+    """A walk that drifts down to the state 0, or under attack slowly up to the state 1."""
+    owner = np.repeat(np.arange(width * height), 2)
+    y, x = np.divmod(owner, width)
+    up, is_top = np.tile([0.02, 0.55], width * height), y == height - 1
+    sideways = [2 + y * width + np.clip(x + step, 0, width - 1) for step in (-1, 1)]
+    down, ahead = np.where(y == 0, 0, 2 + owner - width), np.where(is_top, 1, 2 + owner + width)
+    weights = np.array([np.full(len(up), 0.5)] * 2 + [1 - up, up])
+    return walk(owner, [*sideways, down, ahead], weights, width * height)
+
+
+def walk(owner, targets, weights, size, reward=None):
+    """The states 0 and 1 end it. Each `size` others have an initial state, and a state's second
+    choice is an attack."""
+    rows, choices = np.tile(np.arange(len(owner)), len(targets)), np.bincount(owner)
     moving = sparse.csr_array(((weights / weights.sum(0)).ravel(), (rows, np.ravel(targets))))
     matrix = sparse.vstack([sparse.eye_array(2, moving.shape[1]), moving], "csr")
     matrix.sort_indices()
     costly = np.concatenate([[False] * 3, owner[1:] == owner[:-1]])
-    states = np.arange(copies * size + 2)
+    states = np.arange(len(choices) + 2)
     return SparseModel(
         np.cumsum([0, 1, 1, *choices]),
         matrix.indptr.astype(np.int64),
@@ -53,7 +71,7 @@ def rooms(seed, side=36, copies=1, rare=1e-7):
         atoms={TRUE.node: states >= 0, A.node: states < 2, B.node: states == 1},
         decision=costly.astype(np.int32),
         costly=costly,
-        reward=rng.integers(1, 4, len(costly)).astype(float),
+        reward=reward,
     )
 
 
@@ -124,6 +142,13 @@ def test_an_attack_attains_the_value(direction, factored):
     assert any(factored)
     attained = evaluate_rules(model, REACH_B, rules)[direction]
     np.testing.assert_allclose(attained.value, solve(model, REACH_B, direction).value, rtol=1e-6)
+
+
+def test_an_attack_attains_a_value_where_most_states_are_all_but_certain(factored):
+    model = corridor()
+    attained = evaluate_rules(model, REACH_B, optimal_rules(model, REACH_B, "max"))["max"]
+    assert factored
+    assert attained.value[0, 0] == pytest.approx(1 - 0.45 / 0.55)  # The gambler's ruin.
 
 
 @pytest.mark.parametrize(
