@@ -177,11 +177,17 @@ def test_against_storm(benchmark, record, name):
     assert theirs is None or value == pytest.approx(theirs, rel=3e-6)
 
 
-@pytest.mark.parametrize(
-    "make", [lambda: grid(100), lambda: grid(300), regions], ids=["grid_100", "grid_300", "regions"]
-)
-def test_against_scipy(benchmark, record, make):
-    task = make()
+BESIDE_SCIPY = {
+    "grid_100": lambda: grid(100),
+    "grid_300": lambda: grid(300),
+    "two_features": lambda: grid(300, features=("x", "y")),
+    "regions": regions,
+}
+
+
+@pytest.mark.parametrize("name", BESIDE_SCIPY)
+def test_against_scipy(benchmark, record, name):
+    task = BESIDE_SCIPY[name]()
     value, _, cpu = benchmark.pedantic(timed, (task.value,), rounds=1)
     theirs, _, peer_cpu = timed(task.with_scipy)
     attack_cpu = timed(optimal_rules, task.model, task.objective, task.direction)[2]
@@ -192,14 +198,13 @@ def test_against_scipy(benchmark, record, make):
 
 WITHOUT_A_PEER = {
     "million": lambda: grid(1000),
-    "two_features": lambda: grid(300, features=("x", "y")),
     "steps": lambda: grid(300, features=("x", "y"), query='R{}=? [ F "goal" | "bad" ]'),
 }
 
 
 @pytest.mark.parametrize("name", WITHOUT_A_PEER)
 def test_without_a_peer(benchmark, record, name):
-    """SciPy would take many minutes on the first. Runs of the others are too long for its LU."""
+    """SciPy would take many minutes on the first. Runs of the second are too long for its LU."""
     task = WITHOUT_A_PEER[name]()
     value, seconds, cpu = benchmark.pedantic(timed, (task.value,), rounds=1)
     record(states=task.model.states, value=value, seconds=seconds, cpu=cpu)

@@ -42,7 +42,7 @@ def test_a_second_thread_against_a_second_process(benchmark, record):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         timed(1, 1)  # for the imports
         turns = benchmark.pedantic(
-            lambda: [(timed(1), timed(2), timed(1, 1)) for _ in range(3)], rounds=1
+            lambda: [(timed(1), timed(2), timed(1, 1)) for _ in range(9)], rounds=1
         )
     assert len(values) == 1
     one, two, both = map(statistics.median, zip(*turns, strict=True))

@@ -91,11 +91,15 @@ def sound_values():
 
 
 def against_scipy():
-    names = {"regions": "regions joined by rare moves †"}
+    names = {
+        "two_features": "the grid †, with both coordinates attacked",
+        "regions": "regions joined by rare moves †",
+        "steps": "the grid's expected steps †, with both attacked",
+    }
     rows = [
         [names.get(case, "a grid †"), f"{run['states']:,}"]
-        + [f"{seconds(run[key])} s" for key in ("cpu", "peer_cpu")]
-        for case, run in _runs("against_scipy").items()
+        + [f"{seconds(run[key])} s" if key in run else "" for key in ("cpu", "peer_cpu")]
+        for case, run in (_runs("against_scipy") | _runs("without_a_peer")).items()
     ]
     return markdown(["model", "states", "feint, proved", "SciPy"], rows)
 
