@@ -6,7 +6,7 @@ import random
 
 import pytest
 import stormpy
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import feint
@@ -63,6 +63,8 @@ def test_storm_reads_the_same_model(model, generator):
     built = stormpy.build_model(theirs, properties[1:])
     ours = writing.load(document)
     assert feint.build(ours).states == built.nr_states
+    # Storm drops the state reward of a deadlock.
+    assume(not list(built.labeling.get_states("deadlock")))
     value = stormpy.model_checking(built, properties[1]).get_value(built.initial_states[0])
     assert feint.check(ours, None, "max").clean.max == close(value)
 

@@ -4,6 +4,7 @@ from hypothesis import example, given, settings
 from msgspec.structs import astuple
 
 from feint.ir.query import And, CumulativeReward, Next, Probability, ReachReward
+from feint.solver.graph import Method
 from feint.solver.problem import UNCONTROLLED, Rules
 from feint.solver.solve import solve
 from feint.solver.strategy.evaluation import Run, Step, evaluate_rules, likeliest_run
@@ -53,6 +54,7 @@ def assert_is_a_run(model, found, run):
 @settings(max_examples=7)
 @given(SEEDS)
 @example(seed=7892)
+@example(seed=3639)  # In the other direction, a cycle has a mean reward of exactly 0.
 @pytest.mark.parametrize("budget", [None, 1])
 def test_following_the_optimal_rules_gives_the_value(budget, seed):
     model, _ = random_models(seed)
@@ -64,8 +66,9 @@ def test_following_the_optimal_rules_gives_the_value(budget, seed):
                     optimal_rules(model, objective, direction, budget=budget)
                 continue
             found = optimal_rules(model, objective, direction, budget=budget)
-            followed = evaluate_rules(model, objective, found, budget=budget)[direction]
-            np.testing.assert_allclose(followed.value[0], value, rtol=1e-6, atol=1e-6)
+            method = Method(may_guess=True)
+            followed = evaluate_rules(model, objective, found, budget=budget, method=method)
+            np.testing.assert_allclose(followed[direction].value[0], value, rtol=1e-6, atol=1e-6)
             run = likeliest_run(model, objective, direction, found, budget=budget)
             if isinstance(objective, Probability):
                 assert (run is None) == (value == (direction == "min")).all()
