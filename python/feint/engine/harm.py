@@ -58,10 +58,8 @@ def judge_harm(
         return own
     assert own.attacked is not None
     way = OPPOSITE[query.directions[0]]
-    other, moved = (
-        dataclasses.replace(query, directions=(way,)),
-        "raise" if way == "max" else "lower",
-    )
+    other = dataclasses.replace(query, directions=(way,))
+    moved = "raise" if way == "max" else "lower"
     ask = f"Say which direction is harmful, with {setting('harm', 'up')} or "
     ask += f"{setting('harm', 'down')}."
     try:

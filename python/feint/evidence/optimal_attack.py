@@ -176,11 +176,8 @@ class OptimalAttack:
 
     def _value(self, way: Direction, rules: Rules) -> float:
         solved, sparse, budget = self.attacked, self._explored.sparse, self._explored.budget
-        objective, watch, method = (
-            self._query.objective,
-            self._explorer.watch,
-            self._explorer.method,
-        )
+        objective = self._query.objective
+        watch, method = self._explorer.watch, self._explorer.method
         if self._is_partial:
             sure = evaluate_rules(
                 sparse, objective, rules, budget=budget, watch=watch, method=method

@@ -27,7 +27,7 @@ def memory_limit(given: int | str | None) -> int:
     """In bytes. By default, what the process has plus 85% of what is free."""
     if given is None:
         held = resident_memory()
-        free = min(_available_memory(), _container_limit() - held)
+        free = min(available_memory(), _container_limit() - held)
         return held + int(0.85 * max(free, 0))
     size = re.fullmatch(r"(\d{1,20}(?:\.\d*)?) *([kmgt]?)(?:i?b)?", str(given).strip().lower())
     if not size or (limit := int(float(size[1]) * _UNITS[size[2]])) < 2**20:
@@ -35,7 +35,7 @@ def memory_limit(given: int | str | None) -> int:
     return limit
 
 
-def _available_memory() -> int:
+def available_memory() -> int:
     with suppress(OSError):
         if found := re.search(r"MemAvailable: *([1-9]\d*) kB", Path("/proc/meminfo").read_text()):
             return int(found[1]) * 1024

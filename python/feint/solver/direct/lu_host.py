@@ -9,11 +9,10 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import psutil
-
 from feint.solver.numbers import Indices
 from feint.solver.process import Process
 from feint.support.limits import SCIPY_ENTRIES, Watch
+from feint.support.resources import available_memory
 
 if TYPE_CHECKING:
     from feint.solver.direct.ordering import Rows
@@ -31,7 +30,7 @@ class Room:
     """The memory for decompositions. Components that are solved side by side wait for theirs."""
 
     def __init__(self, watch: Watch) -> None:
-        self._size = min(watch.room(), psutil.virtual_memory().available)
+        self._size = min(watch.room(), available_memory())
         self._taken, self._changed = 0, threading.Condition()
 
     def take(self, size: int, poll: Poll) -> bool:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from feint.ir.query import Direction
 from feint.solver.graph import Graph
 from feint.solver.numbers import LOWER, UPPER, Bools, Floats, Numbers, States, Values, certain
+
+if TYPE_CHECKING:
+    from feint.solver.direct.lu_host import Room
 
 PRECISION = 1e-9
 """Relative. Far below the promised 1e-6, so that differences of large values keep that too."""
@@ -83,12 +87,13 @@ def greatest_totals(graph: Graph, roots: States, target: Bools, reward: Floats) 
 
 def _lu_hosts(graph: Graph) -> Callable[[], object] | None:
     """Makes the hosts of sparse LUs, which share the memory that is free for the first."""
-    rooms = []
+    rooms: list[Room] = []
 
     def make() -> object:
         from feint.solver.direct.lu_host import LuHost, Room
 
-        rooms.append(Room(graph.watch))
+        if not rooms:  # Two threads may each add one, and both then take the first.
+            rooms.append(Room(graph.watch))
         return LuHost(rooms[0])
 
     return make if graph.method.sparse_lu else None
